@@ -1,0 +1,174 @@
+"""A dataset from a finished design matrix."""
+
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmjax.data.columns import Column, as_array, is_numeric
+from glmjax.data.dataset import Dataset, gather
+from glmjax.data.encoder import Encoder
+from glmjax.data.memory import allocate
+from glmjax.data.options import Options
+from glmjax.data.response import read_response
+from glmjax.data.rows import Rows
+from glmjax.data.tables import column_names, is_table, read_table
+from glmjax.errors import InputError
+
+
+def from_arrays(
+    X: Any,
+    y: Any,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    cluster: Any = None,
+    levels: Sequence[Any] | None = None,
+    missing: str = "drop",
+    scan_X: bool = True,
+) -> Dataset:
+    """Check `X`, of shape (n, p), and `y`. A contiguous float64 `X` is not copied.
+
+    If `X` is a table, an option may name one of its columns, which then leaves the design.
+    With `scan_X=False`, missing and infinite values in `X` are passed on unnoticed.
+
+    >>> data = from_arrays([[1, 2], [1, np.nan], [1, 5]], ["no", "no", "yes"])
+    >>> data.y, data.success, data.dropped
+    (array([0., 1.]), 'yes', {'missing x1': 1})
+    """
+    options = Options(
+        weights=weights,
+        freq_weights=freq_weights,
+        trials=trials,
+        offset=offset,
+        exposure=exposure,
+        cluster=cluster,
+    )
+    matrix, terms, columns, rows = _read_matrix(X, None, options, missing)
+    name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
+    if y is None or isinstance(y, str):
+        raise InputError(f"With a matrix, `y` must hold the response's values, not {y!r}.")
+    y = rows.align(y, name)
+    rows.drop_missing(y, name)
+    suspects = _drop_missing(matrix, terms, rows) if scan_X else []
+    options.read(columns, rows)
+    options.drop_weightless(rows)
+    rows.require_some()
+    groups = {term: (j,) for j, term in enumerate(terms)}
+    named = columns is not _UNNAMED
+    encoder = ArrayEncoder(None, terms, groups, terms, {}, options.offset_sources, named)
+    response = read_response(rows.select(y), name, levels, rows)
+    return gather(_select(matrix, terms, suspects, rows), response, options, rows, encoder)
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayEncoder(Encoder):
+    """Takes an array or a table, whose columns are matched by name if they had names in fitting."""
+
+    named: bool
+
+    def _encode_complete(
+        self, new: Any, options: Options
+    ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
+        matrix, _, columns, rows = _read_matrix(new, self.terms if self.named else None, options)
+        if matrix.shape[1] != len(self.terms):
+            raise InputError(
+                f"The model has {len(self.terms)} columns, but the new data has {matrix.shape[1]}. "
+                f"Give an array of shape (rows, {len(self.terms)})."
+            )
+        suspects = _drop_missing(matrix, self.terms, rows)
+        options.read(columns, rows)
+        return _select(matrix, self.terms, suspects, rows), options.total_offset(rows), rows
+
+
+class _Matrix(NamedTuple):
+    values: np.ndarray  # float64, NaN where missing
+    terms: tuple[str, ...]
+    columns: dict[str, Column]
+    rows: Rows
+
+
+_UNNAMED: dict[str, Column] = {}
+
+
+def _read_matrix(
+    X: Any, terms: tuple[str, ...] | None, options: Options, missing: str = "drop"
+) -> _Matrix:
+    if isinstance(X, pd.Series):
+        X = X.to_frame("x0" if X.name is None else X.name) if terms is None else X.to_numpy()
+    matrix = _read_table(X, terms, options, missing) if is_table(X) else _read_array(X, missing)
+    if not matrix.terms:
+        raise InputError("X has no columns. For an intercept alone, give a column of ones.")
+    return matrix
+
+
+def _read_table(X: Any, terms: tuple[str, ...] | None, options: Options, missing: str) -> _Matrix:
+    names, reserved = column_names(X), options.names.values()
+    terms = terms or tuple(name for name in names if name not in reserved)
+    columns, rows = read_table(X, (*terms, *reserved), missing)
+    is_plain = isinstance(X, pd.DataFrame) and all(dtype == np.float64 for dtype in X.dtypes)
+    if is_plain and list(terms) == names:
+        return _Matrix(X.to_numpy(), terms, columns, rows)
+    return _Matrix(_stack([columns[term] for term in terms], terms, rows), terms, columns, rows)
+
+
+def _read_array(X: Any, missing: str) -> _Matrix:
+    sparse = sys.modules.get("scipy.sparse")  # if it is not loaded, X cannot be sparse
+    if sparse and sparse.issparse(X):
+        X = X.reshape(-1, 1) if X.ndim == 1 else X
+        dense = allocate(*X.shape, "A sparse X is made dense: use fewer columns or rows.")
+        X = X.astype(np.float64).toarray(out=dense)
+    X = as_array(X, "X")
+    if X.ndim == 1:
+        X = np.asarray(X)[:, None]
+    if X.ndim != 2:
+        raise InputError(f"X has shape {X.shape}. Give an array of shape (rows, columns).")
+    terms, rows = tuple(f"x{j}" for j in range(X.shape[1])), Rows(len(X), None, missing)
+    values = X.astype(np.float64, copy=False) if is_numeric(X) else _stack(X.T, terms, rows)
+    return _Matrix(values, terms, _UNNAMED, rows)
+
+
+def _stack(columns: Any, terms: tuple[str, ...], rows: Rows) -> np.ndarray:
+    """Columns of mixed types as one matrix, with NaN where they are missing."""
+    matrix = np.full((rows.n_input, len(terms)), np.nan, order="F")
+    for target, column, term in zip(matrix.T, columns, terms, strict=True):
+        present = replace(rows, missing="drop")
+        present.drop_missing(column, term)
+        try:
+            values = present.numbers(present.select(column), term)
+        except InputError as error:
+            raise InputError(f"{error} For factors, use a formula.") from None
+        target[slice(None) if present.kept is None else present.kept] = values
+    return matrix
+
+
+def _surely_finite(X: np.ndarray) -> bool:
+    """One pass with no temporary: a sum is finite only if all its terms are."""
+    with np.errstate(all="ignore"):
+        return math.isfinite(np.einsum("ij->", X))
+
+
+def _drop_missing(X: np.ndarray, terms: tuple[str, ...], rows: Rows) -> list[int]:
+    """Drop the rows that hold NaN, and return the columns that may still hold infinities."""
+    if _surely_finite(X):
+        return []
+    with np.errstate(all="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(X.sum(axis=0))).tolist()
+    for j in suspects:
+        rows.drop_missing(X[:, j], terms[j])
+    return suspects
+
+
+def _select(X: np.ndarray, terms: tuple[str, ...], suspects: list[int], rows: Rows) -> np.ndarray:
+    """The rows that are still in, contiguous and finite."""
+    X = rows.select(X)
+    for j in suspects:
+        rows.require_finite(X[:, j], terms[j])
+    return X if X.flags.forc else np.ascontiguousarray(X)

@@ -1,0 +1,89 @@
+"""The rows that a model uses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from glmjax.data.encoder import Encoder
+from glmjax.data.options import Options
+from glmjax.data.response import Response
+from glmjax.data.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The rows that a model uses, aligned. Only `X` may share the caller's memory."""
+
+    X: np.ndarray  # (n, p) float64, finite, in C or Fortran order
+    y: np.ndarray  # (n,) float64; with trials, the count of successes
+    weights: np.ndarray | None
+    freq_weights: np.ndarray | None
+    trials: np.ndarray | None
+    offset: np.ndarray | None  # the option, the formula's offset() and log(exposure), summed
+    clusters: tuple[np.ndarray, ...]  # up to two arrays of codes 0..G-1
+    response: str
+    success: str | None  # the label that counts as 1
+    encoder: Encoder
+    frame: pd.DataFrame | None  # with a formula, the columns used; read it, never write to it
+    _rows: Rows = field(repr=False)
+
+    @property
+    def n_input(self) -> int:
+        """The number of rows that the caller gave."""
+        return self._rows.n_input
+
+    @property
+    def dropped(self) -> Mapping[str, int]:
+        """How many rows went for each reason. A row counts under its first reason only."""
+        return self._rows.dropped
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """The rows' positions in the input."""
+        return np.arange(self.n_input) if self._rows.kept is None else self._rows.kept
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The rows' labels, which are their positions unless the input was from pandas."""
+        return self._rows.select(self._rows.index)
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The rows at these positions, or under this mask, with the same encoder."""
+        per_row = ("X", "y", "weights", "freq_weights", "trials", "offset")
+        arrays = {name: getattr(self, name) for name in per_row}
+        return replace(
+            self,
+            **{name: values[rows] for name, values in arrays.items() if values is not None},
+            clusters=tuple(pd.factorize(codes[rows])[0] for codes in self.clusters),
+            frame=None if self.frame is None else self.frame.iloc[rows],
+            _rows=replace(self._rows, kept=self.positions[rows]),
+        )
+
+
+def gather(
+    X: np.ndarray,
+    response: Response,
+    options: Options,
+    rows: Rows,
+    encoder: Encoder,
+    frame: pd.DataFrame | None = None,
+    formula_offset: np.ndarray | None = None,
+) -> Dataset:
+    """Join a design and a response with the options' values in the same rows."""
+    return Dataset(
+        X=X,
+        y=response.y,
+        weights=options.numbers("weights", rows),
+        freq_weights=options.numbers("freq_weights", rows),
+        trials=options.numbers("trials", rows) if response.trials is None else response.trials,
+        offset=options.total_offset(rows, formula_offset),
+        clusters=options.clusters(rows),
+        response=response.name,
+        success=response.success,
+        encoder=encoder,
+        frame=frame,
+        _rows=rows,
+    )

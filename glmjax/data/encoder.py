@@ -1,0 +1,83 @@
+"""What a fit remembers in order to turn new data into a design."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmjax.data.options import Options
+from glmjax.data.rows import Rows
+from glmjax.data.tables import column_names, is_table
+from glmjax.errors import InputError
+
+
+class Encoded(NamedTuple):
+    """New data as a design: one row out for each row in, all NaN where a value is missing."""
+
+    X: np.ndarray
+    offset: np.ndarray | None
+    index: pd.Index  # type: ignore[assignment]  # hides tuple.index
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder(ABC):
+    """Turns new data into a design, as in fitting. It holds no training rows."""
+
+    formula: str | None
+    terms: tuple[str, ...]  # the design's column names
+    groups: Mapping[str, tuple[int, ...]]  # formula term -> its columns
+    variables: tuple[str, ...]  # the data columns that the right-hand side uses
+    levels: Mapping[str, tuple[Any, ...]]  # factor -> its levels, the reference first
+    offset_sources: Mapping[str, str | None]  # "offset", "exposure" -> column; None for an array
+
+    def encode(self, new: Any, *, offset: Any = None, exposure: Any = None) -> Encoded:
+        """The design and total offset of `new`.
+
+        An offset or exposure that was named as a column in fitting is read from `new`, unless
+        it is given here. One that was an array must be given here.
+        """
+        options = Options(
+            offset=self._source("offset", offset, new),
+            exposure=self._source("exposure", exposure, new),
+        )
+        X, total, rows = self._encode_complete(new, options)
+        return Encoded(
+            _spread(X, rows), None if total is None else _spread(total, rows), rows.index
+        )
+
+    @abstractmethod
+    def _encode_complete(
+        self, new: Any, options: Options
+    ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
+        """The design and total offset of the rows with no missing value, and which those are."""
+
+    def _source(self, key: str, given: Any, new: Any) -> Any:
+        if key not in self.offset_sources:
+            if given is not None:
+                raise InputError(f"The model was fitted without `{key}=`, so leave it out here.")
+            return None
+        if given is not None:
+            return given
+        column = self.offset_sources[key]
+        if column is None:
+            raise InputError(
+                f"The model's {key} was given as an array. Pass `{key}=` for the new rows too."
+            )
+        if not is_table(new) or column not in column_names(new):
+            raise InputError(
+                f"The model's {key} is the column `{column}`, which the new data lacks. "
+                f"Add the column, or pass `{key}=`."
+            )
+        return column
+
+
+def _spread(values: np.ndarray, rows: Rows) -> np.ndarray:
+    """Put rows back in their places, with NaN for those that were dropped."""
+    if rows.kept is None:
+        return values
+    spread = np.full((rows.n_input, *values.shape[1:]), np.nan)
+    spread[rows.kept] = values
+    return spread

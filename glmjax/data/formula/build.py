@@ -1,0 +1,138 @@
+"""The steps from a formula and a table to a dataset."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmjax.data.columns import Column, narrow
+from glmjax.data.dataset import Dataset, gather
+from glmjax.data.formula.design import fill, lay_out, name_columns
+from glmjax.data.formula.encoder import FormulaEncoder, Learnt, learn, select_finite, sum_offsets
+from glmjax.data.formula.expressions import Expression
+from glmjax.data.formula.parsing import Parsed, parse
+from glmjax.data.formula.values import Labels, evaluate
+from glmjax.data.options import Options
+from glmjax.data.response import Response, read_counts, read_response
+from glmjax.data.rows import Rows
+from glmjax.data.tables import column_names, read_table
+from glmjax.errors import InputError
+
+
+def build(
+    formula: str,
+    data: Any,
+    context: Mapping[str, Any],
+    options: Options,
+    levels: Sequence[Any] | None,
+    missing: str,
+) -> Dataset:
+    """See `from_formula`."""
+    names = column_names(data)
+    parsed = parse(formula, names, options.names.values(), context)
+    right = (*parsed.factors.values(), *parsed.offsets)
+    variables = tuple(dict.fromkeys(name for part in right for name in part.variables))
+    used = (*(parsed.response.variables if parsed.response else ()), *variables)
+    columns, rows = read_table(data, (*used, *options.names.values()), missing)
+
+    for name in used:
+        rows.drop_missing(columns[name], name)
+    options.read(columns, rows)
+    complete = copy.copy(rows)
+    options.drop_weightless(rows)
+    rows.require_some()
+    response = _response(parsed.response, columns, rows, levels)
+    if response.trials is not None and "trials" in options:
+        raise InputError(f"`{response.name}` already gives the trials, so leave out `trials=`.")
+    rows.require_some()
+
+    factors, values, unrepeatable = _learn(parsed, columns, variables, complete, rows)
+    blocks = lay_out(parsed.terms, factors)
+    if not any(block.width for block in blocks):
+        raise InputError(f"The formula {formula!r} gives no columns. Add a term or an intercept.")
+    X = fill(blocks, values, rows)
+    X.flags.writeable = False  # the frame shares its memory
+    terms, groups = name_columns(blocks)
+    offsets = tuple(offset.text for offset in parsed.offsets)
+    encoder = FormulaEncoder(
+        formula=formula,
+        terms=terms,
+        groups=groups,
+        variables=variables,
+        levels={name: factor.reference_first for name, factor in factors.items() if factor.levels},
+        offset_sources=options.offset_sources,
+        factors=factors,
+        blocks=blocks,
+        offsets=offsets,
+        unrepeatable=unrepeatable,
+    )
+    frame = _frame(columns, rows, X, encoder)
+    return gather(X, response, options, rows, encoder, frame, sum_offsets(offsets, values))
+
+
+def _response(
+    expression: Expression | None,
+    columns: Mapping[str, Column],
+    rows: Rows,
+    levels: Sequence[Any] | None,
+) -> Response:
+    if expression is None:
+        return Response("", np.zeros(len(rows)))
+    name = expression.text
+    value = evaluate(expression, select_finite(columns, expression.variables, rows), rows)
+    if isinstance(value, Labels):
+        if levels is None and value.marked is not None and value.marked.levels is not None:
+            levels = list(value.marked.levels)
+        labels = value.distinct if value.marked is None else pd.Categorical(value.distinct)
+        return read_response(labels[value.codes], name, levels, rows)
+    match list(value.columns.values()):
+        case [y]:
+            return read_response(y, name, levels, rows)
+        case [successes, failures]:
+            return read_counts(successes, failures, name, rows)
+    raise InputError(
+        f"The response `{name}` has {len(value.columns)} columns. "
+        "Give one, or two as `cbind(successes, failures)`."
+    )
+
+
+def _learn(
+    parsed: Parsed,
+    columns: Mapping[str, Column],
+    variables: Sequence[str],
+    complete: Rows,
+    rows: Rows,
+) -> Learnt:
+    """Learn from the `complete` rows, and keep the values of `rows`, which have weight.
+
+    If rows with no weight hold values that cannot be evaluated, learn without them.
+    """
+    if len(rows) == len(complete):
+        return learn(parsed, select_finite(columns, variables, rows), rows)
+    try:
+        learnt = learn(parsed, select_finite(columns, variables, complete), complete)
+    except InputError:
+        return _learn(parsed, columns, variables, rows, rows)
+    weighty = np.isin(complete.select(np.arange(rows.n_input)), np.asarray(rows.kept))
+    for name, values in learnt.values.items():
+        is_list = isinstance(values, list)
+        learnt.values[name] = [v[weighty] for v in values] if is_list else values[weighty]
+    return learnt
+
+
+def _frame(
+    columns: Mapping[str, Column], rows: Rows, X: np.ndarray, encoder: FormulaEncoder
+) -> pd.DataFrame:
+    """A copy of the columns used. Those that are in the design as they stand are views of it."""
+    index, copies = rows.select(rows.index), {}
+    for name, column in columns.items():
+        if column.dtype == np.float64 and name in encoder.variables and name in encoder.groups:
+            column = X[:, encoder.groups[name][0]]
+        else:
+            column = narrow(column.copy() if rows.kept is None else rows.select(column))
+        copies[name] = pd.Series(
+            column, index, object if column.dtype == object else None, copy=False
+        )
+    return pd.DataFrame(copies, index, copy=False)

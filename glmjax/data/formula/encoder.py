@@ -1,0 +1,85 @@
+"""The encoder of a formula: learning it from data, and applying it to new data."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmjax.data.columns import Column, narrow
+from glmjax.data.encoder import Encoder
+from glmjax.data.formula import factors
+from glmjax.data.formula.design import Block, fill
+from glmjax.data.formula.expressions import Expression
+from glmjax.data.formula.factors import Factor, Values
+from glmjax.data.formula.parsing import Parsed
+from glmjax.data.formula.values import evaluate, evaluate_numbers, is_rowwise
+from glmjax.data.options import Options
+from glmjax.data.rows import Rows
+from glmjax.data.tables import read_table
+from glmjax.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaEncoder(Encoder):
+    factors: Mapping[str, Factor]  # with the offsets
+    blocks: tuple[Block, ...]
+    offsets: tuple[str, ...]
+    unrepeatable: tuple[str, ...]  # factors whose value in a row depends on the other rows
+
+    def _encode_complete(
+        self, new: Any, options: Options
+    ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
+        if self.unrepeatable:
+            raise InputError(
+                f"`{self.unrepeatable[0]}` depends on the other rows, so it would mean something "
+                "else on new data. Refit with a transform that remembers the fitted data, such as "
+                "`center(x)` or `scale(x)`, or compute the column beforehand."
+            )
+        columns, rows = read_table(new, (*self.variables, *options.names.values()))
+        for name in self.variables:
+            rows.drop_missing(columns[name], name)
+        options.read(columns, rows)
+        if not len(rows):
+            has_offset = self.offsets or self.offset_sources
+            return np.empty((0, len(self.terms))), np.empty(0) if has_offset else None, rows
+        used = select_finite(columns, self.variables, rows)
+        values = {name: factor.values(used, rows) for name, factor in self.factors.items()}
+        offset = options.total_offset(rows, sum_offsets(self.offsets, values))
+        return fill(self.blocks, values, rows), offset, rows
+
+
+class Learnt(NamedTuple):
+    factors: dict[str, Factor]
+    values: dict[str, Values]
+    unrepeatable: tuple[str, ...]
+
+
+def learn(parsed: Parsed, columns: Mapping[str, Column], rows: Rows) -> Learnt:
+    """Evaluate the right-hand side for the first time, which fixes its levels, means and knots."""
+    learnt, values, unrepeatable = {}, {}, []
+    for expression in (*parsed.factors.values(), *parsed.offsets):
+        text, read = expression.text, evaluate_numbers if expression in parsed.offsets else evaluate
+        fresh: Expression = replace(expression, state={})
+        value = read(fresh, columns, rows)
+        learnt[text], values[text] = factors.learn(fresh, value, rows)
+        if not is_rowwise(fresh, value, columns):
+            unrepeatable.append(text)
+    return Learnt(learnt, values, tuple(unrepeatable))
+
+
+def select_finite(
+    columns: Mapping[str, Column], names: Iterable[str], rows: Rows
+) -> dict[str, Column]:
+    """These columns in the rows that are still in, which may hold no infinity."""
+    selected = {name: narrow(rows.select(columns[name])) for name in names}
+    for name, column in selected.items():
+        if column.dtype.kind == "f":
+            rows.require_finite(column, name)
+    return selected
+
+
+def sum_offsets(offsets: Iterable[str], values: Mapping[str, Values]) -> np.ndarray | None:
+    """The sum of a formula's `offset()` terms, as a new array."""
+    parts = [column for text in offsets for column in values[text]]
+    return np.sum(parts, axis=0, dtype=np.float64) if parts else None

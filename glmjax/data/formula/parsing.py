@@ -1,0 +1,115 @@
+"""A formula's text, as a response, terms and offsets."""
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Factor, Token
+
+from glmjax.data.formula.expressions import Expression, resolve
+from glmjax.data.tables import unknown_name
+from glmjax.errors import InputError
+
+_PARSER = DefaultFormulaParser()
+
+
+class Term(NamedTuple):
+    """A product of factors. The intercept has none."""
+
+    name: str
+    factors: tuple[str, ...]
+    scale: float
+
+
+class Parsed(NamedTuple):
+    response: Expression | None
+    terms: tuple[Term, ...]
+    factors: dict[str, Expression]
+    offsets: tuple[Expression, ...]
+
+
+def parse(
+    formula: str, columns: Sequence[str], reserved: Collection[str], context: Mapping[str, Any]
+) -> Parsed:
+    """Parse `formula`, in which `.` means the columns that are neither `reserved` nor response."""
+    try:
+        response, products = _expand(formula, columns, reserved, context)
+    except (FormulaicError, SyntaxError) as error:
+        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).split("\n")[0]
+        raise InputError(
+            f"The formula {formula!r} has a syntax error: {reason.rstrip('.')}. Write it like "
+            "`y ~ x + log(z)`, with backticks around a name that has spaces or signs."
+        ) from None
+    terms, factors, offsets = [], {}, []
+    for product in sorted(products, key=lambda term: term.degree):
+        literals = [f for f in product.factors if f.eval_method is Factor.EvalMethod.LITERAL]
+        parts = {
+            f.expr: resolve(f.expr, f.eval_method is Factor.EvalMethod.LOOKUP, columns, context)
+            for f in product.factors
+            if f not in literals
+        }
+        name = ":".join(f.expr for f in product.factors) if parts else "Intercept"
+        if not any(part.function == "offset" for part in parts.values()):
+            terms.append(Term(name, tuple(parts), math.prod(float(f.expr) for f in literals)))
+            factors.update(parts)
+        elif len(product.factors) == 1:
+            offsets.extend(parts.values())
+        else:
+            raise InputError(f"`{name}` multiplies an offset. Add the offset as a term by itself.")
+    return Parsed(response, tuple(terms), factors, tuple(offsets))
+
+
+def _expand(
+    formula: str, columns: Sequence[str], reserved: Collection[str], context: Mapping[str, Any]
+) -> tuple[Expression | None, Any]:
+    """The response, and formulaic's terms for the right-hand side."""
+    notes: dict[str, Any] = {}
+    tokens = _PARSER.get_tokens_from_formula(formula, context=notes)
+    tree = _PARSER.get_ast_from_tokens(tokens, context=notes)
+    if not isinstance(tree, ASTNode) or tree.operator.symbol != "~":
+        raise InputError(f"The formula {formula!r} needs a `~`, as in `y ~ x`.")
+    *left, right = tree.args
+    response = _response(left[0], columns, context) if left else None
+    for node in _walk(right):
+        _refuse_traps(node, columns, context)
+    taken = {*reserved, *(response.variables if response else ())}
+    notes["__formulaic_variables_available__"] = [name for name in columns if name not in taken]
+    return response, _PARSER.get_terms_from_ast(right, context=notes).root
+
+
+def _response(node: Any, columns: Sequence[str], context: Mapping[str, Any]) -> Expression:
+    if not isinstance(node, Token) or node.kind not in (Token.Kind.NAME, Token.Kind.PYTHON):
+        raise InputError(
+            "The left of `~` must be one response. Put arithmetic inside `I()`, as in "
+            "`I(k / n) ~ x`, or write `cbind(successes, failures) ~ x`."
+        )
+    return resolve(node.token, node.kind is Token.Kind.NAME, columns, context)
+
+
+def _walk(node: Any) -> Iterator[Any]:
+    yield node
+    for child in getattr(node, "args", ()):
+        yield from _walk(child)
+
+
+def _refuse_traps(node: Any, columns: Sequence[str], context: Mapping[str, Any]) -> None:
+    """Refuse what formulaic would accept with a meaning that the caller did not intend."""
+    if isinstance(node, Token):
+        # This catches a misspelt name that is subtracted, and so never evaluated.
+        if node.kind is Token.Kind.NAME and node.token not in columns and node.token not in context:
+            raise unknown_name(node.token, columns)
+    elif node.operator.symbol in ("|", "~"):
+        raise InputError(
+            f"The right of a formula cannot hold `{node.operator.symbol}`. Join terms with `+`. "
+            "For groups, add `C(group)` or pass `cluster=`."
+        )
+    elif node.operator.symbol in ("^", "**"):
+        base, power = node.args
+        if isinstance(base, Token):
+            raise InputError(
+                f"In a formula, `{base}{node.operator.symbol}{power}` crosses `{base}` with "
+                f"itself, which is just `{base}`. For a power, write `I({base}**{power})`."
+            )

@@ -1,0 +1,111 @@
+"""The per-row options: weights, trials, offsets and clusters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmjax.data.columns import Column, factorize
+from glmjax.data.rows import Rows
+from glmjax.data.tables import column_names, is_table
+from glmjax.errors import InputError
+
+_ZERO_MEANS = {
+    "weights": "zero weight",
+    "freq_weights": "zero frequency weight",
+    "trials": "zero trials",
+}
+_CLUSTERS = ("cluster", "second cluster")
+
+
+class Options:
+    """The options that were given, each as a column's name or as values."""
+
+    def __init__(self, cluster: Any = None, **options: Any) -> None:
+        self._given = {key: value for key, value in options.items() if value is not None}
+        if cluster is not None:
+            self._given.update(zip(_CLUSTERS, _split_clusters(cluster), strict=False))
+        self._columns: dict[str, Column] = {}
+        self.names = {key: value for key, value in self._given.items() if isinstance(value, str)}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._given
+
+    @property
+    def offset_sources(self) -> dict[str, str | None]:
+        """For the offset and the exposure, if given: its column, or None for an array."""
+        return {key: self.names.get(key) for key in ("offset", "exposure") if key in self}
+
+    def read(self, columns: Mapping[str, Column], rows: Rows) -> None:
+        """Find each option's values, and drop the rows where one is missing."""
+        for key, value in self._given.items():
+            if key in self.names and value not in columns:
+                raise InputError(
+                    f"`{key}={value!r}` names a column, but X has no column names. Pass the values."
+                )
+            self._columns[key] = columns[value] if key in self.names else rows.align(value, key)
+            rows.drop_missing(self._columns[key], self.names.get(key, key))
+
+    def drop_weightless(self, rows: Rows) -> None:
+        """Check the weights and trials, and drop the rows where one is zero."""
+        for key, reason in _ZERO_MEANS.items():
+            if (values := self.numbers(key, rows)) is not None:
+                remedy = f"The {key} must be finite and not negative; zero leaves a row out."
+                self._require(key, np.isfinite(values) & (values >= 0), values, rows, remedy)
+                rows.drop(values == 0, reason)
+
+    def numbers(self, key: str, rows: Rows) -> np.ndarray | None:
+        """A copy of one option's values in the rows that are still in."""
+        if key not in self:
+            return None
+        return rows.numbers(rows.select(self._columns[key]), self.names.get(key, key))
+
+    def total_offset(self, rows: Rows, from_formula: np.ndarray | None = None) -> np.ndarray | None:
+        """The sum of the formula's offset, the offset option and the log of the exposure."""
+        parts = [] if from_formula is None else [from_formula]
+        if (offset := self.numbers("offset", rows)) is not None:
+            remedy = "An offset must be finite: correct the value, or leave the row out."
+            self._require("offset", np.isfinite(offset), offset, rows, remedy)
+            parts.append(offset)
+        if (exposure := self.numbers("exposure", rows)) is not None:
+            remedy = "An exposure must be positive and finite: correct it, or leave the row out."
+            valid = np.isfinite(exposure) & (exposure > 0)
+            self._require("exposure", valid, exposure, rows, remedy)
+            parts.append(np.log(exposure))
+        return sum(parts[1:], parts[0]) if parts else None
+
+    def clusters(self, rows: Rows) -> tuple[np.ndarray, ...]:
+        """Each clustering, as codes from zero."""
+        return tuple(self._cluster_codes(key, rows) for key in _CLUSTERS if key in self)
+
+    def _cluster_codes(self, key: str, rows: Rows) -> np.ndarray:
+        name = self.names.get(key, key)
+        codes, labels = factorize(rows.select(self._columns[key]), name)
+        if len(labels) < 2:
+            raise InputError(
+                f"`{name}` puts every row in one cluster. Clustered errors need at least two."
+            )
+        return codes
+
+    def _require(
+        self, key: str, valid: np.ndarray, values: np.ndarray, rows: Rows, remedy: str
+    ) -> None:
+        rows.require(valid, values, self.names.get(key, key), remedy)
+
+
+def _split_clusters(cluster: Any) -> list[Any]:
+    """One name or array for each clustering."""
+    if isinstance(cluster, pd.DataFrame):
+        parts = [column for _, column in cluster.items()]
+    elif is_table(cluster):
+        parts = [cluster[name] for name in column_names(cluster)]
+    elif isinstance(cluster, list | tuple):
+        is_pair = len(cluster) <= 3 and all(hasattr(part, "__len__") for part in cluster)
+        is_labels = len(cluster) == 3 and len(set(map(str, cluster))) < 3
+        parts = list(cluster) if is_pair and not is_labels else [cluster]
+    else:
+        parts = list(cluster.T) if getattr(cluster, "ndim", 1) == 2 else [cluster]
+    if len(parts) > 2:
+        raise InputError(f"`cluster` takes one column or a list of two, not {len(parts)}.")
+    return parts
