@@ -53,7 +53,7 @@ def from_arrays(
     )
     matrix, terms, columns, rows = _read_matrix(X, None, options, missing)
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
-    if y is None or isinstance(y, str):
+    if y is None or np.isscalar(y):
         raise InputError(f"With a matrix, `y` must hold the response's values, not {y!r}.")
     y = rows.align(y, name)
     rows.drop_missing(y, name)
@@ -62,8 +62,7 @@ def from_arrays(
     options.drop_weightless(rows)
     rows.require_some()
     groups = {term: (j,) for j, term in enumerate(terms)}
-    named = columns is not _UNNAMED
-    encoder = ArrayEncoder(None, terms, groups, terms, {}, options.offset_sources, named)
+    encoder = ArrayEncoder(None, terms, groups, terms, {}, options.offset_sources, bool(columns))
     response = read_response(rows.select(y), name, levels, rows)
     return gather(_select(matrix, terms, suspects, rows), response, options, rows, encoder)
 
@@ -91,11 +90,8 @@ class ArrayEncoder(Encoder):
 class _Matrix(NamedTuple):
     values: np.ndarray  # float64, NaN where missing
     terms: tuple[str, ...]
-    columns: dict[str, Column]
+    columns: dict[str, Column]  # empty unless X is a table
     rows: Rows
-
-
-_UNNAMED: dict[str, Column] = {}
 
 
 def _read_matrix(
@@ -123,7 +119,9 @@ def _read_array(X: Any, missing: str) -> _Matrix:
     sparse = sys.modules.get("scipy.sparse")  # if it is not loaded, X cannot be sparse
     if sparse and sparse.issparse(X):
         X = X.reshape(-1, 1) if X.ndim == 1 else X
-        dense = allocate(*X.shape, "A sparse X is made dense: use fewer columns or rows.")
+        dense = allocate(
+            X.shape[0], X.shape[1], "A sparse X is made dense: use fewer columns or rows."
+        )
         X = X.astype(np.float64).toarray(out=dense)
     X = as_array(X, "X")
     if X.ndim == 1:
@@ -132,7 +130,7 @@ def _read_array(X: Any, missing: str) -> _Matrix:
         raise InputError(f"X has shape {X.shape}. Give an array of shape (rows, columns).")
     terms, rows = tuple(f"x{j}" for j in range(X.shape[1])), Rows(len(X), None, missing)
     values = X.astype(np.float64, copy=False) if is_numeric(X) else _stack(X.T, terms, rows)
-    return _Matrix(values, terms, _UNNAMED, rows)
+    return _Matrix(values, terms, {}, rows)
 
 
 def _stack(columns: Any, terms: tuple[str, ...], rows: Rows) -> np.ndarray:

@@ -1,5 +1,6 @@
 """One column of any library, as a NumPy array or a pandas extension array with no index."""
 
+from collections.abc import Mapping, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,7 +55,7 @@ def _from_foreign(values: Any) -> Column:
         values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     series = nw.from_native(values, series_only=True)
     if series.dtype == nw.Categorical and series.implementation.is_pyarrow():
-        return series.to_pandas().array
+        return series.to_native().to_pandas().array
     if isinstance(series.dtype, nw.Enum):
         return pd.Categorical(series.to_numpy(), series.dtype.categories, ordered=True)
     if series.dtype == nw.Categorical:
@@ -62,6 +63,18 @@ def _from_foreign(values: Any) -> Column:
     if series.dtype.is_integer() and series.null_count():
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     return series.to_numpy()
+
+
+def as_series(column: Column, index: pd.Index | None = None) -> pd.Series:
+    """`column` as a Series, with no copy and no guess at a better type."""
+    return pd.Series(column, index, column.dtype, copy=False)
+
+
+def is_vector(values: Any) -> bool:
+    """Whether `values` is a list or an array, as against a scalar, a table or a function."""
+    if isinstance(values, str | Mapping | type) or hasattr(values, "columns"):
+        return False
+    return isinstance(values, Sized) and getattr(values, "ndim", 1) != 0
 
 
 def is_missing(column: Column) -> np.ndarray:

@@ -19,7 +19,7 @@ class Encoded(NamedTuple):
 
     X: np.ndarray
     offset: np.ndarray | None
-    index: pd.Index  # type: ignore[assignment]  # hides tuple.index
+    index: pd.Index
 
 
 @dataclass(frozen=True, eq=False)

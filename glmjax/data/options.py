@@ -1,6 +1,6 @@
 """The per-row options: weights, trials, offsets and clusters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -101,9 +101,8 @@ def _split_clusters(cluster: Any) -> list[Any]:
     elif is_table(cluster):
         parts = [cluster[name] for name in column_names(cluster)]
     elif isinstance(cluster, list | tuple):
-        is_pair = len(cluster) <= 3 and all(hasattr(part, "__len__") for part in cluster)
-        is_labels = len(cluster) == 3 and len(set(map(str, cluster))) < 3
-        parts = list(cluster) if is_pair and not is_labels else [cluster]
+        is_labels = len(cluster) > 3 or not all(isinstance(part, Sized) for part in cluster)
+        parts = [cluster] if is_labels else list(cluster)
     else:
         parts = list(cluster.T) if getattr(cluster, "ndim", 1) == 2 else [cluster]
     if len(parts) > 2:

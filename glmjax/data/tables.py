@@ -1,12 +1,12 @@
 """Named columns from a pandas, polars or Arrow table, or from a dict."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from glmjax.data.columns import Column, is_foreign, show_some
+from glmjax.data.columns import Column, is_foreign, is_vector, show_some
 from glmjax.data.rows import Rows
 from glmjax.errors import InputError
 
@@ -43,36 +43,33 @@ def read_table(
         if names.count(name) > 1:
             raise InputError(f"The data has duplicate columns named `{name}`. Rename or drop one.")
     if is_foreign(data):
-        found, rows = _read_foreign(data, wanted, names), None
+        found = _read_foreign(data, wanted or names[:1])  # any column gives the number of rows
+        rows = Rows(_length(found.values()), None, missing)
     else:
         keys = dict(zip(names, data, strict=True))
         found = {name: data[keys[name]] for name in wanted}
-        rows = Rows(len(data), data.index, missing) if isinstance(data, pd.DataFrame) else None
-    if rows is None:
-        others = data.values() if isinstance(data, Mapping) else ()
-        rows = Rows(_length([*found.values(), *others]), None, missing)
+        if isinstance(data, pd.DataFrame):
+            rows = Rows(len(data), data.index, missing)
+        else:
+            rows = Rows(_length([*found.values(), *data.values()]), None, missing)
     return {name: rows.align(found[name], name) for name in wanted}, rows
 
 
-def _read_foreign(data: Any, wanted: list[str], names: list[str]) -> dict[str, Any]:
-    needed = wanted or names[:1]  # any column gives the number of rows
-    table = data.select(needed)
+def _read_foreign(data: Any, names: list[str]) -> dict[str, Any]:
+    table = data.select(names)
     table = table.collect() if hasattr(table, "collect") else table
-    return {name: table[name] for name in needed}
+    return {name: table[name] for name in names}
 
 
 def _length(columns: Iterable[Any]) -> int:
     """The length of the first column that has one. Scalars alone make one row."""
-    for values in columns:
-        if isinstance(values, Sized) and not isinstance(values, str) and getattr(values, "ndim", 1):
-            return len(values)
-    return 1
+    return next((len(values) for values in columns if is_vector(values)), 1)
 
 
-def unknown_name(name: str, columns: Sequence[str], others: Iterable[str] = ()) -> InputError:
-    """The error for a name that is not defined, with the nearest among `columns` and `others`."""
-    known = {candidate.lower(): candidate for candidate in (*others, *columns)}
+def unknown_name(name: str, columns: Sequence[str]) -> InputError:
+    """The error for a name that is not defined, with the nearest among `columns`."""
+    known = {candidate.lower(): candidate for candidate in columns}
     nearest = [f"`{known[match]}`" for match in difflib.get_close_matches(name.lower(), known)]
     if nearest:
         return InputError(f"`{name}` is not in the data. Did you mean {' or '.join(nearest)}?")
-    return InputError(f"`{name}` is not in the data, whose columns are {show_some(columns)}.")
+    return InputError(f"`{name}` is not in the data, whose columns are: {show_some(columns)}")

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.data.columns import Column, narrow
+from glmjax.data.columns import Column, as_series, narrow
 from glmjax.data.dataset import Dataset, gather
 from glmjax.data.formula.design import fill, lay_out, name_columns
 from glmjax.data.formula.encoder import FormulaEncoder, Learnt, learn, select_finite, sum_offsets
 from glmjax.data.formula.expressions import Expression
+from glmjax.data.formula.factors import subset
 from glmjax.data.formula.parsing import Parsed, parse
+from glmjax.data.formula.scope import Scope
 from glmjax.data.formula.values import Labels, evaluate
 from glmjax.data.options import Options
 from glmjax.data.response import Response, read_counts, read_response
 from glmjax.data.rows import Rows
-from glmjax.data.tables import column_names, read_table
+from glmjax.data.tables import read_table
 from glmjax.errors import InputError
 
 
@@ -30,12 +32,15 @@ def build(
     missing: str,
 ) -> Dataset:
     """See `from_formula`."""
-    names = column_names(data)
-    parsed = parse(formula, names, options.names.values(), context)
+    scope = Scope(data, context)
+    parsed = parse(formula, scope, options.names.values())
     right = (*parsed.factors.values(), *parsed.offsets)
     variables = tuple(dict.fromkeys(name for part in right for name in part.variables))
     used = (*(parsed.response.variables if parsed.response else ()), *variables)
-    columns, rows = read_table(data, (*used, *options.names.values()), missing)
+    borrowed = [name for name in used if name not in scope.columns]
+    own = [name for name in used if name not in borrowed]
+    columns, rows = read_table(data, (*own, *options.names.values()), missing)
+    columns |= {name: rows.align(context[name], name) for name in borrowed}
 
     for name in used:
         rows.drop_missing(columns[name], name)
@@ -116,10 +121,7 @@ def _learn(
     except InputError:
         return _learn(parsed, columns, variables, rows, rows)
     weighty = np.isin(complete.select(np.arange(rows.n_input)), np.asarray(rows.kept))
-    for name, values in learnt.values.items():
-        is_list = isinstance(values, list)
-        learnt.values[name] = [v[weighty] for v in values] if is_list else values[weighty]
-    return learnt
+    return learnt._replace(values={name: subset(v, weighty) for name, v in learnt.values.items()})
 
 
 def _frame(
@@ -132,7 +134,5 @@ def _frame(
             column = X[:, encoder.groups[name][0]]
         else:
             column = narrow(column.copy() if rows.kept is None else rows.select(column))
-        copies[name] = pd.Series(
-            column, index, object if column.dtype == object else None, copy=False
-        )
+        copies[name] = as_series(column, index)
     return pd.DataFrame(copies, index, copy=False)

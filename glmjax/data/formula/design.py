@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from glmjax.data.formula.factors import ID_REMEDY, Coding, Factor, Values, colum
 from glmjax.data.formula.parsing import Term
 from glmjax.data.memory import allocate
 from glmjax.data.rows import Rows
+from glmjax.errors import InputError
 
 # The factors of a product, each with whether it takes its reduced coding.
 _Product = dict[str, bool]
@@ -33,7 +35,8 @@ class Block(NamedTuple):
 
 def lay_out(terms: Iterable[Term], factors: Mapping[str, Factor]) -> tuple[Block, ...]:
     """Code each term so that it spans only what the earlier terms do not, as formulaic does."""
-    blocks, spanned = [], set()
+    blocks = []
+    spanned: set[frozenset[tuple[str, bool]]] = set()
     for term in terms:
         pieces = [p for p in _pieces(term, factors) if frozenset(p.items()) not in spanned]
         spanned.update(frozenset(piece.items()) for piece in pieces)
@@ -79,6 +82,9 @@ def name_columns(blocks: Iterable[Block]) -> tuple[tuple[str, ...], dict[str, tu
         names += (":".join(parts) or "Intercept" for parts in block.columns())
         if block.width:
             groups[block.term.name] = (*groups.get(block.term.name, ()), *range(start, len(names)))
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise InputError(f"Two columns of the design are named `{name}`. Rename the data's.")
     return tuple(names), groups
 
 

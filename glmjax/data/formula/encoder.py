@@ -10,7 +10,6 @@ from glmjax.data.columns import Column, narrow
 from glmjax.data.encoder import Encoder
 from glmjax.data.formula import factors
 from glmjax.data.formula.design import Block, fill
-from glmjax.data.formula.expressions import Expression
 from glmjax.data.formula.factors import Factor, Values
 from glmjax.data.formula.parsing import Parsed
 from glmjax.data.formula.values import evaluate, evaluate_numbers, is_rowwise
@@ -59,8 +58,8 @@ def learn(parsed: Parsed, columns: Mapping[str, Column], rows: Rows) -> Learnt:
     """Evaluate the right-hand side for the first time, which fixes its levels, means and knots."""
     learnt, values, unrepeatable = {}, {}, []
     for expression in (*parsed.factors.values(), *parsed.offsets):
-        text, read = expression.text, evaluate_numbers if expression in parsed.offsets else evaluate
-        fresh: Expression = replace(expression, state={})
+        text, fresh = expression.text, replace(expression, state={})
+        read = evaluate_numbers if expression in parsed.offsets else evaluate
         value = read(fresh, columns, rows)
         learnt[text], values[text] = factors.learn(fresh, value, rows)
         if not is_rowwise(fresh, value, columns):
@@ -82,4 +81,4 @@ def select_finite(
 def sum_offsets(offsets: Iterable[str], values: Mapping[str, Values]) -> np.ndarray | None:
     """The sum of a formula's `offset()` terms, as a new array."""
     parts = [column for text in offsets for column in values[text]]
-    return np.sum(parts, axis=0, dtype=np.float64) if parts else None
+    return np.array(parts, np.float64).sum(axis=0) if parts else None

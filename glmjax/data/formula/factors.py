@@ -17,7 +17,7 @@ from glmjax.data.memory import check_width
 from glmjax.data.rows import Rows
 from glmjax.errors import InputError
 
-# A numeric factor's values have shape (columns, rows); a categorical one's are codes, (rows,).
+# A numeric factor's columns, or a categorical one's codes.
 Values = list[np.ndarray] | np.ndarray
 
 # Column name -> which numeric column it is, which level it indicates, or its value at each level.
@@ -48,7 +48,8 @@ class Factor:
             return list(evaluate_numbers(self.expression, columns, rows).columns.values())
         value = evaluate(self.expression, columns, rows)
         if isinstance(value, Numbers):
-            value = Labels(*pd.factorize(value.columns[text]), None)
+            codes, distinct = pd.factorize(value.columns[text])
+            value = Labels(codes, distinct, None)
         return _codes(value, self.levels, text, rows, "was not seen in fitting")
 
 
@@ -57,6 +58,11 @@ def column(values: Values, source: int | np.ndarray) -> np.ndarray:
     if isinstance(source, np.ndarray):
         return source[values]
     return values[source] if isinstance(values, list) else values == source
+
+
+def subset(values: Values, rows: np.ndarray) -> Values:
+    """A factor's values in some of the rows."""
+    return [part[rows] for part in values] if isinstance(values, list) else values[rows]
 
 
 def learn(expression: Expression, value: Numbers | Labels, rows: Rows) -> tuple[Factor, Values]:

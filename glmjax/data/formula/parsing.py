@@ -2,15 +2,15 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Factor, Token
 
-from glmjax.data.formula.expressions import Expression, resolve
-from glmjax.data.tables import unknown_name
+from glmjax.data.formula.expressions import Expression
+from glmjax.data.formula.scope import Scope
 from glmjax.errors import InputError
 
 _PARSER = DefaultFormulaParser()
@@ -31,23 +31,23 @@ class Parsed(NamedTuple):
     offsets: tuple[Expression, ...]
 
 
-def parse(
-    formula: str, columns: Sequence[str], reserved: Collection[str], context: Mapping[str, Any]
-) -> Parsed:
+def parse(formula: str, scope: Scope, reserved: Collection[str]) -> Parsed:
     """Parse `formula`, in which `.` means the columns that are neither `reserved` nor response."""
     try:
-        response, products = _expand(formula, columns, reserved, context)
+        response, products = _expand(formula, scope, reserved)
     except (FormulaicError, SyntaxError) as error:
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).split("\n")[0]
         raise InputError(
             f"The formula {formula!r} has a syntax error: {reason.rstrip('.')}. Write it like "
             "`y ~ x + log(z)`, with backticks around a name that has spaces or signs."
         ) from None
-    terms, factors, offsets = [], {}, []
+    terms: list[Term] = []
+    factors: dict[str, Expression] = {}
+    offsets: list[Expression] = []
     for product in sorted(products, key=lambda term: term.degree):
         literals = [f for f in product.factors if f.eval_method is Factor.EvalMethod.LITERAL]
         parts = {
-            f.expr: resolve(f.expr, f.eval_method is Factor.EvalMethod.LOOKUP, columns, context)
+            f.expr: scope.resolve(f.expr, f.eval_method is Factor.EvalMethod.LOOKUP)
             for f in product.factors
             if f not in literals
         }
@@ -62,9 +62,7 @@ def parse(
     return Parsed(response, tuple(terms), factors, tuple(offsets))
 
 
-def _expand(
-    formula: str, columns: Sequence[str], reserved: Collection[str], context: Mapping[str, Any]
-) -> tuple[Expression | None, Any]:
+def _expand(formula: str, scope: Scope, reserved: Collection[str]) -> tuple[Expression | None, Any]:
     """The response, and formulaic's terms for the right-hand side."""
     notes: dict[str, Any] = {}
     tokens = _PARSER.get_tokens_from_formula(formula, context=notes)
@@ -72,21 +70,21 @@ def _expand(
     if not isinstance(tree, ASTNode) or tree.operator.symbol != "~":
         raise InputError(f"The formula {formula!r} needs a `~`, as in `y ~ x`.")
     *left, right = tree.args
-    response = _response(left[0], columns, context) if left else None
+    response = _response(left[0], scope) if left else None
     for node in _walk(right):
-        _refuse_traps(node, columns, context)
+        _refuse_traps(node, scope)
     taken = {*reserved, *(response.variables if response else ())}
-    notes["__formulaic_variables_available__"] = [name for name in columns if name not in taken]
+    notes["__formulaic_variables_available__"] = [c for c in scope.columns if c not in taken]
     return response, _PARSER.get_terms_from_ast(right, context=notes).root
 
 
-def _response(node: Any, columns: Sequence[str], context: Mapping[str, Any]) -> Expression:
+def _response(node: Any, scope: Scope) -> Expression:
     if not isinstance(node, Token) or node.kind not in (Token.Kind.NAME, Token.Kind.PYTHON):
         raise InputError(
             "The left of `~` must be one response. Put arithmetic inside `I()`, as in "
             "`I(k / n) ~ x`, or write `cbind(successes, failures) ~ x`."
         )
-    return resolve(node.token, node.kind is Token.Kind.NAME, columns, context)
+    return scope.resolve(node.token, node.kind is Token.Kind.NAME)
 
 
 def _walk(node: Any) -> Iterator[Any]:
@@ -95,12 +93,12 @@ def _walk(node: Any) -> Iterator[Any]:
         yield from _walk(child)
 
 
-def _refuse_traps(node: Any, columns: Sequence[str], context: Mapping[str, Any]) -> None:
+def _refuse_traps(node: Any, scope: Scope) -> None:
     """Refuse what formulaic would accept with a meaning that the caller did not intend."""
     if isinstance(node, Token):
         # This catches a misspelt name that is subtracted, and so never evaluated.
-        if node.kind is Token.Kind.NAME and node.token not in columns and node.token not in context:
-            raise unknown_name(node.token, columns)
+        if node.kind is Token.Kind.NAME:
+            scope.require_column(node.token)
     elif node.operator.symbol in ("|", "~"):
         raise InputError(
             f"The right of a formula cannot hold `{node.operator.symbol}`. Join terms with `+`. "

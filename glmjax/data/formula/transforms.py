@@ -38,6 +38,20 @@ def cbind(*columns: Any) -> np.ndarray:
     return np.column_stack(np.broadcast_arrays(*columns))
 
 
+def log(x: Any, base: float = np.e) -> Any:
+    """R's `log`."""
+    return np.log(x) if base == np.e else np.log(x) / np.log(base)
+
+
+@stateful_transform
+def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: dict[str, Any]) -> Any:
+    """formulaic's polynomials, which would be rounding noise on too few distinct values."""
+    x = np.asarray(x, np.float64)
+    if not (raw or _state or len(np.unique(x[:1000])) > degree or len(np.unique(x)) > degree):
+        raise ValueError("the degree must be less than the number of distinct values")
+    return transforms.poly(x, degree, raw, _state=_state)
+
+
 @stateful_transform
 def bs(x: Any, *args: Any, _state: dict[str, Any], **kwargs: Any) -> Any:
     """formulaic's B-spline basis, with an error that gives the range of the knots."""
@@ -99,8 +113,10 @@ TRANSFORMS: dict[str, Any] = {
     "cbind": cbind,
     "exp10": lambda x: 10.0**x,  # formulaic's is x ** 10
     "factor": factor,
+    "log": log,
     "log1p": np.log1p,
     "ns": ns,
     "offset": transforms.identity,
+    "poly": poly,
     "sqrt": np.sqrt,
 }
