@@ -1,1 +1,25 @@
 """Generalized linear models on JAX."""
+
+from glmjax import families, links
+from glmjax.core.family import Family
+from glmjax.core.link import Link
+from glmjax.core.status import Status
+from glmjax.errors import ConvergenceError, FitWarning, InputError
+from glmjax.labelled import glm
+from glmjax.pure import Fit, fit
+from glmjax.results.result import Result
+
+__all__ = [
+    "ConvergenceError",
+    "Family",
+    "Fit",
+    "FitWarning",
+    "InputError",
+    "Link",
+    "Result",
+    "Status",
+    "families",
+    "fit",
+    "glm",
+    "links",
+]

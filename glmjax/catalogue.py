@@ -1,0 +1,47 @@
+"""From the names and objects that users pass to a `Model`."""
+
+import difflib
+from collections.abc import Collection
+from typing import Any
+
+from glmjax import families, links
+from glmjax.core.family import Family
+from glmjax.core.link import Link
+from glmjax.core.model import Model
+from glmjax.errors import InputError
+
+_HINTS = {
+    "tweedie": "Give its power: gj.families.tweedie(power=1.5).",
+    "power": "Give its exponent: gj.links.power(0.25).",
+    "normal": "Did you mean 'gaussian'?",
+    "logistic": "Use the family 'binomial' with the link 'logit'.",
+}
+
+
+def choose(option: str, value: Any, choices: Collection[str]) -> str:
+    """`value` if it is one of `choices`, and otherwise an error that suggests the nearest."""
+    if isinstance(value, str) and value in choices:
+        return value
+    close = difflib.get_close_matches(str(value).lower(), choices, n=1)
+    hint = _HINTS.get(str(value).lower()) or (f"Did you mean {close[0]!r}?" if close else "")
+    if callable(value) and option in ("family", "link"):
+        wrapped = "gj.Link(inverse=f)" if option == "link" else "gj.Family(loglik=f)"
+        hint = f"Call a built-in with its parameter, or wrap your own function f as {wrapped}."
+    listed = ", ".join(map(repr, choices))
+    raise InputError(
+        f"Unknown {option} {value!r}. {hint} The choices are {listed}.".replace("  ", " ")
+    )
+
+
+def build_model(family: str | Family, link: str | Link | None, method: str, dtype: Any) -> Model:
+    if not isinstance(family, Family):
+        family = families.BY_NAME[choose("family", family, families.BY_NAME)]
+    link = family.link if link is None else link
+    if not isinstance(link, Link):
+        link = links.BY_NAME[choose("link", link, links.BY_NAME)]
+    if choose("method", method, ("ml", "firth", "jeffreys")) != "ml" and not family.exponential:
+        raise InputError(
+            f"method={method!r} needs the expected information, which a family given by its "
+            'log-likelihood lacks. Use a built-in family, or method="ml".'
+        )
+    return Model(family.traced(dtype), link.traced(dtype), method)

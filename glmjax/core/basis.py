@@ -1,0 +1,102 @@
+"""Coordinates in which a design is well conditioned, and the columns that add nothing to it."""
+
+from typing import Any, NamedTuple
+
+from glmjax.core.control import Array, epsilon, namespace, repeat, select
+
+
+class Basis(NamedTuple):
+    """The change of columns `Z = (X - centre) @ rotation`.
+
+    The centre is subtracted before anything is multiplied, so timestamps keep their digits.
+    """
+
+    constant: Array  # X @ constant is the column of ones; zero if the design has none
+    centre: Array
+    rotation: Array
+
+    def apply(self, X: Array) -> Array:
+        return (X - (X @ self.constant)[:, None] * self.centre) @ self.rotation
+
+    @property
+    def matrix(self) -> Array:
+        """Takes coefficients on `Z` to coefficients on `X`."""
+        return self.rotation - self.constant[:, None] * (self.centre @ self.rotation)
+
+    def then(self, rotation: Array) -> "Basis":
+        return self._replace(rotation=self.rotation @ rotation)
+
+
+class Span(NamedTuple):
+    """What a design's columns span on some of its rows."""
+
+    basis: Basis  # orthonormal, unless the columns themselves are good enough
+    kept: Array  # the columns that do not depend on those to their left
+    null: Array  # for each other column, the coefficients of a combination that vanishes
+    inverse_gram: Array  # of Z, on the kept columns
+    reach: Array  # of Z: a typical large value in each column
+    scale: Array  # of X: each column's largest absolute value
+
+    @property
+    def dependent(self) -> Array:
+        """The columns that take part in a vanishing combination."""
+        xp = namespace(self.null)
+        parts = abs(self.null) * self.scale[:, None]
+        involved = parts > 10 * epsilon(parts) ** 0.5 * parts.max(axis=0)
+        return xp.any(involved, axis=1) | ~self.kept
+
+
+def standardizer(design: Any, rows: Array) -> tuple[Basis, Array]:
+    """Shift and scale each column into [-1, 1] on `rows`. Also each one's largest value."""
+    xp = namespace(rows)
+    low, high = (xp.where(xp.any(rows), end, 0) for end in design.extent(rows))
+    scale = xp.maximum(-low, high)
+    is_constant = (low == high) & (low != 0)
+    seen = xp.cumsum(is_constant)
+    first = is_constant & (seen == 1)
+    # Only columns after the constant are shifted, or the wrong one of a dependent set would go.
+    # The shift is the least that brings the range to zero, which leaves indicators as they are.
+    centre = xp.where((seen > 0) & ~first, xp.clip(0, low, high), 0)
+    width = xp.maximum(centre - low, high - centre)
+    constant = first / xp.where(first, low, 1)
+    return Basis(constant, centre, xp.diag(1 / xp.where(width > 0, width, 1))), scale
+
+
+def find_span(design: Any, weights: Array, allowed: Array) -> Span:
+    """Orthogonalise the `allowed` columns in order, dropping each that depends on earlier ones."""
+    xp, eps, p = namespace(weights), epsilon(weights), len(allowed)
+    standard, scale = standardizer(design, weights > 0)
+    R = design.rebased(standard).triangle(weights)
+    norms, shrink = xp.linalg.norm(R, axis=0), xp.diagonal(standard.rotation)
+    raw_norms = norms + abs(standard.centre) * shrink * xp.sqrt(weights.sum())
+    index = xp.arange(p)
+
+    def orthogonalize(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        k, Q, T, null = state  # R @ T = Q, whose columns are orthonormal or zero
+        here = index == k
+        residual, combination = R[:, k], here.astype(R.dtype)
+        for _ in range(2):  # the second pass removes the first one's rounding
+            overlap = residual @ Q
+            residual, combination = residual - Q @ overlap, combination - T @ overlap
+        norm = xp.linalg.norm(residual)
+        # A remainder is nothing if it is tiny, or within the rounding of the columns that left it.
+        keep = allowed[k] & (norm > eps**0.7 * norms[k] + 30 * eps * (abs(combination) @ raw_norms))
+        gain = xp.where(keep, here / xp.where(keep, norm, 1), 0)
+        null = null + xp.outer(combination, here & allowed[k] & ~keep)
+        return k + 1, Q + xp.outer(residual, gain), T + xp.outer(combination, gain), null
+
+    zero = xp.zeros_like(R)
+    _, _, T, null = repeat(lambda state: state[0] < p, orthogonalize, (0, zero, zero, zero))
+    kept, orthonormal = xp.diagonal(T) != 0, standard.then(T)
+    null, mask = standard.then(null).matrix, xp.diag(kept).astype(R.dtype)
+
+    root = orthonormal.matrix / shrink[:, None]
+    inflation = ((root**2).sum(axis=1) * raw_norms**2).max()
+    moderate = xp.all(~kept | ((scale > eps) & (scale < 1 / eps)))
+    as_given = Basis(standard.constant, 0 * standard.centre, mask)
+    typical = xp.full(p, 3 / xp.sqrt(weights.sum() + (weights.sum() == 0)), R.dtype)
+    return select(
+        moderate & (inflation < eps**-0.2),
+        Span(as_given, kept, null, orthonormal.matrix @ orthonormal.matrix.T, scale, scale),
+        Span(orthonormal, kept, null, mask, typical, scale),
+    )

@@ -1,0 +1,73 @@
+"""Design matrices, as the sweep sees them: `X b`, `X' r`, `X' W X`, and a block of rows."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+
+from glmjax.core.control import Array
+from glmjax.core.linalg import gram
+
+
+class Columns(NamedTuple):
+    """A dense design held as `X'`, shape (p, n): the faster layout when it has few columns."""
+
+    columns: Array
+
+    @property
+    def width(self) -> int:
+        return self.columns.shape[0]
+
+    def times(self, coef: Array) -> Array:
+        return coef @ self.columns
+
+    def project(self, values: Array) -> Array:
+        return values @ self.columns.T
+
+    def gram(self, weights: Array) -> Array:
+        return gram(self.columns, weights)
+
+    def block(self, first: Array, size: int) -> "Columns":
+        return Columns(lax.dynamic_slice_in_dim(self.columns, first, size, axis=1))
+
+    def extent(self, rows: Array) -> tuple[Array, Array]:
+        """Each column's least and greatest value among `rows`."""
+        low = self.columns.min(axis=1, where=rows, initial=jnp.inf)
+        return low, self.columns.max(axis=1, where=rows, initial=-jnp.inf)
+
+    def triangle(self, weights: Array) -> Array:
+        """A square `R` with `R' R = X' W X`, found without squaring the condition number."""
+        scaled = (self.columns * jnp.sqrt(weights)).T
+        p = len(self.columns)
+        return jnp.linalg.qr(jnp.pad(scaled, ((0, max(p - len(scaled), 0)), (0, 0))), mode="r")
+
+    def quadratic(self, matrix: Array) -> Array:
+        """`x' A x` for each row `x`."""
+        return ((matrix @ self.columns) * self.columns).sum(axis=0)
+
+    def rebased(self, basis: Any) -> "Columns":
+        return Columns(basis.apply(self.columns.T).T)
+
+
+class Matrix(NamedTuple):
+    """A dense design held as `X`, shape (n, p), for data too large to be worth transposing."""
+
+    X: Array
+
+    @property
+    def width(self) -> int:
+        return self.X.shape[1]
+
+    def times(self, coef: Array) -> Array:
+        return self.X @ coef
+
+    def project(self, values: Array) -> Array:
+        return values @ self.X
+
+    def gram(self, weights: Array) -> Array:
+        if self.X.shape[1] > 64:
+            return (self.X * weights[:, None]).T @ self.X
+        return lax.optimization_barrier(self.X.T * weights) @ self.X  # transposes as it scales
+
+    def block(self, first: Array, size: int) -> "Matrix":
+        return Matrix(lax.dynamic_slice_in_dim(self.X, first, size))

@@ -1,0 +1,66 @@
+"""Firth's mean bias reduction and the Jeffreys penalty.
+
+Both add to each row's score its leverage times a derivative of the link. With the leverages held
+fixed that is an ordinary penalised likelihood, so the solver maximises it, the leverages are
+renewed, and so on to a fixed point. For the Jeffreys penalty each round raises the objective.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmjax.core.control import Array, epsilon, namespace, repeat
+from glmjax.core.engine import Engine, row_terms
+from glmjax.core.linalg import masked_inverse
+from glmjax.core.solver import Phase, Settings, State, initial
+from glmjax.core.sweep import Problem
+
+_ROUNDS = 1000
+
+
+class _Round(NamedTuple):
+    state: State
+    leverage: Array
+    dispersion: Array
+    unfinished: Array
+    count: Array
+
+
+def leverages(
+    engine: Engine, problem: Problem, params: Array, inverse: Array, df_resid: Array
+) -> tuple[Array, Array]:
+    """The values of `Problem.leverage` at `params`, and the dispersion that they include."""
+    xp, p = namespace(params), len(inverse)
+    model, used = problem.model, problem.weights > 0
+    eta = problem.predictor(params[:p])
+    _, score, weight = engine.by_row(row_terms, model.with_extra(params[p:]), eta, problem.y)
+    dispersion = xp.ones((), eta.dtype)
+    if model.family.estimates_dispersion:
+        pearson = xp.where(used, problem.weights * score**2 / xp.where(weight > 0, weight, 1), 0)
+        dispersion = pearson.sum() / xp.maximum(df_resid, 1).astype(eta.dtype)
+    return xp.where(used, weight * problem.design.quadratic(inverse), 0) * dispersion, dispersion
+
+
+def reduce_bias(
+    engine: Engine, problem: Problem, start: Array, settings: Settings, kept: Array, nobs: Array
+) -> State:
+    """The adjusted estimate. The penalty covers all `kept` columns, free to move or not."""
+    xp, eps, p = namespace(start), epsilon(start), len(kept)
+
+    def improve(last: _Round) -> _Round:
+        inner = settings._replace(slack=0.1 * last.dispersion, max_sweeps=60)
+        state = engine.maximize(problem._replace(leverage=last.leverage), last.state.params, inner)
+        inverse = masked_inverse(state.information[:p, :p], kept)
+        leverage, dispersion = leverages(engine, problem, state.params, inverse, nobs - kept.sum())
+        change, params = state.params - last.state.params, state.params
+        floor = eps**1.3 * dispersion + 1e4 * eps**2 * (params @ state.information @ params)
+        settled = (change @ state.information @ change <= floor) & (state.size < eps**0.25)
+        unfinished = state.converged & ~(settled & (last.count > 0))
+        state = state._replace(sweeps=state.sweeps + last.state.sweeps)
+        return _Round(state, leverage, dispersion, unfinished, last.count + 1)
+
+    share = kept.sum() / problem.weights.sum() * (not problem.model.family.estimates_dispersion)
+    even = xp.full_like(problem.y, share)
+    first = _Round(initial(start, settings), even, xp.ones((), start.dtype), np.True_, np.int32(0))
+    last = repeat(lambda round: round.unfinished & (round.count < _ROUNDS), improve, first)
+    return last.state._replace(phase=xp.where(last.unfinished, Phase.STUCK, last.state.phase))

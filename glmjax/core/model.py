@@ -1,0 +1,121 @@
+"""A family with a link: a row's log-likelihood as a function of its linear predictor."""
+
+import math
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+
+from glmjax.core.calculus import expand, slope
+from glmjax.core.control import Array, epsilon
+from glmjax.core.family import Family
+from glmjax.core.link import BuiltinLink, Link
+from glmjax.core.programs import Node
+
+
+class Rows(NamedTuple):
+    """Each row's log-likelihood and its derivatives in `eta`, at unit weight and dispersion."""
+
+    objective: Array
+    score: Array
+    curvature: Array  # minus the second derivative: the row's weight in the information
+
+
+class Anchor(NamedTuple):
+    """A feasible constant fit, and the limits that it lies between."""
+
+    mu: Array
+    eta: Array
+    extra: Array
+    limits: Array
+
+
+class Model(Node):
+    """A family and a link, and the bias-reducing `method` if there is one."""
+
+    leaves = ("family", "link", "_limits")
+
+    def __init__(self, family: Family, link: Link, method: str = "ml") -> None:
+        self.family, self.link, self.method = family, link, method
+        self._limits: Array = None
+
+    def with_limits(self, like: Array) -> Self:
+        """The model with a custom link's limits found, so that sweeps need not search for them."""
+        if isinstance(self.link, BuiltinLink):
+            return self
+        return self.replace(_limits=tuple(self.link.limits(self.family.means, like.dtype)))
+
+    def with_extra(self, extra: Array) -> Self:
+        return self.replace(family=self.family.with_extra(extra))
+
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        """`eta` at the family's lowest and highest mean. Infinite where a mean is never reached."""
+        return self._limits or self.link.limits(self.family.means, None)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the predictor may have a finite limit. Known before tracing."""
+        return self._limits is not None or any(map(math.isfinite, self.limits))
+
+    @property
+    def may_separate(self) -> bool:
+        """Whether a response may lie at an infinite predictor. Known before tracing."""
+        ends = [i for i, mean in enumerate(self.family.means) if math.isfinite(mean)]
+        return any(self._limits is not None or math.isinf(self.limits[i]) for i in ends)
+
+    @property
+    def canonical(self) -> bool:
+        return isinstance(self.link, BuiltinLink) and self.link.name == self.family.canonical
+
+    def feasible(self, eta: Array, margin: Array = 0.0) -> Array:
+        """Which predictors lie more than `margin` inside the limits."""
+        a, b = self.limits
+        return ((eta > a + margin) & (eta < b - margin)) | ((eta > b + margin) & (eta < a - margin))
+
+    def anchor(self, mean: Array, variance: Array) -> Anchor:
+        """Where to start, from the response's moments: at its mean, or else at some usable one."""
+        means = jnp.stack([mean, jnp.sqrt(mean**2 + variance), jnp.full_like(mean, 0.5)])
+        low, high = self.family.means
+        etas = self.link.forward(means, self.family.means)
+        best = jnp.argmax((means > low) & (means < high) & self.feasible(etas))
+        extra = self.family.start_extra(mean, variance)
+        return Anchor(means[best], etas[best], extra, jnp.array(self.limits, mean.dtype))
+
+    def loglik(self, eta: Array, y: Array) -> Array:
+        return self.family.kernel(y, self.link.mean(eta))
+
+    def expected_weight(self, eta: Array) -> Array:
+        """A row's Fisher information: its observed information at `y = mu`."""
+        mu = self.link.inverse(eta)
+        return -expand(lambda eta: self.loglik(eta, mu), eta)[2]
+
+    def rows(self, eta: Array, y: Array, fisher: Array, leverage: Array = None) -> Rows:
+        """The rows' terms, with the expected curvature if `fisher` and the observed if not."""
+        objective, score, second = expand(lambda eta: self.loglik(eta, y), eta)
+        curvature = expected = -second
+        if not self.canonical:
+            expected = self.expected_weight(eta) if self.family.exponential else abs(second)
+        if leverage is not None:
+            penalty, pull, bend = self._penalty(eta, leverage)
+            objective, score, curvature = objective + penalty, score + pull, curvature - bend
+        if curvature is not expected:
+            curvature = jnp.where(fisher, expected, curvature)
+        if self.canonical:
+            return Rows(objective, score, curvature)
+        # A mean that has rounded to its response pulls no further, whatever overflowed on the way.
+        settled = abs(self.link.inverse(eta) - y) <= epsilon(eta)
+        return Rows(
+            *(jnp.where(settled & ~jnp.isfinite(v), 0, v) for v in (objective, score, curvature))
+        )
+
+    def _penalty(self, eta: Array, leverage: Array) -> list[Array]:
+        """Firth's or Jeffreys's penalty with the leverages held fixed, and two derivatives."""
+
+        def log_factor(eta: Array) -> Array:
+            if self.method == "firth" or self.canonical:
+                return jnp.log(abs(slope(self.link.inverse, eta)))
+            return jnp.log(self.expected_weight(eta))
+
+        terms = [leverage / 2 * term for term in expand(log_factor, eta)]
+        negligible = leverage < epsilon(eta) ** 0.7  # such a row may lie where the terms overflow
+        return [jnp.where(negligible & ~jnp.isfinite(term), 0, term) for term in terms]

@@ -1,0 +1,36 @@
+"""How much work to do at a time, by platform. Every tuned size lives here."""
+
+import os
+from functools import cache
+from typing import NamedTuple
+
+import jax
+
+
+class Sizes(NamedTuple):
+    block_cells: int  # of the design, swept at a time: on a CPU, what stays in the cache
+    min_block_rows: int
+    slab_cells: int  # of the design, sent to the device in one call
+    padded_cells: int  # the largest design that is fitted by one call of a shared program
+    chunk_cells: int  # rows times models in one call of a batch
+    workers: int  # threads that feed the device
+    compiler_options: dict[str, int]
+
+    def block_rows(self, width: int) -> int:
+        fitting = power_of_two(self.block_cells // width + 1) // 2
+        return max(fitting, self.min_block_rows, power_of_two(width))
+
+    def slab_rows(self, width: int) -> int:
+        return max(power_of_two(self.slab_cells // width), self.block_rows(width))
+
+
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+@cache
+def sizes() -> Sizes:
+    if jax.default_backend() != "cpu":  # large blocks, few transfers
+        return Sizes(2**25, 4096, 2**25, 2**18, 2**24, 2 * jax.local_device_count(), {})
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return Sizes(24_000, 256, 2**19, 2**21, 2**16, cores or 1, {"xla_cpu_prefer_vector_width": 512})

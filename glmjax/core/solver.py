@@ -1,0 +1,210 @@
+"""The solver: a state machine that takes one sweep's sums and proposes the next trial.
+
+It takes Newton steps, and Fisher steps where the observed information is not positive definite.
+A step is shortened until it is feasible and raises the objective enough. It stops when a step
+would move the linear predictor by a negligible part of a typical working residual. That rule
+ignores the scale of the response, the weights and the columns, and separated data never meet it,
+because their steps stay long.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from glmjax.core.control import Array, epsilon, namespace, repeat, select
+from glmjax.core.linalg import masked_inverse
+from glmjax.core.model import Model
+from glmjax.core.sweep import Sums, Trial
+
+QUICK_SWEEPS = 16  # ordinary data need about six
+PATIENT_SWEEPS = 400
+_QUICK_CUTS = 5
+
+
+class Phase(IntEnum):
+    SEARCHING = 0
+    FINISHING = 1  # converged; one more sweep finds the information at the final parameters
+    CONVERGED = 2
+    ILL_CONDITIONED = 3
+    STUCK = 4
+
+
+class Settings(NamedTuple):
+    """Run-time settings, none of which causes a compilation."""
+
+    free: Array  # a mask of the parameters that may move, or a matrix whose columns span the moves
+    reach: Array  # each column's largest absolute value
+    fisher: Array = False  # take Fisher steps throughout
+    quick: Array = True  # give up at the first sign of a hard case
+    max_sweeps: Array = QUICK_SWEEPS
+    slack: Array = 0.0  # also stop when a step promises less than this gain
+
+
+class State(NamedTuple):
+    params: Array  # the last accepted point, or the maximum once converged
+    objective: Array
+    score: Array
+    information: Array  # once converged, the expected information if the family has one
+    covariance: Array  # its inverse on the free parameters, and zero elsewhere
+    step: Array
+    size: Array  # the step's length, in working residuals
+    length: Array  # the fraction of the step now on trial
+    rejections: Array  # in a row
+    cuts: Array  # infeasible trials in all
+    fisher: Array  # whether the next sweep is to sum the expected information
+    sweeps: Array
+    phase: Array
+
+    @property
+    def running(self) -> Array:
+        return self.phase <= Phase.FINISHING
+
+    @property
+    def converged(self) -> Array:
+        return self.phase == Phase.CONVERGED
+
+
+def tolerance(like: Array) -> float:
+    """The step size at which Newton's method stops, leaving an error of about its square."""
+    return epsilon(like) ** 0.5
+
+
+def max_inflation(like: Array) -> float:
+    """The variance inflation up to which the normal equations give accurate standard errors."""
+    return epsilon(like) ** -0.375
+
+
+def initial(start: Array, settings: Settings) -> State:
+    xp = namespace(start)
+    real, zero = start.dtype.type, np.int32(0)
+    unknown = xp.full((len(start),) * 2, xp.nan, start.dtype)
+    nowhere = xp.zeros_like(start)
+    return State(
+        *(start, real(-np.inf), nowhere, unknown, unknown, nowhere, real(np.inf), real(1)),
+        *(zero, zero, xp.asarray(settings.fisher, bool), zero, zero),
+    )
+
+
+def trial(state: State, settings: Settings) -> Trial:
+    """What to sweep next. A quick fit keeps off the limits, so it never ends on one unawares."""
+    params = state.params + state.length * state.step
+    margin = settings.quick * epsilon(params) ** 0.55 * _largest(params, settings.reach)
+    return Trial(params, state.fisher, margin)
+
+
+def advance(model: Model, state: State, sums: Sums, settings: Settings) -> State:
+    """Accept or shorten the last trial, whose sums these are, and propose the next."""
+    xp, eps = namespace(sums.score), epsilon(sums.score)
+    params = state.params + state.length * state.step
+    covariance, inflation = _invert(sums.information, settings.free)
+    step = covariance @ sums.score
+    size, noise = _measure(model, params, step, sums, inflation, state, settings)
+
+    feasible, definite = xp.isfinite(sums.objective), xp.isfinite(size + inflation)
+    rounding = 100 * eps * (abs(sums.objective) + abs(params @ sums.information @ params))
+    gain = sums.objective - state.objective + xp.where(xp.isfinite(rounding), rounding, 0)
+    improved = feasible & (gain >= 1e-4 * state.length * (state.score @ state.step))
+    # A long step can gain overall and yet throw a few rows so far out that their weights vanish.
+    collapsed = (state.length * state.size > 1) & xp.any(
+        xp.diagonal(covariance) > 1e4 * xp.diagonal(state.covariance)
+    )
+    accepted = improved & definite & ~collapsed
+    has_fallback = not model.canonical or model.method != "ml"
+    fall_back = improved & ~definite & ~state.fisher & has_fallback
+
+    goal = tolerance(params) * xp.where(state.fisher, 0.01, 1)
+    at_noise = (size <= noise) & (size >= state.size)
+    converged = (size <= goal) | at_noise | (sums.score @ step < settings.slack)
+    # The canonical links' weights change no faster than the predictor, so the information in hand
+    # already belongs to the final parameters.
+    done = Phase.FINISHING if has_fallback else Phase.CONVERGED
+    limit = xp.where(settings.quick, max_inflation(params), eps**-0.85)
+    phase = xp.where(inflation > limit, Phase.ILL_CONDITIONED, xp.where(converged, done, 0))
+    forward = state._replace(
+        params=xp.where(phase == Phase.CONVERGED, params + step, params),
+        objective=sums.objective,
+        score=sums.score,
+        information=sums.information,
+        covariance=covariance,
+        step=step,
+        size=size,
+        length=xp.ones_like(size),
+        rejections=xp.zeros_like(state.rejections),
+        fisher=xp.where(phase == Phase.FINISHING, model.family.exponential, settings.fisher),
+        phase=phase,
+    )
+    finished = forward._replace(
+        params=params, phase=xp.where(feasible & definite, Phase.CONVERGED, Phase.STUCK)
+    )
+
+    length = state.length * xp.exp2(-1.0 - state.rejections).astype(size.dtype)
+    cuts = state.cuts + (~feasible & model.bounded)
+    hopeless = xp.isinf(state.objective) | (length * state.size < eps)
+    backward = state._replace(
+        length=length,
+        rejections=state.rejections + 1,
+        cuts=cuts,
+        fisher=settings.fisher,
+        phase=xp.where(hopeless | (settings.quick & (cuts > _QUICK_CUTS)), Phase.STUCK, 0),
+    )
+
+    new = select(fall_back, state._replace(fisher=np.True_), backward)
+    new = select(state.phase == Phase.FINISHING, finished, select(accepted, forward, new))
+    spent = (new.phase == Phase.SEARCHING) & (state.sweeps + 1 >= settings.max_sweeps)
+    phase = xp.where(spent, Phase.STUCK, new.phase).astype(np.int32)
+    return new._replace(sweeps=state.sweeps + 1, phase=phase)
+
+
+def maximize(
+    model: Model, sweep: Callable[[Trial], Sums], start: Array, settings: Settings
+) -> State:
+    """Run the machine to its end: as a `while_loop` under a trace, and as a Python loop if not."""
+    return repeat(
+        lambda state: state.running,
+        lambda state: advance(model, state, sweep(trial(state, settings)), settings),
+        initial(start, settings),
+    )
+
+
+def _largest(params: Array, reach: Array) -> Array:
+    """The most that any one coefficient adds to a row's predictor."""
+    return (abs(params[: len(reach)]) * reach).max(initial=0)
+
+
+def _invert(information: Array, free: Array) -> tuple[Array, Array]:
+    """The inverse within the free directions, and the largest variance inflation among them."""
+    xp = namespace(information)
+    moving = free if free.ndim == 1 else xp.any(free != 0, axis=0)
+    reduced = information if free.ndim == 1 else free.T @ information @ free
+    inverted = masked_inverse(reduced, moving)
+    variances = xp.diagonal(inverted)
+    # A column so small that its square is near underflow needs rescaling, like a collinear one.
+    underflow = variances * np.finfo(reduced.dtype).tiny ** 0.9 * max_inflation(reduced)
+    inflation = (variances * xp.diagonal(reduced) + underflow).max(initial=1)
+    return (inverted if free.ndim == 1 else free @ inverted @ free.T), inflation
+
+
+def _measure(
+    model: Model,
+    params: Array,
+    step: Array,
+    sums: Sums,
+    inflation: Array,
+    state: State,
+    settings: Settings,
+) -> tuple[Array, Array]:
+    """A step's size in working residuals, and the size that rounding alone could explain."""
+    xp, reach, eps = namespace(step), settings.reach, epsilon(step)
+    p, tiny = len(reach), np.finfo(step.dtype).tiny
+    scale = xp.where(reach > 0, reach, 1)
+    weight = (abs(xp.diagonal(sums.information)[:p]) / scale / scale).sum() + tiny
+    rounding = eps * (_largest(params, reach) + xp.sqrt(abs(sums.objective) / weight))
+    unit = sums.tension / weight + rounding + tiny
+    size = _largest(step, reach) / unit
+    if model.family.n_extra:
+        # These are judged against their own size. Only a true maximum may lie at zero.
+        floor = xp.where(state.fisher & ~settings.fisher, tiny, tolerance(step) ** 0.5)
+        size = xp.maximum(size, (abs(step[p:]) / (abs(params[p:]) + floor)).max())
+    return size, 10 * tolerance(step) + 1e3 * xp.sqrt(inflation) * rounding / unit

@@ -1,0 +1,81 @@
+"""Pieces of log-densities, in forms that do not cancel when counts or shapes are huge."""
+
+import math
+
+import jax.numpy as jnp
+from jax import lax
+
+from glmjax.core.control import Array
+
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_SHIFT = 8  # Stirling's series is exact to 1e-15 from here on
+
+
+def weighted(weight: Array, value: Array) -> Array:
+    """`weight * value`, which is zero at zero weight even where the value is not finite."""
+    return weight * jnp.where((weight == 0) & ~jnp.isfinite(value), 0, value)
+
+
+def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
+    total: Array = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def _stirling_series(reciprocal: Array) -> Array:
+    return reciprocal * _polynomial(_STIRLING, reciprocal * reciprocal)
+
+
+def log1p_ratio(x: Array) -> Array:
+    """`log(1 + x) / x`, smooth through zero."""
+    small = x < 0.02
+    series = _polynomial(tuple((-1) ** k / (k + 1) for k in range(10)), jnp.where(small, x, 0))
+    return jnp.where(small, series, jnp.log1p(x) / jnp.where(small, 1, x))
+
+
+def poisson_peak(k: Array) -> Array:
+    """The Poisson log-probability of a real `k >= 0` at mean `k`."""
+    large = k >= _SHIFT
+    big, small = jnp.where(large, k, _SHIFT), jnp.where(large | (k == 0), 1, k)
+    direct = small * (jnp.log(small) - 1) - lax.lgamma(small + 1)
+    series = -0.5 * jnp.log(2 * math.pi * big) - _stirling_series(1 / big)
+    return jnp.where(large, series, jnp.where(k == 0, 0, direct))
+
+
+def log_rising(y: Array, alpha: Array) -> Array:
+    """`lgamma(y + 1/alpha) - lgamma(1/alpha) + y log(alpha)`, smooth down to `alpha = 0`.
+
+    It is Stirling's series after a shift of the argument, so that its two derivatives cost a few
+    divisions where digamma and trigamma would cost several times a whole sweep.
+    """
+    shifted = alpha / (1 + _SHIFT * alpha)
+    x = y * shifted
+    stirling = y * (log1p_ratio(x) - 1) + (y - 0.5) * jnp.log1p(x)
+    stirling += _stirling_series(shifted / (1 + x)) - _stirling_series(shifted)
+    scale = lax.stop_gradient(1 + x)  # keeps the product from overflowing
+    product = math.prod((1 + y * (alpha / (1 + k * alpha))) * (1 / scale) for k in range(_SHIFT))
+    return stirling + y * jnp.log1p(_SHIFT * alpha) - jnp.log(product) - _SHIFT * jnp.log(scale)
+
+
+def box_cox(log: Array, exponent: Array) -> Array:
+    """`(x ** exponent - 1) / exponent` from `log(x)`, and `log(x)` itself at exponent 0."""
+    zero = exponent == 0
+    return jnp.where(zero, log, jnp.expm1(exponent * log) / jnp.where(zero, 1, exponent))
+
+
+def half_deviance(y: Array, log_mu: Array, power: Array) -> Array:
+    """Half the unit deviance of the family whose variance is `mu ** power`."""
+    zero = y == 0
+    log_y = jnp.log(jnp.where(zero, 1, y))
+    gap = jnp.where(zero, 0, log_mu - log_y)
+    inside = jnp.exp((2 - power) * log_y) * (box_cox(gap, 2 - power) - box_cox(gap, 1 - power))
+    at_zero = jnp.exp((2 - power) * jnp.where(zero, log_mu, 0)) / jnp.where(
+        power == 2, 1, 2 - power
+    )
+    return jnp.where(zero, at_zero, inside)
+
+
+def gamma_peak(y: Array, shape: Array) -> Array:
+    """The gamma log-density at `y` when the mean is `y`."""
+    return poisson_peak(shape) + jnp.log(shape / y)

@@ -1,0 +1,73 @@
+"""Deviance, Pearson's statistic and the whole log-likelihood, by R's conventions."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from glmjax.core.control import Array, namespace
+from glmjax.core.link import Mean
+from glmjax.core.model import Model
+from glmjax.core.special import weighted
+
+
+class Fitted(NamedTuple):
+    """Rows with their fitted predictors."""
+
+    eta: Array
+    y: Array
+    weights: Array  # precisions times trials times frequencies
+    counts: Array  # frequencies
+    trials: Array
+    exact: Array  # separated and boundary rows, whose mean is their response
+
+    def block(self, first: Array, size: int) -> "Fitted":
+        return jax.tree.map(lambda v: lax.dynamic_slice_in_dim(v, first, size), self)
+
+
+class Totals(NamedTuple):
+    deviance: Array
+    pearson: Array  # zero unless the family estimates its dispersion from it
+    peak: Array  # the log-likelihood of the saturated model
+    flat_deviance: Array  # of one constant mean
+
+
+def totals(model: Model, rows: Fitted, dispersion: Array, flat_mean: Array) -> Totals:
+    """Sums over a block of rows. The peak is taken at `dispersion`, and skipped if that is zero."""
+    family, y, weights = model.family, rows.y, rows.weights
+    dispersion = jnp.asarray(dispersion, y.dtype)
+    inexact = jnp.where(rows.exact, 0, weights)
+    deviance = weighted(inexact, family.deviance(y, model.link.mean(rows.eta))).sum()
+    flat = weighted(weights, family.deviance(y, Mean.of(jnp.full_like(y, flat_mean)))).sum()
+
+    pearson = jnp.zeros_like(deviance)
+    if family.estimates_dispersion:
+        _, score, curvature = model.rows(rows.eta, y, True)
+        pearson = weighted(inexact, score**2 / jnp.where(curvature > 0, curvature, 1)).sum()
+
+    def peak() -> Array:
+        if not family.weights_divide_dispersion:
+            return weighted(weights, family.peak(y, rows.trials, dispersion)).sum()
+        counts = jnp.where(weights > 0, rows.counts, 0)
+        precision = jnp.where(weights > 0, weights, 1) / jnp.where(weights > 0, counts, 1)
+        return weighted(counts, family.peak(y, rows.trials, dispersion / precision)).sum()
+
+    if not family.estimates_dispersion:
+        return Totals(deviance, pearson, peak(), flat)
+    return Totals(deviance, pearson, lax.cond(dispersion > 0, peak, lambda: pearson * 0), flat)
+
+
+def log_likelihood(
+    model: Model, rows: Fitted, first: Totals, totals_at: Callable[[Array], Totals]
+) -> Array:
+    """The log-likelihood, at the dispersion that the deviance implies if there is one to estimate."""
+    family, xp = model.family, namespace(rows.y)
+    if not family.has_likelihood:
+        return xp.full_like(first.deviance, xp.nan)
+    if not family.estimates_dispersion:
+        return first.peak - first.deviance / 2
+    sizes = rows.counts * (rows.weights > 0) if family.weights_divide_dispersion else rows.weights
+    loglik = totals_at(first.deviance / sizes.sum()).peak - sizes.sum() / 2
+    return xp.where(first.deviance > 0, loglik, xp.inf)

@@ -1,0 +1,39 @@
+"""How a fit ended."""
+
+from enum import IntEnum
+
+from glmjax.core.careful import Solution
+from glmjax.core.control import Array, epsilon, namespace
+
+
+class Status(IntEnum):
+    """How a fit ended. If several apply, the last is reported."""
+
+    CONVERGED = 0
+    ALIASED = 1  # some columns depend on those to their left, and were left out
+    BOUNDARY = 2  # some fitted means sit on a limit, or theta is infinite
+    SEPARATED = 3  # the likelihood keeps rising as some coefficients go to infinity
+    NOT_CONVERGED = 4
+    INVALID = 5  # the data hold a value that the model does not allow
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def theta_of(extra: Array) -> Array:
+    """The estimated theta of a negative binomial: infinite once the solver has found `u = 0`."""
+    xp, u = namespace(extra), extra[..., 0]
+    poisson = abs(u) < epsilon(u) ** 0.7
+    return xp.where(poisson, xp.inf, xp.sinh(xp.where(poisson, 1, u)) ** -2)
+
+
+def status_of(solution: Solution, n_extra: int) -> Array:
+    xp = namespace(solution.params)
+    found = {Status.NOT_CONVERGED: solution.failure != 0}
+    if n_extra:
+        found[Status.BOUNDARY] = xp.isinf(theta_of(solution.params[-n_extra:]))
+    if solution.basis is not None:
+        found[Status.ALIASED] = solution.aliased.any()
+        found[Status.BOUNDARY] = solution.boundary.any() | found.get(Status.BOUNDARY, False)
+        found[Status.SEPARATED] = solution.separated.any()
+    return xp.stack([applies * int(status) for status, applies in found.items()]).max()

@@ -1,0 +1,230 @@
+"""The built-in families. Pass one by name, as in `"poisson"`, or call it for its parameter.
+
+Each is a log-likelihood kernel; scores, weights and variances are its derivatives. The deviance
+and the peak, which complete the log-likelihood, are written so that huge counts keep their digits.
+"""
+
+import math
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+
+from glmjax.core.control import Array, namespace
+from glmjax.core.family import Family
+from glmjax.core.link import POSITIVE, UNIT, Mean
+from glmjax.core.special import (
+    gamma_peak,
+    half_deviance,
+    log1p_ratio,
+    log_rising,
+    poisson_peak,
+    weighted,
+)
+from glmjax.core.tweedie import tweedie_peak
+from glmjax.errors import InputError
+
+
+class _Exponential(Family):
+    leaves: Any = ()
+    exponential = True
+
+    def __init__(self, **parameters: Array) -> None:
+        vars(self).update(parameters)
+
+    def traced(self, dtype: Any) -> Self:
+        return jax.tree.map(
+            lambda leaf: leaf.astype(dtype) if hasattr(leaf, "astype") else leaf, self
+        )
+
+
+class Gaussian(_Exponential):
+    name, link_name, canonical = "gaussian", "identity", "identity"
+    estimates_dispersion = weights_divide_dispersion = True
+
+    def kernel(self, y: Array, mean: Mean) -> Array:
+        return -0.5 * (y - mean.mu) ** 2
+
+    def deviance(self, y: Array, mean: Mean) -> Array:
+        return (y - mean.mu) ** 2
+
+    def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
+        return -0.5 * jnp.log(2 * math.pi * dispersion)
+
+
+class Binomial(_Exponential):
+    name, link_name, canonical = "binomial", "logit", "logit"
+    means, takes_trials = UNIT, True
+    rule = "between 0 and 1, or a count of successes between 0 and `trials`"
+
+    def admits(self, y: Array) -> Array:
+        return (y >= 0) & (y <= 1)
+
+    def kernel(self, y: Array, mean: Mean) -> Array:
+        return weighted(y, mean.log) + weighted(1 - y, mean.log1m)
+
+    def deviance(self, y: Array, mean: Mean) -> Array:
+        return 2 * jax.lax.cond(
+            _binary(y),
+            lambda: -self.kernel(y, mean),
+            lambda: half_deviance(y, mean.log, 1) + half_deviance(1 - y, mean.log1m, 1),
+        )
+
+    def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
+        def per_trial() -> Array:
+            good, bad, both = poisson_peak(trials * jnp.stack([y, 1 - y, jnp.ones_like(y)]))
+            return (good + bad - both) / trials
+
+        return jax.lax.cond(_binary(y), lambda: jnp.zeros_like(y), per_trial)
+
+
+def _binary(y: Array) -> Array:
+    return jnp.all((y == 0) | (y == 1))
+
+
+class _PowerVariance(_Exponential):
+    """Variance proportional to `mu ** power`."""
+
+    means, estimates_dispersion = POSITIVE, True
+    power: Array
+
+    @property
+    def rule(self) -> str:  # type: ignore[override]
+        return "zero or positive" if self.power < 2 else "positive"
+
+    def admits(self, y: Array) -> Array:
+        return ((y > 0) | ((y == 0) & (self.power < 2))) & (y < math.inf)
+
+    def kernel(self, y: Array, mean: Mean) -> Array:
+        def integral(exponent: Array) -> Array:  # of mu ** (exponent - 1)
+            zero = exponent == 0
+            return jnp.where(zero, mean.log, jnp.exp(exponent * mean.log) / (exponent + zero))
+
+        return weighted(y, integral(1 - self.power)) - integral(2 - self.power)
+
+    def deviance(self, y: Array, mean: Mean) -> Array:
+        return 2 * half_deviance(y, mean.log, self.power)
+
+
+class Poisson(_PowerVariance):
+    name, link_name, canonical = "poisson", "log", "log"
+    power, estimates_dispersion = 1, False
+
+    def kernel(self, y: Array, mean: Mean) -> Array:
+        return weighted(y, mean.log) - mean.mu
+
+    def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
+        return poisson_peak(y)
+
+
+class Gamma(_PowerVariance):
+    name, link_name, power = "gamma", "inverse", 2
+
+    def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
+        return gamma_peak(y, 1 / dispersion)
+
+
+class InverseGaussian(_PowerVariance):
+    name, link_name, power = "inverse_gaussian", "inverse_squared", 3
+
+    def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
+        return -0.5 * jnp.log(2 * math.pi * dispersion) - 1.5 * jnp.log(y)
+
+
+class Tweedie(_PowerVariance):
+    leaves = ("power",)
+    name, link_name = "tweedie", "log"
+
+    def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
+        return tweedie_peak(y, self.power, dispersion)
+
+
+class _Quasi(_Exponential):
+    """A mean and a variance with no distribution behind them, and so no likelihood."""
+
+    estimates_dispersion, has_likelihood = True, False
+
+
+class QuasiBinomial(_Quasi, Binomial):
+    name = "quasibinomial"
+
+
+class QuasiPoisson(_Quasi, Poisson):
+    name = "quasipoisson"
+
+
+class NegativeBinomial(Poisson):
+    """Variance `mu + alpha mu ** 2`, where `alpha = 1 / theta`. At zero it is the Poisson."""
+
+    leaves = ("alpha",)
+    name, canonical = "negative_binomial", None
+    alpha: Array
+
+    def kernel(self, y: Array, mean: Mean) -> Array:
+        excess = self.alpha * mean.mu
+        return weighted(y, mean.log) - y * jnp.log1p(excess) - mean.mu * log1p_ratio(excess)
+
+    def deviance(self, y: Array, mean: Mean) -> Array:
+        shrink = jnp.log1p(self.alpha * y) - jnp.log1p(self.alpha * mean.mu)
+        failures = (jnp.expm1(shrink) - shrink) / (self.alpha + (self.alpha == 0))
+        return 2 * (half_deviance(y, mean.log + shrink, 1) + failures)
+
+    def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
+        theta = 1 / (self.alpha + (self.alpha == 0))
+        mixing = poisson_peak(theta) - poisson_peak(y + theta) - jnp.log1p(y / theta)
+        return poisson_peak(y) + jnp.where(self.alpha == 0, 0, mixing)
+
+
+class EstimatedNegativeBinomial(NegativeBinomial):
+    """The negative binomial with `alpha = sinh(u) ** 2`, where `u` is fitted with the coefficients.
+
+    The likelihood is even in `u`. So infinite theta is no boundary to the solver, but an ordinary
+    maximum at `u = 0`, which it is exactly when the score test finds no overdispersion.
+    """
+
+    n_extra = 1
+
+    def kernel(self, y: Array, mean: Mean) -> Array:
+        return super().kernel(y, mean) + log_rising(y, self.alpha)
+
+    def with_extra(self, extra: Array) -> Self:
+        return self.replace(alpha=namespace(extra).sinh(extra[0]) ** 2)
+
+    def fixed(self, extra: Array) -> Family:
+        return NegativeBinomial(alpha=self.with_extra(extra).alpha)
+
+    def start_extra(self, mean: Array, variance: Array) -> Array:
+        alpha = jnp.maximum(variance / mean - 1, 0.5) / mean
+        return jnp.arcsinh(jnp.sqrt(jnp.where(mean > 0, jnp.minimum(alpha, 4), 1)))[None]
+
+
+gaussian = Gaussian()
+binomial = Binomial()
+poisson = Poisson()
+gamma = Gamma()
+inverse_gaussian = InverseGaussian()
+quasibinomial = QuasiBinomial()
+quasipoisson = QuasiPoisson()
+
+
+def negative_binomial(theta: Array | None = None) -> Family:
+    """Counts with variance `mu + mu ** 2 / theta`. Without `theta`, it is estimated."""
+    if theta is None:
+        return EstimatedNegativeBinomial(alpha=0.0)
+    if not isinstance(theta, jax.Array) and not theta > 0:
+        raise InputError(f"theta is {theta}. Give a positive number, or none to estimate it.")
+    return NegativeBinomial(alpha=1 / theta)
+
+
+def tweedie(power: Array) -> Family:
+    """Variance proportional to `mu ** power`. Powers below 2 allow exact zeros."""
+    if not isinstance(power, jax.Array) and not 1 <= power < math.inf:
+        raise InputError(f'The Tweedie power is {power}. Give 1 or more; for 0, use "gaussian".')
+    return Tweedie(power=power * 1.0)
+
+
+BY_NAME = {
+    family.name: family
+    for family in (*globals().values(), negative_binomial())
+    if isinstance(family, Family)
+}

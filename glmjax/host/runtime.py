@@ -1,0 +1,71 @@
+"""Calling compiled programs: in float64, from a pool of threads, with NumPy in and out."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, wraps
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from glmjax.core.sizes import sizes
+
+T = TypeVar("T")
+_local = threading.local()
+
+
+def program(function: Callable[..., T], static: tuple[str, ...] = ()) -> Callable[..., T]:
+    """Compile `function` on first use. It runs in float64 whatever the caller's settings are."""
+
+    @cache
+    def compiled() -> Callable[..., T]:
+        return jax.jit(function, static_argnames=static, compiler_options=sizes().compiler_options)
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> T:
+        with jax.enable_x64(True):
+            leaves, structure = jax.tree.flatten(compiled()(*arguments, **options))
+            return structure.unflatten([np.asarray(leaf)[()] for leaf in leaves])
+
+    return call
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(sizes().workers, thread_name_prefix="glmjax")
+
+
+def in_parallel(f: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """`map(f, items)` on every core. Results come in order, so sums do not depend on timing."""
+    items = list(items)
+    if len(items) < 2 or threading.current_thread().name.startswith("glmjax"):
+        return map(f, items)
+    return _pool(os.getpid()).map(np.errstate(all="ignore")(f), items)
+
+
+def staging(name: str, *shape: int) -> np.ndarray:
+    """This thread's reusable buffer, aligned so that a CPU device reads it without a copy.
+
+    It holds whatever its last use left there.
+    """
+    size, buffers = math.prod(shape), vars(_local)
+    if len(buffers.get(name, ())) < size:
+        raw = np.zeros(size + 8)
+        buffers[name] = raw[-raw.ctypes.data % 64 // 8 :][:size]
+    return buffers[name][:size].reshape(shape)
+
+
+def stage(name: str, columns: Any, width: int, capacity: int, block: int) -> np.ndarray:
+    """`columns` in a buffer of shape `(width, capacity)`, with zeros around them to a whole block."""
+    buffer, (p, n) = staging(name, width, capacity), (len(columns), len(columns[0]))
+    used = -(-n // block) * block
+    if isinstance(columns, np.ndarray):
+        buffer[:p, :n] = columns
+    else:
+        for row, values in zip(buffer, columns, strict=False):
+            row[:n] = values
+    buffer[:p, n:used] = buffer[p:, :used] = 0
+    return buffer

@@ -1,0 +1,1 @@
+"""Functions of a fitted model: errors, tests, intervals, predictions and diagnostics."""

@@ -1,0 +1,37 @@
+"""Wald statistics, p-values and intervals."""
+
+import numpy as np
+from scipy import special
+
+from glmjax.errors import InputError
+
+
+def statistic(estimate: np.ndarray, se: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return estimate / se
+
+
+def p_value(statistic: np.ndarray, df: float | np.ndarray) -> np.ndarray:
+    """Two-sided, from the t distribution, or from the normal if `df` is infinite."""
+    tail = -np.abs(statistic)
+    return 2 * (special.ndtr(tail) if np.all(np.isinf(df)) else special.stdtr(df, tail))
+
+
+def tail_area(level: float) -> float:
+    """The probability that a two-sided interval leaves on each side."""
+    if not 0 < level < 1:
+        raise InputError(f"level is {level}. Give a number between 0 and 1, such as 0.95.")
+    return (1 - level) / 2
+
+
+def quantile(level: float, df: float | np.ndarray = np.inf) -> np.ndarray:
+    """How many standard errors a two-sided interval reaches on each side."""
+    tail = tail_area(level)
+    return -(special.ndtri(tail) if np.all(np.isinf(df)) else special.stdtrit(df, tail))
+
+
+def interval(
+    estimate: np.ndarray, se: np.ndarray, level: float, df: float | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    reach = quantile(level, df) * se
+    return estimate - reach, estimate + reach

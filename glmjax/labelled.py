@@ -1,0 +1,113 @@
+"""`gj.glm`: tables or arrays in, a labelled result out, with every failure explained."""
+
+import sys
+import warnings
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from glmjax.catalogue import build_model, choose
+from glmjax.checks import check_response, check_start
+from glmjax.core.family import Family
+from glmjax.core.link import Link
+from glmjax.core.status import Status
+from glmjax.data import from_arrays, from_formula
+from glmjax.errors import ConvergenceError, FitWarning, InputError
+from glmjax.host.estimate import Estimate, estimate
+from glmjax.inference.covariance import INFORMATION, Covariance
+from glmjax.results.diagnosis import failure, findings
+from glmjax.results.result import Result
+
+
+def glm(
+    formula: Any,
+    data: Any,
+    family: str | Family = "gaussian",
+    link: str | Link | None = None,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    levels: Sequence[Any] | None = None,
+    information: str = "expected",
+    solver: str = "newton",
+    method: str = "ml",
+    start: Any = None,
+    missing: str = "drop",
+) -> Result:
+    """Fit a generalized linear model, as `glm(formula, data, ...)` or as `glm(X, y, ...)`.
+
+    Options with a value for each row take a column's name or an array.
+
+    Args:
+        formula: Such as `"y ~ x + group"`. Or a design matrix, which gets no intercept added.
+        data: A pandas, polars or Arrow table, or a dict of columns. With a matrix, the response.
+        family: A name or a `Family`.
+        link: A name, a `Link`, or `None` for the family's default.
+        weights: Precisions, as in R.
+        freq_weights: Each row stands for this many rows, in every result.
+        trials: The response counts successes out of these.
+        offset: Added to the linear predictor.
+        exposure: Its logarithm is added to the linear predictor.
+        levels: The order of a two-label response, the success last.
+        information: `"expected"` (as in R), `"observed"`, or `"joint"`, which also allows for
+            theta having been estimated.
+        solver: `"newton"` or `"fisher"`.
+        method: `"ml"`, `"firth"` (mean bias reduction) or `"jeffreys"`.
+        start: Coefficients to try first. None are needed.
+        missing: `"drop"` or `"raise"`.
+
+    Raises:
+        InputError: The input cannot be used.
+        ConvergenceError: No maximum was found.
+
+    >>> cohort = {"smoker": [0, 1], "cases": [7, 12], "people": [750, 250]}
+    >>> fit = glm("cases ~ smoker", cohort, "binomial", "log", trials="people")
+    >>> fit.tidy(exponentiate=True).loc["smoker", ["estimate", "lower", "upper"]].astype(float).round(2).tolist()
+    [5.14, 2.05, 12.92]
+    """
+    with jax.enable_x64(True):
+        model = build_model(family, link, method, np.float64)
+    fisher = choose("solver", solver, ("newton", "fisher")) == "fisher"
+    choose("information", information, INFORMATION)
+    options = {
+        "weights": weights,
+        "freq_weights": freq_weights,
+        "trials": trials,
+        "offset": offset,
+        "exposure": exposure,
+        "levels": levels,
+        "missing": missing,
+    }
+    if isinstance(formula, str):
+        rows = from_formula(formula, data, context=callers_names(), **options)
+    else:
+        rows = from_arrays(formula, data, **options)
+    check_response(model.family, rows)
+    start = start if start is None else check_start(start, rows.encoder.terms)
+    return Result(Covariance(announce(estimate(model, rows, fisher, start)), information))
+
+
+def callers_names() -> Mapping[str, Any]:
+    """The variables of the code that called the function that calls this."""
+    frame = sys._getframe(2)
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+def announce(fitted: Estimate) -> Estimate:
+    """Raise if the fit failed, and warn, once, if it is unusual."""
+    if fitted.status == Status.NOT_CONVERGED:
+        raise ConvergenceError(failure(fitted))
+    if fitted.df_resid < 0:
+        raise InputError(
+            f"The frequency weights sum to {fitted.nobs:g}, fewer observations than the "
+            f"{fitted.rank} coefficients. If they are precisions or shares, pass them as `weights=`."
+        )
+    if fitted.status != Status.CONVERGED:
+        warnings.warn(" ".join(findings(fitted)), FitWarning, stacklevel=3)
+    return fitted

@@ -1,0 +1,103 @@
+"""The built-in links. Pass one by name, as in `link="probit"`, or as an object."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import log_ndtr, ndtr, ndtri
+from jax.tree_util import Partial
+
+from glmjax.core.control import Array
+from glmjax.core.link import POSITIVE, REAL, UNIT, BuiltinLink, Link
+
+
+def _logit_logs(eta: Array) -> tuple[Array, Array]:
+    above, below = jnp.where(eta > 0, eta, 0), jnp.where(eta > 0, 0, eta)
+    shared = jnp.log1p(jnp.exp(below - above))
+    return below - shared, -above - shared
+
+
+def _log1mexp(x: Array) -> Array:
+    """`log(1 - exp(x))`, with accurate derivatives on both sides of a mean of one half."""
+    near = x > -math.log(2)
+    size = jax.lax.stop_gradient(x)
+    far = jnp.log1p(-jnp.exp(jnp.where(near, -1, x)))
+    return jnp.where(near, jnp.log(-size) + jnp.log(jnp.expm1(x) / size), far)
+
+
+def _cloglog_logs(eta: Array) -> tuple[Array, Array]:
+    hazard = jnp.exp(eta)
+    tiny = eta < -20
+    return jnp.where(tiny, eta - hazard / 2, _log1mexp(-jnp.where(tiny, 1, hazard))), -hazard
+
+
+def _cauchy_cdf(eta: Array) -> Array:
+    return jnp.arctan2(1, -eta) / jnp.pi
+
+
+def _power_inverse(exponent: Array, eta: Array) -> Array:
+    return jnp.where(eta < 0, jnp.nan, eta ** (1 / exponent))
+
+
+identity = BuiltinLink(
+    "identity", lambda eta: eta, lambda mu: mu, limits={POSITIVE: POSITIVE, UNIT: UNIT}
+)
+log = BuiltinLink(
+    "log", jnp.exp, jnp.log, logs=lambda eta: (eta, _log1mexp(eta)), limits={UNIT: (-math.inf, 0.0)}
+)
+logit = BuiltinLink("logit", jax.nn.sigmoid, jax.scipy.special.logit, logs=_logit_logs)
+probit = BuiltinLink("probit", ndtr, ndtri, logs=lambda eta: (log_ndtr(eta), log_ndtr(-eta)))
+cloglog = BuiltinLink(
+    "cloglog",
+    lambda eta: -jnp.expm1(-jnp.exp(eta)),
+    lambda mu: jnp.log(-jnp.log1p(-mu)),
+    logs=_cloglog_logs,
+)
+loglog = BuiltinLink(
+    "loglog",
+    lambda eta: jnp.exp(-jnp.exp(-eta)),
+    lambda mu: -jnp.log(-jnp.log(mu)),
+    logs=lambda eta: _cloglog_logs(-eta)[::-1],
+)
+cauchit = BuiltinLink(
+    "cauchit",
+    _cauchy_cdf,
+    lambda mu: jnp.tan(jnp.pi * (mu - 0.5)),
+    logs=lambda eta: (jnp.log(_cauchy_cdf(eta)), jnp.log(_cauchy_cdf(-eta))),
+)
+inverse = BuiltinLink(
+    "inverse",
+    jnp.reciprocal,
+    jnp.reciprocal,
+    limits={POSITIVE: (math.inf, 0.0), UNIT: (math.inf, 1.0)},
+)
+inverse_squared = BuiltinLink(
+    "inverse_squared",
+    jax.lax.rsqrt,
+    lambda mu: mu**-2,
+    limits={REAL: (math.inf, 0.0), POSITIVE: (math.inf, 0.0), UNIT: (math.inf, 1.0)},
+)
+sqrt = BuiltinLink(
+    "sqrt", jnp.square, jnp.sqrt, limits={REAL: POSITIVE, POSITIVE: POSITIVE, UNIT: UNIT}
+)
+softplus = BuiltinLink(
+    "softplus",
+    lambda eta: -_logit_logs(eta)[1],
+    lambda mu: mu + jnp.log(-jnp.expm1(-mu)),
+    limits={UNIT: (-math.inf, math.log(math.e - 1))},
+)
+
+
+def power(exponent: Array) -> Link:
+    """The link `eta = mu ** exponent`, and the log link at 0. The exponent may be traced.
+
+    >>> float(power(0.25).inverse(2.0))
+    16.0
+    """
+    if not isinstance(exponent, jax.Array) and exponent in (0, 1):
+        return identity if exponent else log
+    name = "power" if isinstance(exponent, jax.Array) else f"power({exponent:g})"
+    return Link(Partial(_power_inverse, exponent), lambda mu: mu**exponent, name=name)
+
+
+BY_NAME = {link.name: link for link in tuple(globals().values()) if isinstance(link, Link)}

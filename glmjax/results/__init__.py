@@ -1,0 +1,1 @@
+"""What users get back: labelled results, their tables and their summaries."""

@@ -1,0 +1,81 @@
+"""What was unusual about a fit, in sentences that say what to do about it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from glmjax.core.careful import Failure
+from glmjax.host.estimate import Estimate
+
+
+def listing(items: Sequence[Any], most: int = 6) -> str:
+    """`a, b and c`, cut short if there are many."""
+    words = [str(item) for item in items[:most]]
+    if len(items) > most:
+        words.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def rows_named(labels: Sequence[Any]) -> str:
+    return f"row {labels[0]}" if len(labels) == 1 else f"{len(labels):,} rows ({listing(labels)})"
+
+
+def findings(estimate: Estimate) -> list[str]:
+    """One paragraph for each way in which the fit is not an ordinary one."""
+    terms, index = np.array(estimate.data.encoder.terms), estimate.data.index
+    notes = []
+    if estimate.separated.any():
+        coef = estimate.coef
+        limits = [f"{t} goes to {c:+}" for t, c in zip(terms, coef, strict=True) if np.isinf(c)]
+        loose = terms[estimate.diverging & np.isnan(coef)].tolist()
+        limits += [f"the data do not determine {listing(loose)}"] if loose else []
+        rest = "" if estimate.diverging.all() else " The other terms have their limiting values."
+        notes.append(
+            f"Separation: the model fits {rows_named(index[estimate.separated])} perfectly, so "
+            f'no finite maximum exists: {listing(limits, 12)}.{rest} For finite estimates, use method="firth".'
+        )
+    if estimate.boundary.any():
+        ends = [f"{end:g}" for end in np.unique(estimate.problem.y[estimate.boundary])]
+        notes.append(
+            f"Boundary: the fitted mean is exactly {' or '.join(ends)} in "
+            f"{rows_named(index[estimate.boundary])}. The estimates are the true constrained "
+            "maximum. Standard errors do not exist there; use the profile intervals or the bootstrap."
+        )
+    if len(estimate.extra) and np.isinf(estimate.theta or 0):
+        notes.append(
+            "Boundary: theta is infinite, because the counts vary no more than Poisson counts. "
+            "This is the Poisson fit."
+        )
+    if estimate.aliased.any():
+        aliased = terms[estimate.aliased].tolist()
+        verb = (
+            "is a combination of earlier terms and was"
+            if len(aliased) == 1
+            else ("are combinations of earlier terms and were")
+        )
+        notes.append(f"Aliased: {listing(aliased, 12)} {verb} left out.")
+    return notes
+
+
+def failure(estimate: Estimate) -> str:
+    """Why there is no estimate."""
+    model = estimate.model
+    if estimate.solution.failure == Failure.INFEASIBLE:
+        return (
+            f"No coefficients give every row a mean that the {model.family.name} family allows "
+            f"under the {model.link.name} link. Add an intercept, check the offset, or use the "
+            "family's default link."
+        )
+    if model.method != "ml" and model.bounded:
+        reason = "its objective is unbounded" if model.method == "jeffreys" else "it ends"
+        return (
+            f"method={model.method!r} has no interior solution with the {model.link.name} link on "
+            f"these data: {reason} at the boundary, where a fitted mean reaches its limit. Use "
+            'method="ml", which handles the boundary, or a link without limits, such as the logit.'
+        )
+    return (
+        f"The fit did not converge in {estimate.solution.sweeps} passes over the data. The "
+        f"likelihood may have no maximum with the {model.link.name} link, as when responses lie "
+        "beyond the means that the link can give. Try the family's default link, or fewer terms."
+    )

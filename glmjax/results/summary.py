@@ -1,0 +1,81 @@
+"""A table with a heading and notes, as text and as HTML."""
+
+import html
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+_WIDTH = 80
+
+
+def number(value: float, digits: int = 4) -> str:
+    """`value` to `digits` significant figures, without an exponent unless it is extreme."""
+    if not np.isfinite(value):
+        return "" if np.isnan(value) else f"{value:+}"
+    if value == 0:
+        return "0"
+    magnitude = int(np.floor(np.log10(abs(float(f"{value:.{digits}g}")))))
+    if not -4 <= magnitude < 9:
+        return f"{value:.{digits - 2}e}"
+    return f"{value:,.{max(digits - 1 - magnitude, 0)}f}"
+
+
+def probability(p: float) -> str:
+    return "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _align_points(cells: Sequence[str]) -> list[str]:
+    """Pad numbers on the right, so that their decimal points line up."""
+    tails = [len(cell) - cell.find(".") if "." in cell else 0 for cell in cells]
+    return [cell + " " * (max(tails) - tail) for cell, tail in zip(cells, tails, strict=True)]
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Prints as aligned text, and shows as a table in a notebook."""
+
+    title: str
+    heading: Sequence[str]  # lines under the title
+    labels: Sequence[str]
+    columns: dict[str, Sequence[str]]
+    notes: Sequence[str]
+
+    def __repr__(self) -> str:
+        labels = ["", *map(_printable, self.labels)]
+        table = [[label.ljust(max(map(len, labels))) for label in labels]]
+        for name, cells in self.columns.items():
+            cells = [name, *_align_points(cells)]
+            table.append([cell.rjust(max(map(len, cells))) for cell in cells])
+        header, *body = ("  ".join(row) for row in zip(*table, strict=True))
+        rule = "-" * len(header)
+
+        def wrap(texts: Sequence[str]) -> list[str]:
+            width = max(len(rule), _WIDTH)
+            return [textwrap.fill(_printable(t), width, subsequent_indent="  ") for t in texts]
+
+        lines = [self.title, *wrap(self.heading), "", header, rule, *body, rule, *wrap(self.notes)]
+        return "\n".join(line.rstrip() for line in lines)
+
+    def _repr_html_(self) -> str:
+        def tags(tag: str, texts: Sequence[str], style: str) -> str:
+            return "".join(f'<{tag} style="{style}">{html.escape(t)}</{tag}>' for t in texts)
+
+        left, right = "text-align:left", "text-align:right;padding-left:1em"
+        rows = (
+            f"<tr>{tags('th', [label], left)}{tags('td', cells, right)}</tr>"
+            for label, *cells in zip(self.labels, *self.columns.values(), strict=True)
+        )
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">'
+            f"{tags('div', [self.title], 'font-weight:bold')}{tags('div', self.heading, '')}"
+            '<table style="margin:0.6em 0;font-variant-numeric:tabular-nums">'
+            f"<thead><tr>{tags('th', ['', *self.columns], right)}</tr></thead>"
+            f"<tbody>{''.join(rows)}</tbody></table>"
+            f"{tags('div', self.notes, 'font-size:90%;margin-top:0.2em')}</div>"
+        )
