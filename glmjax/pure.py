@@ -30,7 +30,7 @@ from glmjax.errors import InputError
 class Fit(NamedTuple):
     """The result of `gj.fit`. Numbers that do not exist for the fit's `status` are NaN."""
 
-    coef: jax.Array  # (p,); under separation, infinite along one direction of recession
+    coef: jax.Array  # (p,); NaN if aliased or undetermined, infinite if separation forces it
     se: jax.Array  # (p,)
     cov: jax.Array  # (p, p)
     deviance: jax.Array
@@ -189,8 +189,7 @@ def _solve(options: _Options, checked: _Checked, start: Array) -> Solution:
     problem, _, nobs, valid = checked
 
     def careful(inputs: tuple[Problem, Array]) -> Solution:
-        solution = solve_carefully(Device(), inputs[0], options.fisher, inputs[1])
-        return solution._replace(failure=solution.failure.astype(jnp.int32))
+        return solve_carefully(Device(), inputs[0], options.fisher, inputs[1])
 
     if problem.model.method != "ml":
         return careful((problem, nobs))
@@ -203,7 +202,7 @@ def _solve(options: _Options, checked: _Checked, start: Array) -> Solution:
     )
     ordinary = Solution(
         *(*quick[:3], quick.failure.astype(jnp.int32), Basis(zero, zero, jnp.eye(p, dtype=dtype))),
-        *(~no_terms, no_terms, no_terms, jnp.zeros((p, p), dtype), zero, no_rows, no_rows),
+        *(~no_terms, no_terms, no_terms, zero, jnp.zeros((p, p), dtype), zero, no_rows, no_rows),
     )
     return rarely(careful)(valid & (quick.failure != 0), (problem, nobs), ordinary)
 
@@ -243,8 +242,7 @@ def _report(
         se = jnp.sqrt(jnp.diagonal(covariance))
     else:
         matrix, known = solution.basis.matrix, ~(solution.aliased | solution.diverging)
-        infinite = jnp.where(solution.diverging, solution.direction * jnp.inf, jnp.nan)
-        coef, known = jnp.where(known, matrix @ coef, infinite), known & ~on_limit.any()
+        coef, known = solution.coef, known & ~on_limit.any()
         se, covariance = standard_errors(matrix, covariance), matrix @ covariance @ matrix.T
 
     status = jnp.where(checked.valid, status_of(solution, family.n_extra), Status.INVALID)

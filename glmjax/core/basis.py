@@ -31,6 +31,7 @@ class Span(NamedTuple):
     """What a design's columns span on some of its rows."""
 
     basis: Basis  # orthonormal, unless the columns themselves are good enough
+    standard: Basis  # only shifted and scaled
     kept: Array  # the columns that do not depend on those to their left
     null: Array  # for each other column, the coefficients of a combination that vanishes
     inverse_gram: Array  # of Z, on the kept columns
@@ -46,7 +47,7 @@ class Span(NamedTuple):
         return xp.any(involved, axis=1) | ~self.kept
 
 
-def standardizer(design: Any, rows: Array) -> tuple[Basis, Array]:
+def _standardizer(design: Any, rows: Array) -> tuple[Basis, Array]:
     """Shift and scale each column into [-1, 1] on `rows`. Also each one's largest value."""
     xp = namespace(rows)
     low, high = (xp.where(xp.any(rows), end, 0) for end in design.extent(rows))
@@ -55,8 +56,9 @@ def standardizer(design: Any, rows: Array) -> tuple[Basis, Array]:
     seen = xp.cumsum(is_constant)
     first = is_constant & (seen == 1)
     # Only columns after the constant are shifted, or the wrong one of a dependent set would go.
-    # The shift is the least that brings the range to zero, which leaves indicators as they are.
-    centre = xp.where((seen > 0) & ~first, xp.clip(0, low, high), 0)
+    # The shift is the least that brings the range to zero, and is skipped where it gains little.
+    centre = xp.clip(0, low, high)
+    centre = xp.where((seen > 0) & ~first & (abs(centre) > 4 * (high - low)), centre, 0)
     width = xp.maximum(centre - low, high - centre)
     constant = first / xp.where(first, low, 1)
     return Basis(constant, centre, xp.diag(1 / xp.where(width > 0, width, 1))), scale
@@ -65,7 +67,7 @@ def standardizer(design: Any, rows: Array) -> tuple[Basis, Array]:
 def find_span(design: Any, weights: Array, allowed: Array) -> Span:
     """Orthogonalise the `allowed` columns in order, dropping each that depends on earlier ones."""
     xp, eps, p = namespace(weights), epsilon(weights), len(allowed)
-    standard, scale = standardizer(design, weights > 0)
+    standard, scale = _standardizer(design, weights > 0)
     R = design.rebased(standard).triangle(weights)
     norms, shrink = xp.linalg.norm(R, axis=0), xp.diagonal(standard.rotation)
     raw_norms = norms + abs(standard.centre) * shrink * xp.sqrt(weights.sum())
@@ -97,6 +99,8 @@ def find_span(design: Any, weights: Array, allowed: Array) -> Span:
     typical = xp.full(p, 3 / xp.sqrt(weights.sum() + (weights.sum() == 0)), R.dtype)
     return select(
         moderate & (inflation < eps**-0.2),
-        Span(as_given, kept, null, orthonormal.matrix @ orthonormal.matrix.T, scale, scale),
-        Span(orthonormal, kept, null, mask, typical, scale),
+        Span(
+            as_given, standard, kept, null, orthonormal.matrix @ orthonormal.matrix.T, scale, scale
+        ),
+        Span(orthonormal, standard, kept, null, mask, typical, scale),
     )

@@ -30,6 +30,9 @@ class Columns(NamedTuple):
     def block(self, first: Array, size: int) -> "Columns":
         return Columns(lax.dynamic_slice_in_dim(self.columns, first, size, axis=1))
 
+    def take(self, rows: Array) -> Array:
+        return self.columns[:, rows].T
+
     def extent(self, rows: Array) -> tuple[Array, Array]:
         """Each column's least and greatest value among `rows`."""
         low = self.columns.min(axis=1, where=rows, initial=jnp.inf)

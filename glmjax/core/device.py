@@ -3,12 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import jax.numpy as jnp
-
 from glmjax.core import solver
-from glmjax.core.boundary import FIRST_TAU, relax
-from glmjax.core.control import Array, epsilon
-from glmjax.core.engine import Task
+from glmjax.core.cones import Projector, project
+from glmjax.core.control import Array
 from glmjax.core.model import Anchor, Model
 from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings, State
@@ -36,12 +33,8 @@ class Device:
     def by_row(self, f: Callable[..., T], model: Model, *arrays: Array) -> T:
         return f(model, *arrays)
 
-    def recede(self, task: Task, original: Problem, signs: Array) -> tuple[Array, Array, Array]:
-        """Let the solver run away, and suspect the rows that it comes to fit almost perfectly."""
-        problem = relax(task, FIRST_TAU)[0] if task.problem.model.bounded else task.problem
-        state = self.maximize(problem, task.params, task.settings._replace(max_sweeps=100))
-        coef = state.params[: len(task.coef)]
-        mu = problem.model.link.inverse(problem.predictor(coef))
-        scale = jnp.minimum(task.anchor.mu, 1)
-        suspects = (signs != 0) & (abs(mu - problem.y) < epsilon(mu) ** 0.35 * scale)
-        return suspects, task.span.basis.matrix @ coef, ~suspects.any()
+    def sweep(self, problem: Problem, trial: Trial) -> Sums:
+        return blocked_sweep(problem, trial)
+
+    def projector(self) -> Projector:
+        return project

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from glmjax.core.basis import Span, find_span
+from glmjax.core.cones import Projector
 from glmjax.core.control import Array, namespace
 from glmjax.core.model import Anchor, Model
 from glmjax.core.solver import PATIENT_SWEEPS, Settings, State
-from glmjax.core.sweep import Problem
+from glmjax.core.sweep import Problem, Sums, Trial
 
 T = TypeVar("T")
 
@@ -44,9 +45,10 @@ class Engine(Protocol):
     def by_row(self, f: Callable[..., T], model: Model, *arrays: Array) -> T:
         """`f(model, *arrays)`, for a JAX function that works row by row."""
 
-    def recede(self, task: Task, original: Problem, signs: Array) -> tuple[Array, Array, Array]:
-        """Rows that may be separated, a direction on `original` that separates them, and
-        whether it is certain that no others are. Row `i` may move only toward `signs[i]`."""
+    def sweep(self, problem: Problem, trial: Trial) -> Sums: ...
+
+    def projector(self) -> Projector:
+        """For a run of projections onto cones with the same faces."""
 
 
 def moments(y: Array, weights: Array) -> tuple[Array, Array]:

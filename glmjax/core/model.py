@@ -32,11 +32,12 @@ class Anchor(NamedTuple):
 class Model(Node):
     """A family and a link, and the bias-reducing `method` if there is one."""
 
-    leaves = ("family", "link", "_limits")
+    leaves = ("family", "link", "_limits", "damping")
 
     def __init__(self, family: Family, link: Link, method: str = "ml") -> None:
         self.family, self.link, self.method = family, link, method
         self._limits: Array = None
+        self.damping: Array = None
 
     def with_limits(self, like: Array) -> Self:
         """The model with a custom link's limits found, so that sweeps need not search for them."""
@@ -47,21 +48,35 @@ class Model(Node):
     def with_extra(self, extra: Array) -> Self:
         return self.replace(family=self.family.with_extra(extra))
 
+    def damped(self, damping: Array) -> Self:
+        """The model for steps along a boundary.
+
+        There, a row with its response on a limit may have no curvature, or an infinite expected
+        one. It gets its observed curvature, and at least `damping` times its score.
+        """
+        return self.replace(damping=damping)
+
     @property
     def limits(self) -> tuple[Array, Array]:
         """`eta` at the family's lowest and highest mean. Infinite where a mean is never reached."""
         return self._limits or self.link.limits(self.family.means, None)
 
     @property
+    def finite_limits(self) -> list[int]:
+        """Which of the two limits may be finite. Known before tracing."""
+        custom = not isinstance(self.link, BuiltinLink)
+        return [side for side in (0, 1) if custom or math.isfinite(self.limits[side])]
+
+    @property
     def bounded(self) -> bool:
-        """Whether the predictor may have a finite limit. Known before tracing."""
-        return self._limits is not None or any(map(math.isfinite, self.limits))
+        return bool(self.finite_limits)
 
     @property
     def may_separate(self) -> bool:
         """Whether a response may lie at an infinite predictor. Known before tracing."""
-        ends = [i for i, mean in enumerate(self.family.means) if math.isfinite(mean)]
-        return any(self._limits is not None or math.isinf(self.limits[i]) for i in ends)
+        custom = not isinstance(self.link, BuiltinLink)
+        ends = [side for side in (0, 1) if math.isfinite(self.family.means[side])]
+        return any(custom or math.isinf(self.limits[side]) for side in ends)
 
     @property
     def canonical(self) -> bool:
@@ -100,6 +115,12 @@ class Model(Node):
             objective, score, curvature = objective + penalty, score + pull, curvature - bend
         if curvature is not expected:
             curvature = jnp.where(fisher, expected, curvature)
+        if self.damping is not None:
+            on_limit = (y == self.family.means[0]) & jnp.isfinite(self.limits[0])
+            on_limit |= (y == self.family.means[1]) & jnp.isfinite(self.limits[1])
+            curvature = jnp.where(
+                on_limit, jnp.maximum(-second, self.damping * abs(score)), curvature
+            )
         if self.canonical:
             return Rows(objective, score, curvature)
         # A mean that has rounded to its response pulls no further, whatever overflowed on the way.

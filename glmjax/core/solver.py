@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmjax.core.control import Array, epsilon, namespace, repeat, select
+from glmjax.core.control import Array, epsilon, namespace, repeat, select, when
 from glmjax.core.linalg import masked_inverse
 from glmjax.core.model import Model
 from glmjax.core.sweep import Sums, Trial
@@ -21,6 +21,9 @@ from glmjax.core.sweep import Sums, Trial
 QUICK_SWEEPS = 16  # ordinary data need about six
 PATIENT_SWEEPS = 400
 _QUICK_CUTS = 5
+
+# Replaces Newton's step, given the parameters, the score and the inverse information.
+Proposal = Callable[[Array, Array, Array], Array]
 
 
 class Phase(IntEnum):
@@ -94,15 +97,16 @@ def trial(state: State, settings: Settings) -> Trial:
     return Trial(params, state.fisher, margin)
 
 
-def advance(model: Model, state: State, sums: Sums, settings: Settings) -> State:
+def advance(
+    model: Model, state: State, sums: Sums, settings: Settings, propose: Proposal | None = None
+) -> State:
     """Accept or shorten the last trial, whose sums these are, and propose the next."""
     xp, eps = namespace(sums.score), epsilon(sums.score)
     params = state.params + state.length * state.step
     covariance, inflation = _invert(sums.information, settings.free)
     step = covariance @ sums.score
-    size, noise = _measure(model, params, step, sums, inflation, state, settings)
 
-    feasible, definite = xp.isfinite(sums.objective), xp.isfinite(size + inflation)
+    feasible, definite = xp.isfinite(sums.objective), xp.isfinite(step.sum() + inflation)
     rounding = 100 * eps * (abs(sums.objective) + abs(params @ sums.information @ params))
     gain = sums.objective - state.objective + xp.where(xp.isfinite(rounding), rounding, 0)
     improved = feasible & (gain >= 1e-4 * state.length * (state.score @ state.step))
@@ -114,12 +118,15 @@ def advance(model: Model, state: State, sums: Sums, settings: Settings) -> State
     has_fallback = not model.canonical or model.method != "ml"
     fall_back = improved & ~definite & ~state.fisher & has_fallback
 
+    if propose:
+        step = when(accepted, lambda _: propose(params, sums.score, covariance), step)
+    size, noise = _measure(model, params, step, sums, inflation, state, settings)
     goal = tolerance(params) * xp.where(state.fisher, 0.01, 1)
     at_noise = (size <= noise) & (size >= state.size)
-    converged = (size <= goal) | at_noise | (sums.score @ step < settings.slack)
+    converged = (size <= goal) | at_noise | (abs(sums.score @ step) < settings.slack)
     # The canonical links' weights change no faster than the predictor, so the information in hand
     # already belongs to the final parameters.
-    done = Phase.FINISHING if has_fallback else Phase.CONVERGED
+    done = Phase.FINISHING if has_fallback and not propose else Phase.CONVERGED
     limit = xp.where(settings.quick, max_inflation(params), eps**-0.85)
     phase = xp.where(inflation > limit, Phase.ILL_CONDITIONED, xp.where(converged, done, 0))
     forward = state._replace(
@@ -158,12 +165,16 @@ def advance(model: Model, state: State, sums: Sums, settings: Settings) -> State
 
 
 def maximize(
-    model: Model, sweep: Callable[[Trial], Sums], start: Array, settings: Settings
+    model: Model,
+    sweep: Callable[[Trial], Sums],
+    start: Array,
+    settings: Settings,
+    propose: Proposal | None = None,
 ) -> State:
     """Run the machine to its end: as a `while_loop` under a trace, and as a Python loop if not."""
     return repeat(
         lambda state: state.running,
-        lambda state: advance(model, state, sweep(trial(state, settings)), settings),
+        lambda state: advance(model, state, sweep(trial(state, settings)), settings, propose),
         initial(start, settings),
     )
 

@@ -8,16 +8,16 @@ import jax
 import numpy as np
 
 from glmjax.core.careful import Solution, solve_carefully
+from glmjax.core.cones import Projector
 from glmjax.core.control import Array
-from glmjax.core.engine import Task
 from glmjax.core.model import Anchor, Model
 from glmjax.core.solver import Settings, State
-from glmjax.core.sweep import Problem
+from glmjax.core.sweep import Problem, Sums, Trial
 from glmjax.host import padded, slabs
+from glmjax.host.cones import WorkingSet
 from glmjax.host.design import Dense
 from glmjax.host.padded import Level
 from glmjax.host.runtime import in_parallel, program
-from glmjax.host.separation import Cone
 
 T = TypeVar("T")
 
@@ -61,11 +61,11 @@ class Host:
 
     by_row = staticmethod(by_row)
 
-    def recede(self, task: Task, original: Problem, signs: Array) -> tuple[Array, Array, Array]:
-        if not signs.any():
-            return signs != 0, np.zeros_like(task.coef), np.True_
-        cone = Cone(original.design, signs, original.weights > 0, task.span.kept)
-        return *cone.widest(), np.True_
+    def sweep(self, problem: Problem, trial: Trial) -> Sums:
+        return slabs.sweep(problem, trial)
+
+    def projector(self) -> Projector:
+        return WorkingSet()
 
 
 @np.errstate(all="ignore")

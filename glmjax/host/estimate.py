@@ -18,7 +18,6 @@ from glmjax.data import Dataset
 from glmjax.errors import InputError
 from glmjax.host.design import Dense
 from glmjax.host.engine import Host, complete, solve
-from glmjax.host.separation import Cone
 from glmjax.host.totals import sum_totals
 
 
@@ -106,25 +105,10 @@ class Estimate:
         return np.eye(self.width) if basis is None else basis.matrix
 
     @cached_property
-    def finite_coef(self) -> np.ndarray:
-        """Finite coefficients that fit the rows that are not separated; zero if aliased."""
-        params = self.solution.params[: self.width]
-        return params if self.solution.basis is None else self.to_coef @ params
-
-    @cached_property
     def coef(self) -> np.ndarray:
         """NaN where aliased or undetermined, and infinite where separation forces a sign."""
-        if self.solution.basis is None:
-            return self.finite_coef
-        coef = np.where(self.aliased | self.diverging, np.nan, self.finite_coef)
-        if self.diverging.any():
-            signs, used = self.recession_signs, self.problem.weights > 0
-            cone = Cone(self.design(raw=True), signs, used, ~self.aliased)
-            for term in np.flatnonzero(self.diverging):
-                sign = np.sign(self.solution.direction[term])
-                if sign and cone.forces(term, sign):
-                    coef[term] = sign * np.inf
-        return coef
+        solution = self.solution
+        return solution.params[: self.width] if solution.basis is None else solution.coef
 
     # Rows
 
@@ -170,12 +154,6 @@ class Estimate:
     def limits(self) -> np.ndarray:
         """The predictor at the family's lowest and highest mean."""
         return Host().anchor(self.model, 0.5, 1.0).limits
-
-    @property
-    def recession_signs(self) -> np.ndarray:
-        """The way each row's predictor would have to go to fit it perfectly at infinity, or 0."""
-        signs = np.sign(self.limits) * np.isinf(self.limits)
-        return (self.problem.y[:, None] == self.model.family.means) @ signs
 
     @cached_property
     def eta(self) -> np.ndarray:
