@@ -41,10 +41,13 @@ class Span(NamedTuple):
     @property
     def dependent(self) -> Array:
         """The columns that take part in a vanishing combination."""
-        xp = namespace(self.null)
-        parts = abs(self.null) * self.scale[:, None]
-        involved = parts > 10 * epsilon(parts) ** 0.5 * parts.max(axis=0)
-        return xp.any(involved, axis=1) | ~self.kept
+        return involved(self.null, self.scale) | ~self.kept
+
+
+def involved(null: Array, scale: Array) -> Array:
+    """The columns, of these sizes, that have more than rounding's part in any combination."""
+    parts = abs(null) * scale[:, None]
+    return (parts > 10 * epsilon(parts) ** 0.5 * parts.max(axis=0)).any(axis=1)
 
 
 def _standardizer(design: Any, rows: Array) -> tuple[Basis, Array]:

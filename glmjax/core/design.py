@@ -52,6 +52,34 @@ class Columns(NamedTuple):
         return Columns(basis.apply(self.columns.T).T)
 
 
+class Augmented(NamedTuple):
+    """A design that models share, held as `X'`, and a last column that is each model's own."""
+
+    columns: Array
+    candidate: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) + 1
+
+    def times(self, coef: Array) -> Array:
+        return coef[:-1] @ self.columns + coef[-1] * self.candidate
+
+    def project(self, values: Array) -> Array:
+        return jnp.append(values @ self.columns.T, (values * self.candidate).sum())
+
+    def gram(self, weights: Array) -> Array:
+        last = self.project(weights * self.candidate)
+        return jnp.block([[gram(self.columns, weights), last[:-1, None]], [last]])
+
+    def quadratic(self, matrix: Array) -> Array:
+        mixed = 2 * matrix[-1, :-1] @ self.columns + matrix[-1, -1] * self.candidate
+        return Columns(self.columns).quadratic(matrix[:-1, :-1]) + mixed * self.candidate
+
+    def block(self, first: Array, size: int) -> "Augmented":
+        return Augmented(*(lax.dynamic_slice_in_dim(part, first, size, axis=-1) for part in self))
+
+
 class Matrix(NamedTuple):
     """A dense design held as `X`, shape (n, p), for data too large to be worth transposing."""
 

@@ -1,7 +1,8 @@
 """The engine for rows that lie on one device, under a trace."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from glmjax.core import solver
 from glmjax.core.cones import Projector, project
@@ -14,27 +15,25 @@ from glmjax.core.sweep import Problem, Sums, Trial, fold, sweep
 T = TypeVar("T")
 
 
-def blocked_sweep(
-    problem: Problem, trial: Trial, span: tuple[Array, Array] | None = None, **options: bool
-) -> Sums:
-    size = min(sizes().block_rows(problem.design.width), len(problem.y))
-    return fold(lambda block: sweep(block, trial, **options), problem, size, span)
-
-
-class Device:
+class Device(NamedTuple):
     """Runs everything as JAX operations, so that it can be jitted and vmapped."""
 
+    block_rows: int | None = None
+    span: tuple[Array, Array] | None = None  # the rows that count
+
     def maximize(self, problem: Problem, start: Array, settings: Settings) -> State:
-        return solver.maximize(problem.model, lambda t: blocked_sweep(problem, t), start, settings)
+        return solver.maximize(problem.model, partial(self.sweep, problem), start, settings)
+
+    def sweep(self, problem: Problem, trial: Trial, with_information: bool = True) -> Sums:
+        size = min(self.block_rows or sizes().block_rows(problem.design.width), len(problem.y))
+        of_block = partial(sweep, trial=trial, with_information=with_information)
+        return fold(of_block, problem, size, self.span)
 
     def anchor(self, model: Model, mean: Array, variance: Array) -> Anchor:
         return model.anchor(mean, variance)
 
     def by_row(self, f: Callable[..., T], model: Model, *arrays: Array) -> T:
         return f(model, *arrays)
-
-    def sweep(self, problem: Problem, trial: Trial) -> Sums:
-        return blocked_sweep(problem, trial)
 
     def projector(self) -> Projector:
         return project

@@ -12,7 +12,9 @@ class Sizes(NamedTuple):
     min_block_rows: int
     slab_cells: int  # of the design, sent to the device in one call
     padded_cells: int  # the largest design that is fitted by one call of a shared program
-    chunk_cells: int  # rows times models in one call of a batch
+    tile_cells: int  # rows times models, swept at a time in a batch
+    tile_rows: int
+    chunk_cells: int  # the most rows times models in one call of a batch
     workers: int  # threads that feed the device
     compiler_options: dict[str, int]
 
@@ -23,6 +25,11 @@ class Sizes(NamedTuple):
     def slab_rows(self, width: int) -> int:
         return max(power_of_two(self.slab_cells // width), self.block_rows(width))
 
+    def chunk_models(self, rows: int, width: int) -> int:
+        """How many models to fit in one call. Each has a tile of rows and a few square matrices."""
+        tile = min(rows, self.tile_rows) + width**2
+        return max(min(self.tile_cells // tile, self.chunk_cells // rows), 1)
+
 
 def power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
@@ -31,6 +38,6 @@ def power_of_two(least: int) -> int:
 @cache
 def sizes() -> Sizes:
     if jax.default_backend() != "cpu":  # large blocks, few transfers
-        return Sizes(2**25, 4096, 2**25, 2**18, 2**24, 2 * jax.local_device_count(), {})
+        return Sizes(2**25, 4096, 2**25, 2**18, 2**25, 2**16, 2**26, 2 * jax.local_device_count(), {})
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Sizes(24_000, 256, 2**19, 2**21, 2**16, cores or 1, {"xla_cpu_prefer_vector_width": 512})
+    return Sizes(24_000, 256, 2**19, 2**21, 2**15, 512, 2**22, cores or 1, {"xla_cpu_prefer_vector_width": 512})

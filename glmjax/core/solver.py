@@ -43,6 +43,7 @@ class Settings(NamedTuple):
     quick: Array = True  # give up at the first sign of a hard case
     max_sweeps: Array = QUICK_SWEEPS
     slack: Array = 0.0  # also stop when a step promises less than this gain
+    laxity: Array = 1.0  # multiplies the tolerance, if the information need not be current
 
 
 class State(NamedTuple):
@@ -121,7 +122,7 @@ def advance(
     if propose:
         step = when(accepted, lambda _: propose(params, sums.score, covariance), step)
     size, noise = _measure(model, params, step, sums, inflation, state, settings)
-    goal = tolerance(params) * xp.where(state.fisher, 0.01, 1)
+    goal = tolerance(params) * xp.where(state.fisher, 0.01, settings.laxity)
     at_noise = (size <= noise) & (size >= state.size)
     converged = (size <= goal) | at_noise | (abs(sums.score @ step) < settings.slack)
     # The canonical links' weights change no faster than the predictor, so the information in hand

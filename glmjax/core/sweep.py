@@ -49,11 +49,11 @@ class Sums(NamedTuple):
     tension: Array  # the sum of the rows' absolute scores, which sets the scale of a step
 
 
-def sweep(problem: Problem, trial: Trial, *, with_information: bool = True) -> Sums:
-    """The sums over one block of rows."""
+def sweep(problem: Problem, trial: Trial, *, with_information: bool = True, eta: Array = None) -> Sums:
+    """The sums over one block of rows. `eta` is the trial's predictor, if that is already known."""
     model, design, y, weights, _, leverage = problem
     p = len(trial.params) - model.family.n_extra
-    eta, extra = problem.predictor(trial.params[:p]), trial.params[p:]
+    eta, extra = problem.predictor(trial.params[:p]) if eta is None else eta, trial.params[p:]
 
     def weigh(values: Array) -> Array:
         return values if weights is None else weighted(weights, values)
@@ -89,14 +89,18 @@ def fold(f: Callable[[Any], T], rows: Any, size: int, span: tuple[Array, Array] 
     The span may be traced, so one compiled program serves every number of rows.
     """
     n = len(rows.y)
-    if span is None and n <= size:
-        return f(rows)
+    if span is None:
+        if n <= size:
+            return f(rows)
+        size = -(-n // -(-n // size))  # as many blocks, with the least overlap
     start, stop = span or (0, n)
 
     def block(index: Array) -> T:
         first = start + index * size
         shifted = jnp.minimum(first, n - size)  # the last block may overlap the one before
         piece, position = rows.block(shifted, size), shifted + jnp.arange(size)
+        if span is None and n % size == 0:
+            return f(piece)
         weights = jnp.ones_like(piece.y) if piece.weights is None else piece.weights
         counted = (position >= first) & (position < stop)
         return f(piece._replace(weights=jnp.where(counted, weights, 0)))

@@ -10,10 +10,9 @@ from glmjax.core.control import Array
 from glmjax.core.linalg import masked_inverse
 from glmjax.core.model import Model
 from glmjax.core.sizes import sizes
-from glmjax.core.solver import Settings
 from glmjax.core.statistics import Fitted, Totals, log_likelihood
 from glmjax.core.status import Status, status_of, theta_of
-from glmjax.core.sweep import Problem
+from glmjax.core.sweep import Problem, Trial
 from glmjax.data import Dataset
 from glmjax.errors import InputError
 from glmjax.host.design import Dense
@@ -253,9 +252,7 @@ class Estimate:
             design=self.design(),
             weights=np.where(self.separated | self.boundary, 0, self.problem.weights),
         )
-        frozen = np.zeros(len(self.solution.params), bool)
-        settings = Settings(frozen, np.ones(self.width), quick=False, max_sweeps=1, slack=-1.0)
-        return Host().maximize(problem, self.solution.params, settings).information
+        return Host().sweep(problem, Trial(self.solution.params, False, 0.0)).information
 
     @property
     def observed_inverse(self) -> np.ndarray:

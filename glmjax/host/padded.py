@@ -9,10 +9,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from glmjax.core import solver
 from glmjax.core.control import Array
 from glmjax.core.design import Columns
-from glmjax.core.device import blocked_sweep
+from glmjax.core.device import Device
 from glmjax.core.model import Model
 from glmjax.core.sizes import power_of_two, sizes
 from glmjax.core.solver import Settings, State
@@ -56,7 +55,7 @@ def maximize(problem: Problem, start: np.ndarray | Level, settings: Settings) ->
     level = isinstance(start, Level)
     packed[0, slice(p) if level else used] = start[0] if level else start
     packed[1, used], packed[2, :p] = settings.free, settings.reach
-    packed[3, :9] = (n, *settings[2:], level, *(start[1:] if level else (0.5, 1, 0)))
+    packed[3, :9] = (n, *settings[2:6], level, *(start[1:] if level else (0.5, 1, 0)))
     out = _maximize(problem.model, columns, rows, packed)
     (params, score, step), scalars, k = out[:3, used], out[3], width + n_extra
     information, covariance = (out[i : i + k][used][:, used] for i in (4, 4 + k))
@@ -87,12 +86,8 @@ def _maximize(model: Model, columns: Array, rows: Array, packed: Array) -> Array
     at_level = jnp.concatenate([start[:width] * (anchor.eta - mean_offset), anchor.extra])
     settings = Settings(free > 0, reach[:width], fisher > 0, quick > 0, max_sweeps, slack)
     problem = Problem(model, Columns(columns), *rows)
-    state = solver.maximize(
-        model,
-        lambda trial: blocked_sweep(problem, trial, (0, n.astype(int))),
-        jnp.where(level > 0, at_level, start),
-        settings,
-    )
+    start = jnp.where(level > 0, at_level, start)
+    state = Device(span=(0, n.astype(int))).maximize(problem, start, settings)
     scalars = jnp.stack([state.objective, state.size, state.sweeps, state.phase])
     vectors = jnp.stack(
         [state.params, state.score, state.step, jnp.pad(scalars, (0, len(start) - 4))]

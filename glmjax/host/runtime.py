@@ -2,7 +2,10 @@
 
 import math
 import os
+import sys
 import threading
+import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, wraps
@@ -14,6 +17,7 @@ import numpy as np
 from glmjax.core.sizes import sizes
 
 T = TypeVar("T")
+_PATIENCE = 2.0
 _local = threading.local()
 
 
@@ -69,3 +73,22 @@ def stage(name: str, columns: Any, width: int, capacity: int, block: int) -> np.
             row[:n] = values
     buffer[:p, n:used] = buffer[p:, :used] = 0
     return buffer
+
+
+def with_progress(items: Iterable[T], total: int, unit: str, weigh: Callable[[T], int] = lambda _: 1) -> Iterator[T]:
+    """`items`, with a progress bar on a terminal or in a notebook once two seconds have passed."""
+    items, began, done = iter(items), time.monotonic(), 0
+    for item in items:
+        yield item
+        done += weigh(item)
+        if time.monotonic() - began > _PATIENCE and done < total:
+            break
+    else:
+        return
+    with warnings.catch_warnings(action="ignore"):  # about notebook widgets that are not installed
+        from tqdm.auto import tqdm
+    hide = False if "ipykernel" in sys.modules else None  # None: unless it is a terminal
+    with tqdm(total=total, initial=done, unit=unit, leave=False, disable=hide) as bar:
+        for item in items:
+            yield item
+            bar.update(weigh(item))

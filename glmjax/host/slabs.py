@@ -8,7 +8,7 @@ import numpy as np
 from glmjax.core import solver
 from glmjax.core.control import Array
 from glmjax.core.design import Columns, Matrix
-from glmjax.core.device import blocked_sweep
+from glmjax.core.device import Device
 from glmjax.core.sizes import sizes
 from glmjax.core.solver import Phase, Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial
@@ -18,7 +18,7 @@ from glmjax.host.runtime import in_parallel, program, stage
 @partial(program, static=("with_information",))
 def _sweep_slab(problem: Problem, trial: Trial, span: Array, with_information: bool) -> Sums:
     problem = problem._replace(model=problem.model.with_limits(problem.y))
-    return blocked_sweep(problem, trial, (span[0], span[1]), with_information=with_information)
+    return Device(span=(span[0], span[1])).sweep(problem, trial, with_information)
 
 
 def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums:

@@ -1,4 +1,151 @@
-def profile_limits(estimate, level):
-    import numpy as np
+"""Profile-likelihood intervals. The search for every limit advances together, as one batch."""
 
-    return np.full((2, estimate.width), np.nan)
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from glmjax.core.batch import Chunk, Plan
+from glmjax.core.design import Columns
+from glmjax.core.sizes import power_of_two
+from glmjax.core.status import Status
+from glmjax.core.sweep import Problem
+from glmjax.errors import InputError
+from glmjax.host import batch
+from glmjax.host.estimate import Estimate
+from glmjax.host.estimate import estimate as fit_rows
+from glmjax.host.runtime import with_progress
+from glmjax.inference import wald
+
+_ROUNDS = 100
+_TOLERANCE = 1e-8  # on the root of the likelihood-ratio statistic
+
+
+@np.errstate(all="ignore")
+def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
+    """Lower and upper limits, shape (2, p). An estimated theta is held fixed, as in R."""
+    model, coef = estimate.model, estimate.coef
+    if model.method == "firth" and not model.canonical:
+        raise InputError(
+            f"Firth's method has no penalised likelihood to profile with the {model.link.name} "
+            'link. Use conf_int(method="wald"), or fit with method="jeffreys".'
+        )
+    target, sides = wald.quantile(level), np.array([[-1.0], [1.0]])
+    limits = np.where(estimate.diverging, sides * np.inf, np.nan)
+    wanted = (np.isfinite(coef) | (coef * sides < 0)) & (estimate.dispersion > 0)
+    side, terms = np.nonzero(wanted)
+    signs, profile = sides[side, 0], _Profile(estimate)
+
+    def excess(which: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        rise = profile.rise(terms[which], origin[which] + signs[which] * distance)
+        return np.sqrt(np.maximum(rise, 0) / estimate.dispersion) - target
+
+    origin = np.where(np.isfinite(coef), coef, 0)[terms]
+    distance = _find_roots(excess, target * profile.scale[terms], np.isfinite(coef[terms]), target)
+    limits[wanted] = origin + signs * distance
+    return limits
+
+
+def _find_roots(excess: Callable[..., np.ndarray], guess: np.ndarray, anchored: np.ndarray, depth: float) -> np.ndarray:
+    """The roots of increasing functions, by secant steps kept within a bracket.
+
+    An `anchored` function is `-depth` at zero. The others only approach that, far below zero.
+    Each is infinite past the values that the link allows, and a root may lie on that edge.
+    """
+    low, high = np.where(anchored, 0, -np.inf), np.full(len(guess), np.inf)
+    last, last_value = np.where(anchored, 0, np.nan), np.full(len(guess), -depth)
+    x, roots = np.where(anchored, guess, 0), np.full(len(guess), np.nan)
+    waiting, value = np.ones(len(guess), bool), np.zeros(len(guess))
+    for _ in range(_ROUNDS):
+        if not waiting.any():
+            break
+        value[waiting] = excess(np.flatnonzero(waiting), x[waiting])
+        low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
+        secant = x - value * (x - last) / (value - last_value)
+        stride = 2 * abs(x) + guess
+        fallback = np.select([np.isinf(high), np.isinf(low)], [x + stride, x - stride], (low + high) / 2)
+        usable = (secant >= low) & (secant <= high) & np.isfinite(last_value) & (abs(secant - x) < 2 * stride)
+        # The error of a secant step is about the product of the last two.
+        close = usable & (abs(value * last_value) < _TOLERANCE) & (abs(value) < 1e-4)
+        edge, endless = high - low < 1e-9 * guess, low > 1e12 * guess
+        found = np.select([close, edge, endless], [secant, low, np.inf], np.nan)
+        roots = np.where(waiting, found, roots)
+        waiting &= np.isnan(found) & ~np.isnan(value)
+        last, last_value, x = x, value.copy(), np.where(usable & (secant != x), secant, fallback)
+    return roots
+
+
+class _Profile:
+    """Fits with one coefficient held at a given value."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate, self.model = estimate, estimate.fixed_model
+        self.params = estimate.solution.params[: estimate.width]
+        self.plain = not estimate.boundary.any() and not estimate.separated.any()
+        to_coef, spread = estimate.to_coef, estimate.expected_inverse
+        self.pull = to_coef @ spread  # how the fit follows each coefficient
+        self.variance = (self.pull * to_coef).sum(axis=1)
+        low, high = estimate.design(raw=True).extent(None)
+        self.scale = np.where(
+            estimate.diverging | ~(self.variance > 0),
+            1 / np.maximum(-low, high),
+            np.sqrt(self.variance * estimate.dispersion),
+        )
+        self.best = estimate.totals.deviance
+        if self.model.method != "ml":
+            kept = np.ix_(estimate.kept, estimate.kept)
+            self.best += np.linalg.slogdet(spread[kept])[1]
+
+    def rise(self, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The rise in (penalised) deviance. Infinite if no fit is feasible, NaN if it failed."""
+        misfits = self._together(terms, values) if self.plain else np.full(len(terms), np.nan)
+        if self.model.method != "ml":
+            return np.where(np.isnan(misfits), np.inf, misfits - self.best)
+        hard = np.flatnonzero(np.isnan(misfits))
+        for i in with_progress(hard, len(hard), " fits"):
+            misfits[i] = self._alone(terms[i], values[i])
+        return misfits - self.best
+
+    @cached_property
+    def _padded(self) -> tuple[Problem, np.ndarray]:
+        """The problem on its basis at a standard size, so that formulas share one program."""
+        problem, design = self.estimate.problem, self.estimate.design()
+        n, p = len(problem.y), design.width
+        step = max(power_of_two(n) // 8, 256)
+        rows, columns = (0, -n % step), (0, -p % 4 if p > 8 else 8 - p)
+        low, high = design.extent(None)
+        Z = Columns(np.pad(design.take(slice(None)).T, (columns, rows)))
+        by_row = (np.pad(problem.y, rows, "edge"), np.pad(problem.weights, rows), np.pad(problem.offset, rows))
+        return Problem(self.model, Z, *by_row), np.pad(np.maximum(-low, high), columns)
+
+    def _together(self, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+        (problem, reach), estimate = self._padded, self.estimate
+        p, width = estimate.width, len(reach)
+        kept = np.pad(estimate.kept, (0, width - p))
+
+        def build(members: np.ndarray) -> Chunk:
+            held = terms[members]
+            shifts = (values[members] - estimate.coef[held]) / self.variance[held]
+            starts = self.params + shifts[:, None] * self.pull[held]
+            # Solve the constraint for the coordinate that it weighs most, and free the others.
+            normals = np.pad(estimate.to_coef[held], ((0, 0), (0, width - p))) * kept
+            pivots, each = (abs(normals) / (reach + ~kept)).argmax(axis=1), np.arange(len(held))
+            free = np.tile(np.diag(kept * 1.0), (len(held), 1, 1))
+            free[each, pivots] -= normals / normals[each, pivots, None]
+            return Chunk(problem, np.pad(starts, ((0, 0), (0, width - p))), free, reach, kept)
+
+        misfits = np.empty(len(terms))
+        chunks = batch.split(np.arange(len(terms)), len(problem.y), width, total=1)
+        for members, outcome in batch.run(chunks, build, Plan("given", True, False)):
+            misfits[members] = np.where(outcome.converged, outcome.misfit, np.nan)
+        return misfits
+
+    def _alone(self, term: int, value: float) -> float:
+        data, others = self.estimate.data, ~self.estimate.aliased
+        others[term] = False
+        offset = self.estimate.problem.offset + value * data.X[:, term]
+        held = fit_rows(self.model, replace(data, X=data.X * others, offset=offset))
+        if held.status < Status.NOT_CONVERGED:
+            return held.totals.deviance
+        return np.inf if self.model.bounded else np.nan

@@ -1,0 +1,77 @@
+"""The batching engine: chunks of models, spread over the cores or the local devices."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from glmjax.core.basis import find_span
+from glmjax.core.batch import Chunk, Outcome, Plan, solve_chunk
+from glmjax.core.design import Columns
+from glmjax.core.linalg import masked_inverse
+from glmjax.core.sizes import power_of_two, sizes
+from glmjax.host.design import Dense
+from glmjax.host.runtime import in_parallel, program, with_progress
+
+_solve_chunk = program(solve_chunk, static=("plan", "block_rows"))
+
+
+def split(members: np.ndarray, rows: int, width: int, total: int | None = None) -> list[np.ndarray]:
+    """`members` in chunks of one size. The last is filled up by repeating its last member.
+
+    The size follows `total`, if given, so that a part of a batch reuses the whole one's program.
+    """
+    size = min(sizes().chunk_models(rows, width), max(power_of_two(total or len(members)), 16))
+    padded = np.pad(members, (0, -len(members) % size), mode="edge") if len(members) else members
+    return list(padded.reshape(-1, size))
+
+
+def run(
+    chunks: Sequence[np.ndarray], build: Callable[[np.ndarray], Chunk], plan: Plan
+) -> Iterator[tuple[np.ndarray, Outcome]]:
+    """Each chunk's members with their outcomes. Only the chunks in progress are ever in memory."""
+    devices = jax.local_devices()
+
+    def solve(job: tuple[int, np.ndarray]) -> tuple[np.ndarray, Outcome]:
+        number, members = job
+        chunk = build(members)
+        rows = chunk.problem.y.shape[-1]
+        block_rows = sizes().tile_rows if chunk.stop is None else min(sizes().tile_rows, rows // 8)
+        with jax.default_device(devices[number % len(devices)]):
+            return members, _solve_chunk(chunk, plan=plan, block_rows=block_rows)
+
+    solved = in_parallel(solve, enumerate(chunks))
+    return with_progress(solved, sum(map(len, chunks)), " models", lambda done: len(done[0]))
+
+
+class SharedDesign(NamedTuple):
+    """A design that the models of a batch have in common, in well-conditioned coordinates."""
+
+    design: Columns
+    to_coef: np.ndarray | None  # from those coordinates; None if they are the design's own
+    kept: np.ndarray
+    free: np.ndarray
+    reach: np.ndarray
+    ones: np.ndarray  # the free coefficients whose predictor is nearest to 1
+    aliased: np.ndarray  # by term
+
+
+@np.errstate(all="ignore")
+def share(X: np.ndarray, dropped: np.ndarray, rows: np.ndarray | None = None) -> SharedDesign:
+    """`X` on `rows`, with the `dropped` columns' coefficients held at zero.
+
+    Those columns go last. The change of basis is triangular, so the last coordinates are theirs.
+    """
+    order, p = np.argsort(dropped, kind="stable"), len(dropped)
+    weights = np.ones(len(X)) if rows is None else rows.astype(float)
+    design = Dense(X[:, order] if dropped.any() else X)
+    span = find_span(design, weights, np.ones(p, bool))
+    design, free = design.rebased(span.basis), span.kept & ~dropped[order]
+    ones = masked_inverse(design.gram(weights), free) @ design.project(weights)
+    to_coef, back = span.basis.matrix[np.argsort(order)], np.argsort(order)
+    return SharedDesign(
+        Columns(np.ascontiguousarray(design.take(slice(None)).T)),
+        None if np.array_equal(to_coef, np.diag(span.kept)) else to_coef,
+        *(span.kept, free, span.reach, ones, ~span.kept[back]),
+    )
