@@ -1,6 +1,8 @@
 """Generalized linear models on JAX."""
 
 from glmjax import families, links
+from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
+from glmjax.contingency import two_by_two
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.status import Status
@@ -18,8 +20,14 @@ __all__ = [
     "Link",
     "Result",
     "Status",
+    "brier_score",
+    "calibration",
+    "confusion",
     "families",
     "fit",
     "glm",
     "links",
+    "log_loss",
+    "roc",
+    "two_by_two",
 ]
