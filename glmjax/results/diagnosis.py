@@ -1,24 +1,10 @@
 """What was unusual about a fit, in sentences that say what to do about it."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from glmjax.core.careful import Failure
 from glmjax.host.estimate import Estimate
-
-
-def listing(items: Sequence[Any], most: int = 6) -> str:
-    """`a, b and c`, cut short if there are many."""
-    words = [str(item) for item in items[:most]]
-    if len(items) > most:
-        words.append(f"{len(items) - most:,} more")
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
-def rows_named(labels: Sequence[Any]) -> str:
-    return f"row {labels[0]}" if len(labels) == 1 else f"{len(labels):,} rows ({listing(labels)})"
+from glmjax.inference.words import listing, rows_named
 
 
 def findings(estimate: Estimate) -> list[str]:

@@ -1,0 +1,88 @@
+"""What each fitted row contributes: its mean, score, weight and leverage."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmjax.core.engine import row_terms
+from glmjax.errors import InputError
+from glmjax.host.design import Dense
+from glmjax.host.engine import by_row
+from glmjax.host.estimate import Estimate
+from glmjax.inference.words import rows_named
+
+_RUN_CELLS = 2**17
+
+
+class Working(NamedTuple):
+    """The terms of one observation in each row, so without its frequency, at unit dispersion.
+
+    Separated and boundary rows have their response as their mean, and no score or weight.
+    """
+
+    mu: np.ndarray
+    score: np.ndarray  # the log-likelihood's derivative in the linear predictor
+    weight: np.ndarray  # the expected information about the linear predictor
+
+
+def precisions(estimate: Estimate) -> np.ndarray:
+    """Of one observation in each row: its weight times its trials."""
+    weights = estimate.problem.weights
+    return weights if estimate.data.freq_weights is None else weights / estimate.counts
+
+
+def exact_rows(estimate: Estimate) -> np.ndarray:
+    """The rows whose mean is their response, at an end of its range."""
+    return estimate.separated | estimate.boundary
+
+
+@np.errstate(invalid="ignore")
+def working(estimate: Estimate) -> Working:
+    y, exact, precision = estimate.problem.y, exact_rows(estimate), precisions(estimate)
+    mu, score, weight = by_row(row_terms, estimate.fixed_model, estimate.finite_eta, y)
+    score *= precision
+    weight *= precision
+    mu[exact], score[exact], weight[exact] = y[exact], 0, 0
+    return Working(mu, score, weight)
+
+
+def leverage(estimate: Estimate, rows: Working) -> np.ndarray:
+    """The hat value of one observation in each row. Within rounding of 1, it is 1."""
+    require_variance(estimate, "Leverage")
+    require_interior(estimate, "Leverage")
+    values = rows.weight * estimate.design().quadratic(estimate.expected_inverse)
+    values[values > 1 - 1e-10] = 1
+    return values
+
+
+def sum_by(design: Dense, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The sum of the design's rows times `values` within each group, of shape (groups, width)."""
+    count = codes.max() + 1
+    if count == 1:
+        return design.project(values)[None]
+    from scipy.sparse import csc_array
+
+    total, size = np.zeros((count, design.width)), max(_RUN_CELLS // design.width, count)
+    for first in range(0, len(codes), size):
+        run = slice(first, first + size)
+        starts = np.arange(len(codes[run]) + 1)
+        members = csc_array((values[run], codes[run], starts), (count, len(starts) - 1))
+        total += members @ design.take(run)
+    return total
+
+
+def require_variance(estimate: Estimate, subject: str) -> None:
+    if not estimate.model.family.exponential:
+        raise InputError(
+            f"{subject} needs the response's variance, which a family given by its "
+            "log-likelihood does not state. Use a built-in family."
+        )
+
+
+def require_interior(estimate: Estimate, subject: str) -> None:
+    if estimate.boundary.any():
+        raise InputError(
+            f"{subject} needs the information, which does not exist on a boundary: the fitted mean "
+            f"is on its limit in {rows_named(estimate.data.index[estimate.boundary])}. Use the "
+            "bootstrap, or a link without limits."
+        )
