@@ -17,9 +17,10 @@ from glmjax.core.status import Status
 from glmjax.data import from_arrays, from_formula
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate, estimate
-from glmjax.inference.covariance import INFORMATION, Covariance
+from glmjax.inference.covariance import INFORMATION, Covariance, choose_kind
 from glmjax.results.diagnosis import failure, findings
 from glmjax.results.result import Result
+from glmjax.results.source import Source
 
 
 def glm(
@@ -33,6 +34,8 @@ def glm(
     trials: Any = None,
     offset: Any = None,
     exposure: Any = None,
+    cov: str | None = None,
+    cluster: Any = None,
     levels: Sequence[Any] | None = None,
     information: str = "expected",
     solver: str = "newton",
@@ -54,6 +57,9 @@ def glm(
         trials: The response counts successes out of these.
         offset: Added to the linear predictor.
         exposure: Its logarithm is added to the linear predictor.
+        cov: `"model"` (the default), or `"HC0"` to `"HC3"` for robust standard errors.
+        cluster: One column or a list of two, for clustered errors: HC0 times G / (G - 1), with
+            t on G - 1 degrees of freedom for the smaller number of clusters G.
         levels: The order of a two-label response, the success last.
         information: `"expected"` (as in R), `"observed"`, or `"joint"`, which also allows for
             theta having been estimated.
@@ -74,13 +80,14 @@ def glm(
     with jax.enable_x64(True):
         model = build_model(family, link, method, np.float64)
     fisher = choose("solver", solver, ("newton", "fisher")) == "fisher"
-    choose("information", information, INFORMATION)
+    kind = choose_kind(cov, cluster is not None, choose("information", information, INFORMATION))
     options = {
         "weights": weights,
         "freq_weights": freq_weights,
         "trials": trials,
         "offset": offset,
         "exposure": exposure,
+        "cluster": cluster,
         "levels": levels,
         "missing": missing,
     }
@@ -90,7 +97,11 @@ def glm(
         rows = from_arrays(formula, data, **options)
     check_response(model.family, rows)
     start = start if start is None else check_start(start, rows.encoder.terms)
-    return Result(Covariance(announce(estimate(model, rows, fisher, start)), information))
+    fitted = announce(estimate(model, rows, fisher, start))
+    covariance = Covariance(fitted, information, kind, rows.clusters)
+    if covariance.finding:
+        warnings.warn(covariance.finding, FitWarning, stacklevel=2)
+    return Result(covariance, Source.of(data if isinstance(formula, str) else formula, options))
 
 
 def callers_names() -> Mapping[str, Any]:

@@ -1,14 +1,30 @@
 """The covariance of the coefficients, and the distribution that tests built on it follow."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from glmjax.catalogue import choose
 from glmjax.core.linalg import inverse, standard_errors
+from glmjax.errors import FitWarning, InputError
 from glmjax.host.estimate import Estimate
+from glmjax.inference import sandwich
+from glmjax.inference.words import listing
 
 INFORMATION = ("expected", "observed", "joint")
+KINDS = ("model", "HC0", "HC1", "HC2", "HC3")
+
+
+def choose_kind(cov: str | None, clustered: bool, information: str) -> str:
+    """The kind of covariance that the options ask for."""
+    kind = choose("cov", ("HC0" if clustered else "model") if cov is None else cov, KINDS)
+    if clustered and kind not in ("HC0", "HC1"):
+        raise InputError(f'With `cluster`, cov is "HC0" (the default) or "HC1", not {kind!r}.')
+    if kind != "model" and information == "joint":
+        raise InputError('Robust errors hold theta fixed. Use information="observed" with them.')
+    return kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,11 +32,22 @@ class Covariance:
     """A way of measuring an estimate's uncertainty.
 
     `information` is `"expected"` or `"observed"`, both with theta held fixed, or `"joint"`, the
-    observed information of the coefficients and theta together.
+    observed information of the coefficients and theta together. `kind` is one of `KINDS`, and
+    `clusters` holds up to two arrays of codes from zero.
     """
 
     estimate: Estimate
     information: str = "expected"
+    kind: str = "model"
+    clusters: tuple[np.ndarray, ...] = ()
+
+    @property
+    def robust(self) -> bool:
+        return self.kind != "model"
+
+    @cached_property
+    def n_clusters(self) -> tuple[int, ...]:
+        return tuple(int(codes.max()) + 1 for codes in self.clusters)
 
     @cached_property
     def bread(self) -> np.ndarray:
@@ -40,23 +67,79 @@ class Covariance:
         return used * inverse(used * estimate.observed_information + np.diag(unused))
 
     @cached_property
+    def _meat(self) -> tuple[np.ndarray, float]:
+        return sandwich.meat(self.estimate, self.kind, self.clusters)
+
+    @cached_property
     def on_basis(self) -> np.ndarray:
         """The covariance on the estimate's basis. It is NaN if a mean sits on a limit."""
+        if self.robust:
+            return self.bread @ self._meat[0] @ self.bread
         on_limit = self.estimate.solution.boundary is not None and self.estimate.boundary.any()
         return self.bread * (np.nan if on_limit else self.estimate.dispersion)
 
     @property
     def df(self) -> float:
         """Degrees of freedom of the t distribution of a Wald statistic; infinite for the normal."""
+        if self.clusters:
+            return min(self.n_clusters) - 1
         estimate = self.estimate
         return estimate.df_dispersion if estimate.model.family.estimates_dispersion else np.inf
+
+    @property
+    def floor(self) -> np.ndarray:
+        """A covariance so small that a robust variance below it is the rounding error of zero."""
+        return self.bread * (1e-12 * self._meat[1] if self.robust else 0)
+
+    @np.errstate(invalid="ignore")
+    def _errors(self, gradients: np.ndarray) -> np.ndarray:
+        errors = standard_errors(gradients, self.on_basis)
+        if self.robust:
+            errors[errors <= standard_errors(gradients, self.floor)] = np.nan
+        return errors
+
+    def errors(self, gradients: np.ndarray) -> np.ndarray:
+        """Delta-method standard errors, for rows of derivatives in the basis's parameters."""
+        moved = gradients[:, self.estimate.kept].any(axis=1)
+        errors = np.where(moved, self._errors(gradients), 0)
+        if np.isnan(errors).any():
+            self.warn_of_missing_errors()
+        return errors
+
+    def warn_of_missing_errors(self) -> None:
+        if self.estimate.boundary.any():
+            reason = "they do not exist when a fitted mean is on its limit. Use the bootstrap."
+        elif self.robust:
+            reason = f"the variance is {self._fault}"
+        else:
+            reason = "the fit leaves no degrees of freedom for the dispersion."
+        warnings.warn(f"Some standard errors are NaN: {reason}", FitWarning, stacklevel=2)
+
+    @property
+    def _fault(self) -> str:
+        if len(self.clusters) == 2:
+            return (
+                "negative or zero, as a two-way clustered variance can be. Cluster one way, on "
+                "the grouping with fewer clusters."
+            )
+        unit = "cluster" if self.clusters else "row"
+        return f"zero, because the model fits each {unit} that bears on it exactly."
+
+    @property
+    def finding(self) -> str | None:
+        """A sentence on the coefficients whose robust variance is not positive, if any is not."""
+        estimate = self.estimate
+        if not self.robust or not (lost := np.isnan(self.se) & np.isfinite(estimate.coef)).any():
+            return None
+        terms = listing([estimate.data.encoder.terms[j] for j in np.flatnonzero(lost)])
+        return f"No standard error for {terms}: the variance is {self._fault}"
 
     @cached_property
     def se(self) -> np.ndarray:
         estimate = self.estimate
-        if estimate.solution.basis is None:
+        if estimate.solution.basis is None and not self.robust:
             return np.sqrt(self.on_basis.diagonal())
-        errors = standard_errors(estimate.to_coef, self.on_basis)
+        errors = self._errors(estimate.to_coef)
         return np.where(estimate.aliased | estimate.diverging, np.nan, errors)
 
     @cached_property

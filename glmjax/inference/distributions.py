@@ -12,7 +12,7 @@ from scipy import special
 from glmjax.core.family import Family
 from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
-from glmjax.inference.rows import working
+from glmjax.inference.rows import precisions, working
 
 _POWERS = {"gaussian": 0, "poisson": 1, "negative_binomial": 1, "gamma": 2, "inverse_gaussian": 3}
 
@@ -34,14 +34,16 @@ class Distribution(NamedTuple):
         lower, upper = (self.law.ppf(p, *self.parameters) for p in (tail, 1 - tail))
         return self._response(lower), self._response(upper)
 
-    def tails(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities of a response strictly below `y`, and strictly above."""
+    def split(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The probabilities of a response below `y`, equal to it, and above it."""
+        law, parameters = self.law, self.parameters
         if self.lattice is None:
-            at, below = y, np.nextafter(y, -np.inf)
+            before = np.nextafter(y, -np.inf)
         else:
-            at = _whole(y * self.lattice, "the response times its weight")
-            below = at - 1
-        return self.law.cdf(below, *self.parameters), self.law.sf(at, *self.parameters)
+            y = _whole(y * self.lattice, "the response times its weight")
+            before = y - 1
+        at = law.pmf(y, *parameters) if hasattr(law, "pmf") else np.zeros_like(y)
+        return law.cdf(before, *parameters), at, law.sf(y, *parameters)
 
     def _response(self, values: np.ndarray) -> np.ndarray:
         return values if self.lattice is None else values / self.lattice
@@ -103,10 +105,20 @@ def sampler(estimate: Estimate) -> Callable[[np.random.Generator], np.ndarray]:
             "Repeat the rows, or fix theta with gj.families.negative_binomial(theta)."
         )
     fitted = distribution(estimate, working(estimate).mu, estimate.problem.weights)
-    return lambda rng: as_recorded(fitted.draw(rng), estimate.data.trials)
+    return lambda rng: _as_recorded(fitted.draw(rng), estimate.data.trials)
 
 
-def as_recorded(y: np.ndarray, trials: np.ndarray | None) -> np.ndarray:
+def simulate(estimate: Estimate, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Each observation's row, and `n` draws of them all, of shape (n, observations)."""
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise InputError(f"n is {n!r}. Give the number of simulations, 1 or more.")
+    counts, trials = _whole(estimate.counts, "each frequency weight"), estimate.data.trials
+    rows = np.repeat(np.arange(len(counts)), counts.astype(int))
+    fitted = distribution(estimate, working(estimate).mu[rows], precisions(estimate)[rows])
+    return rows, _as_recorded(fitted.draw(rng, n), trials if trials is None else trials[rows])
+
+
+def _as_recorded(y: np.ndarray, trials: np.ndarray | None) -> np.ndarray:
     """Proportions as the counts of successes that they came from, if there are trials."""
     return y if trials is None else np.round(y * trials, 6)
 
@@ -129,8 +141,8 @@ def _whole(values: np.ndarray, name: str) -> np.ndarray:
     whole = np.round(values)
     if (off := abs(values - whole) > 1e-6 + 1e-12 * whole).any():
         raise InputError(
-            f"A distribution of counts needs {name} to be a whole number, and one is "
-            f"{values[off][0]:g}. Give counts, with their totals as `trials=` or `exposure=`."
+            f"The response's distribution needs {name} to be a whole number, and one is "
+            f"{values[off][0]:g}. Give counts, with any totals as `trials=` or `exposure=`."
         )
     return whole
 
@@ -142,6 +154,9 @@ class _CompoundPoisson(NamedTuple):
 
     def rvs(self, claims: Any, scale: Any, size: Any, random_state: np.random.Generator) -> Any:
         return random_state.gamma(self.shape * random_state.poisson(claims, size), scale)
+
+    def pmf(self, y: Any, claims: Any, scale: Any) -> np.ndarray:
+        return np.where(y == 0, np.exp(-claims), 0)
 
     def cdf(self, y: Any, claims: Any, scale: Any) -> np.ndarray:
         return np.where(y < 0, 0, np.exp(-claims) + self._mix(special.gammainc, y, claims, scale))

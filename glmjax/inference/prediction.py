@@ -1,12 +1,19 @@
-"""Linear predictors and means at new rows."""
+"""Linear predictors and means at new rows, with their intervals."""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
+from glmjax.core.calculus import expand
 from glmjax.core.control import Array
 from glmjax.core.model import Model
 from glmjax.host.design import Dense
 from glmjax.host.engine import by_row
 from glmjax.host.estimate import Estimate
+from glmjax.inference import wald
+from glmjax.inference.covariance import Covariance
+from glmjax.inference.distributions import distribution, variance
 
 _NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
 
@@ -57,3 +64,76 @@ def mean(estimate: Estimate, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if np.isfinite(end):
             mu[eta <= limit if limit < other else eta >= limit] = end
     return np.where(outside, np.nan, mu), outside
+
+
+def _link_slopes(model: Model, eta: Array) -> tuple[Array, Array]:
+    return expand(model.link.inverse, eta)[1:]
+
+
+def slopes(estimate: Estimate, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean's first and second derivatives in `eta`, which vanish where that is infinite."""
+    first, second = by_row(_link_slopes, estimate.model, eta)
+    infinite = np.isinf(eta)
+    first[infinite] = second[infinite] = 0
+    return first, second
+
+
+class Band(NamedTuple):
+    estimate: np.ndarray
+    se: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+@np.errstate(invalid="ignore")
+def link_band(covariance: Covariance, design: Dense, eta: np.ndarray, level: float) -> Band:
+    """Wald's interval for the predictor `eta` of the rows of `design`, which is on the basis."""
+    se, finite = np.sqrt(design.quadratic(covariance.on_basis)), np.isfinite(eta)
+    if covariance.finding:
+        se[se**2 < design.quadratic(covariance.floor)] = np.nan
+    if (np.isnan(se) & finite).any():
+        covariance.warn_of_missing_errors()
+    se[~finite] = np.nan
+    return Band(eta, se, *wald.interval(eta, se, level, covariance.df))
+
+
+@np.errstate(invalid="ignore")
+def mean_band(estimate: Estimate, link: Band, mu: np.ndarray) -> Band:
+    """The predictor's interval, cut at the link's limits and carried over to the means `mu`."""
+    slope, ends = slopes(estimate, link.estimate)[0], link[2:]
+    if estimate.model.bounded:
+        ends = tuple(np.clip(end, *np.sort(estimate.limits)) for end in ends)
+    lower, upper = (mean(estimate, end)[0] for end in ends)
+    if (falling := (slope < 0) | ((slope == 0) & (lower > upper))).any():
+        lower, upper = np.where(falling, upper, lower), np.where(falling, lower, upper)
+    # An end on the wrong side of the mean has passed a pole, as the inverse link has at zero.
+    noise = 1e-9 * abs(mu)
+    lower[lower > mu + noise], upper[upper < mu - noise] = estimate.model.family.means
+    band = Band(mu, abs(slope) * link.se, lower, upper)
+    for values in band[1:]:
+        values[np.isnan(mu)] = np.nan
+    return band
+
+
+def prediction_limits(
+    covariance: Covariance, means: Band, precision: np.ndarray, level: float
+) -> np.ndarray:
+    """Limits for a new response, of shape (2, rows).
+
+    They are the family's quantiles, at the lower precision that adds the fitted mean's variance to
+    the response's own, and at the tail area that turns a normal quantile into Student's. For the
+    Gaussian family that is the exact interval.
+    """
+    estimate, known = covariance.estimate, np.isfinite(means.se * precision)
+    mu, se, precision = means.estimate[known], means.se[known], precision[known]
+    own = variance(estimate, mu)
+    lowered = precision / (1 + precision * se**2 / np.where(own > 0, own, 1))
+    if estimate.model.family.takes_trials:
+        lowered = np.maximum(np.round(lowered), 1)
+    widened = distribution(estimate, mu, lowered)
+    ends = np.array(widened.limits(special.ndtr(-wald.quantile(level, covariance.df))))
+    if not estimate.model.family.estimates_dispersion:
+        ends = np.round(ends * precision) / precision
+    limits = np.full((2, len(known)), np.nan)
+    limits[:, known] = np.clip(ends, *estimate.model.family.means)
+    return limits

@@ -1,0 +1,102 @@
+"""Residuals and influence. Each value is that of one observation, whatever its row's frequency."""
+
+import numpy as np
+from scipy import special
+
+from glmjax.catalogue import choose
+from glmjax.core.control import Array
+from glmjax.core.model import Model
+from glmjax.host.engine import by_row
+from glmjax.host.estimate import Estimate
+from glmjax.inference.distributions import distribution
+from glmjax.inference.rows import (
+    Working,
+    exact_rows,
+    leverage,
+    precisions,
+    require_variance,
+    working,
+)
+
+KINDS = (
+    "response",
+    "working",
+    "pearson",
+    "deviance",
+    "standardized",
+    "standardized_pearson",
+    "quantile",
+)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def residuals(estimate: Estimate, kind: str, seed: int = 0) -> np.ndarray:
+    rows = working(estimate)
+    match choose("kind", kind, KINDS):
+        case "response":
+            return estimate.problem.y - rows.mu
+        case "working":
+            require_variance(estimate, "A working residual")
+            return rows.score / rows.weight
+        case "pearson":
+            return pearson(estimate, rows)
+        case "deviance":
+            return _deviance(estimate, rows)
+        case "standardized":
+            return _deviance(estimate, rows) / _spread(estimate, leverage(estimate, rows))
+        case "standardized_pearson":
+            return pearson(estimate, rows) / _spread(estimate, leverage(estimate, rows))
+    return _quantile(estimate, rows, np.random.default_rng(seed))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def influence(estimate: Estimate) -> dict[str, np.ndarray]:
+    """NaN in separated rows, where the limit depends on the path taken to it."""
+    rows = working(estimate)
+    hat = leverage(estimate, rows)
+    hat[estimate.separated] = np.nan
+    standardized = pearson(estimate, rows) / _spread(estimate, hat)
+    return {
+        "leverage": hat,
+        "cooks_distance": standardized**2 * hat / ((1 - hat) * estimate.kept.sum()),
+        "standardized_pearson": standardized,
+    }
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def pearson(estimate: Estimate, rows: Working) -> np.ndarray:
+    require_variance(estimate, "A Pearson residual")
+    values = np.copysign(rows.score / np.sqrt(rows.weight), estimate.problem.y - rows.mu)
+    values[(rows.score == 0) | (estimate.problem.y == rows.mu)] = 0
+    return values
+
+
+def pearson_chi2(estimate: Estimate) -> float:
+    return float(estimate.counts @ pearson(estimate, working(estimate)) ** 2)
+
+
+def _unit_deviance(model: Model, eta: Array, y: Array) -> Array:
+    return model.family.deviance(y, model.link.mean(eta))
+
+
+def _deviance(estimate: Estimate, rows: Working) -> np.ndarray:
+    y = estimate.problem.y
+    unit = by_row(_unit_deviance, estimate.fixed_model, estimate.finite_eta, y)
+    unit[exact_rows(estimate) | (unit < 0)] = 0
+    return np.copysign(np.sqrt(precisions(estimate) * unit), y - rows.mu)
+
+
+def _spread(estimate: Estimate, hat: np.ndarray) -> np.ndarray:
+    """A residual's standard deviation. A row of leverage 1 has no residual to standardize."""
+    spread = np.sqrt(estimate.dispersion * (1 - hat))
+    spread[hat == 1] = np.nan
+    return spread
+
+
+def _quantile(estimate: Estimate, rows: Working, rng: np.random.Generator) -> np.ndarray:
+    """Dunn and Smyth's, from whichever tail is smaller, so that outliers keep their digits."""
+    fitted = distribution(estimate, rows.mu, precisions(estimate))
+    below, at, above = fitted.split(estimate.problem.y)
+    share = rng.random(len(at))
+    lower, upper = below + share * at, above + (1 - share) * at
+    return np.copysign(special.ndtri(np.minimum(lower, upper)), lower - upper)

@@ -1,0 +1,174 @@
+"""The members of a result that are plain facts about the fit."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmjax.core.family import Family
+from glmjax.core.link import Link
+from glmjax.core.status import Status
+from glmjax.host.estimate import Estimate
+from glmjax.inference import wald
+from glmjax.inference.covariance import Covariance
+from glmjax.results.source import Source
+
+
+@lru_cache(64)
+def term_index(terms: tuple[str, ...]) -> pd.Index:
+    return pd.Index(terms, name="term")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Base:
+    _covariance: Covariance
+    _source: Source = field(default_factory=Source)
+
+    @property
+    def _estimate(self) -> Estimate:
+        return self._covariance.estimate
+
+    def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
+        return pd.Series(values.copy(), term_index(self.terms).view(), name=name, copy=False)
+
+    # The model
+
+    @property
+    def family(self) -> Family:
+        return self._estimate.model.family
+
+    @property
+    def link(self) -> Link:
+        return self._estimate.model.link
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The coefficients' names."""
+        return self._estimate.data.encoder.terms
+
+    # Coefficients
+
+    @property
+    def coef(self) -> pd.Series:
+        """NaN for aliased and undetermined terms, and infinite for those that separation forces."""
+        return self._by_term(self._estimate.coef, "coef")
+
+    @property
+    def se(self) -> pd.Series:
+        return self._by_term(self._covariance.se, "se")
+
+    @property
+    def statistic(self) -> pd.Series:
+        """Wald's z, or t if the dispersion is estimated."""
+        return self._by_term(wald.statistic(self._estimate.coef, self._covariance.se), "statistic")
+
+    @property
+    def p_value(self) -> pd.Series:
+        return self._by_term(
+            wald.p_value(self.statistic.to_numpy(), self._covariance.df), "p_value"
+        )
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        return pd.DataFrame(self._covariance.matrix, list(self.terms), list(self.terms), copy=True)
+
+    @property
+    def n_clusters(self) -> tuple[int, ...]:
+        """The number of clusters in each clustering of the standard errors."""
+        return self._covariance.n_clusters
+
+    # The fit as a whole
+
+    @property
+    def status(self) -> Status:
+        return self._estimate.status
+
+    @property
+    def iterations(self) -> int:
+        """The solver's passes over the rows."""
+        return int(self._estimate.solution.sweeps)
+
+    @property
+    def nobs(self) -> float:
+        """The rows used, each counted as often as its frequency weight says."""
+        return self._estimate.nobs
+
+    @property
+    def rank(self) -> int:
+        return self._estimate.rank
+
+    @property
+    def df_resid(self) -> float:
+        return self._estimate.df_resid
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's statistic over `df_resid`, or 1 if the family fixes it."""
+        return self._estimate.dispersion
+
+    @property
+    def theta(self) -> float | None:
+        """The negative binomial's: its variance is `mu + mu ** 2 / theta`."""
+        return self._estimate.theta
+
+    @property
+    def theta_se(self) -> float | None:
+        return self._covariance.theta_se
+
+    @property
+    def deviance(self) -> float:
+        return float(self._estimate.totals.deviance)
+
+    @property
+    def null_deviance(self) -> float:
+        """With the same offset, weights and theta. Without an intercept, of the offset alone."""
+        return self._estimate.null_deviance
+
+    @property
+    def loglik(self) -> float:
+        """With all constants, as R gives it. NaN for the quasi families."""
+        return self._estimate.loglik
+
+    @property
+    def _n_parameters(self) -> int:
+        return self.rank + self.family.estimates_dispersion + self.family.n_extra
+
+    @property
+    def aic(self) -> float:
+        return 2 * self._n_parameters - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.nobs)) * self._n_parameters - 2 * self.loglik
+
+    # What was unusual
+
+    def _terms_where(self, mask: np.ndarray) -> list[str]:
+        return [self.terms[j] for j in np.flatnonzero(mask)]
+
+    @property
+    def aliased(self) -> list[str]:
+        """The terms left out because they are combinations of earlier ones."""
+        return self._terms_where(self._estimate.aliased)
+
+    @property
+    def infinite(self) -> dict[str, int]:
+        """The terms that separation sends to infinity, with their signs."""
+        return {term: int(np.sign(value)) for term, value in self.coef.items() if np.isinf(value)}
+
+    @property
+    def undetermined(self) -> list[str]:
+        """The terms that separation leaves with neither a value nor a sign."""
+        return self._terms_where(self._estimate.diverging & np.isnan(self._estimate.coef))
+
+    @property
+    def boundary_rows(self) -> list[Any]:
+        """The labels of the rows whose fitted mean sits on a limit."""
+        return self._estimate.data.index[self._estimate.boundary].tolist()
+
+    @property
+    def separated_rows(self) -> list[Any]:
+        """The labels of the rows that are fitted perfectly in the limit."""
+        return self._estimate.data.index[self._estimate.separated].tolist()

@@ -1,0 +1,67 @@
+"""The table that a fit came from, for the columns that are named only afterwards."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmjax.data import Dataset
+from glmjax.data.columns import Column, as_series
+from glmjax.data.options import Options
+from glmjax.data.rows import Rows
+from glmjax.data.tables import is_table, read_table
+from glmjax.errors import InputError
+from glmjax.inference.words import rows_named
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    table: Any = None
+    names: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
+
+    @classmethod
+    def of(cls, table: Any, options: Mapping[str, Any]) -> "Source":
+        """Keeps the table's columns without copying them, out of reach of a later sort."""
+        if not is_table(table):
+            return cls()
+        if isinstance(table, pd.DataFrame):
+            table = table.copy(deep=False)
+        names = {key: name for key, name in options.items() if isinstance(name, str)}
+        return cls(dict(table) if isinstance(table, Mapping) else table, names)
+
+    def clusters(self, data: Dataset, cluster: Any) -> tuple[np.ndarray, ...]:
+        """Codes for the fitted rows, from what `gj.glm` takes as `cluster`."""
+        options, rows = Options(cluster=cluster), replace(data._rows, missing="drop")
+        options.read(self._columns(data, options.names.values()), rows)
+        _require_all(data, rows, "cluster")
+        return options.clusters(rows)
+
+    def column(self, data: Dataset, given: Any, option: str) -> pd.Series:
+        """A column's values in the fitted rows, from its name or a value for each input row."""
+        rows = replace(data._rows, missing="drop")
+        name = given if isinstance(given, str) else option
+        values = self._columns(data, [name])[name] if name is given else rows.align(given, name)
+        rows.drop_missing(values, name)
+        _require_all(data, rows, name)
+        return as_series(rows.select(values)).rename(name)
+
+    def _columns(self, data: Dataset, names: Iterable[str]) -> dict[str, Column]:
+        if not (names := list(names)):
+            return {}
+        if self.table is None:
+            raise InputError(f"The fit has no table to find `{names[0]}` in. Pass the values.")
+        columns, rows = read_table(self.table, names)
+        if rows.n_input != data.n_input:
+            raise InputError("The table has changed since the fit. Fit again, or pass the values.")
+        return columns
+
+
+def _require_all(data: Dataset, rows: Rows, name: str) -> None:
+    if len(rows) < len(data.y):
+        lost = data.index[~np.isin(data.positions, np.asarray(rows.kept))]
+        raise InputError(
+            f"`{name}` is missing in {rows_named(lost)}, which the fit used. Fill it in, or fit "
+            "again without such rows."
+        )
