@@ -3,6 +3,7 @@
 from glmjax import families, links
 from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
 from glmjax.contingency import two_by_two
+from glmjax.batched import glm_by, glm_many, glm_scan
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.status import Status
@@ -26,6 +27,9 @@ __all__ = [
     "families",
     "fit",
     "glm",
+    "glm_by",
+    "glm_many",
+    "glm_scan",
     "links",
     "log_loss",
     "roc",

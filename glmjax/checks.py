@@ -13,11 +13,7 @@ from glmjax.errors import InputError
 def check_response(family: Family, data: Dataset) -> None:
     if not data.response:
         raise InputError("The formula has no response. Write it as 'y ~ x'.")
-    if data.trials is not None and not family.takes_trials:
-        raise InputError(
-            f"`trials` is for the binomial families, not {family.name}. "
-            'Use family="binomial", or `exposure=` for a rate.'
-        )
+    check_trials(family, data.trials)
     allowed = family.admits(data.y if data.trials is None else data.y / data.trials)
     if allowed.all():
         return
@@ -28,6 +24,14 @@ def check_response(family: Family, data: Dataset) -> None:
         f"The response `{data.response}` is {value} in row {data.index[row]}{more}, but a "
         f"{family.name} response must be {family.rule}. {_remedy(family, data, data.y[row])}"
     )
+
+
+def check_trials(family: Family, trials: Any) -> None:
+    if trials is not None and not family.takes_trials:
+        raise InputError(
+            f"`trials` is for the binomial families, not {family.name}. "
+            'Use family="binomial", or `exposure=` for a rate.'
+        )
 
 
 def _remedy(family: Family, data: Dataset, value: float) -> str:

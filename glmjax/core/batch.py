@@ -11,7 +11,8 @@ from glmjax.core.design import Columns
 from glmjax.core.device import Device
 from glmjax.core.engine import moments
 from glmjax.core.firth import reduce_bias
-from glmjax.core.solver import Settings
+from glmjax.core.linalg import masked_inverse
+from glmjax.core.solver import Phase, Settings, State
 from glmjax.core.statistics import Fitted, totals
 from glmjax.core.sweep import Problem, Trial, sweep
 
@@ -30,9 +31,12 @@ class Chunk(NamedTuple):
 class Plan(NamedTuple):
     """What is fixed when a batch is compiled."""
 
-    start: str  # "cold", "given", or "stepped": one Newton step from a start that all models share
+    # "cold"; "given"; "stepped", one Newton step from a start that all models share; or "final",
+    # a shared start that is already every model's maximum.
+    start: str
     with_misfit: bool = False
     with_covariance: bool = True  # without it, the solver may stop a step sooner
+    score_test: bool = False  # end with one Fisher step that frees the last column
 
 
 class Outcome(NamedTuple):
@@ -51,7 +55,9 @@ def solve_chunk(chunk: Chunk, plan: Plan, block_rows: int) -> Outcome:
     design_axes = type(design)(axes(design[0], 2), *axes(design[1:], 1))
     problem_axes = Problem(jax.tree.map(lambda _: None, model), design_axes, *axes(by_row, 1))
     if model.family.exponential:  # a custom function's arrays are its own business
-        problem_axes = problem_axes._replace(model=problem_axes.model.replace(family=axes(model.family, 0)))
+        problem_axes = problem_axes._replace(
+            model=problem_axes.model.replace(family=axes(model.family, 0))
+        )
     chunk_axes = Chunk(problem_axes, *axes(chunk[1:5], 1))
     return jax.vmap(lambda member: _solve(member, plan, block_rows), [chunk_axes])(chunk)
 
@@ -70,9 +76,16 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
         mean_offset = 0 if problem.offset is None else moments(problem.offset, weights)[0]
         start = jnp.concatenate([start * (anchor.eta - mean_offset), anchor.extra])
     elif plan.start == "stepped":
-        start = _first_step(problem, start, settings)
+        first = _look(problem, start, settings)
+        # A long step could overshoot, and the line search would not know it.
+        start = jnp.where(first.size < 1, start + first.step, start)
 
-    if model.method == "ml":
+    if plan.start == "final":
+        state = _look(problem, start, settings._replace(fisher=True))
+        state = state._replace(
+            phase=jnp.where(jnp.isfinite(state.objective), Phase.CONVERGED, Phase.STUCK)
+        )
+    elif model.method == "ml":
         state = device.maximize(problem, start, settings)
     else:
         problem = problem._replace(weights=weights)
@@ -89,16 +102,18 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
         if model.method != "ml":
             information = jnp.where(kept[:, None] & kept, state.information[:p, :p], jnp.eye(p))
             misfit -= jnp.linalg.slogdet(information)[1]
+    if plan.score_test:
+        covariance = masked_inverse(state.information, free.at[p - 1].set(True))
+        inflation = covariance[p - 1, p - 1] * state.information[p - 1, p - 1]
+        sound = state.converged & (inflation < solver.max_inflation(start))
+        return Outcome(state.params + covariance @ state.score, covariance, sound, pearson, None)
     covariance = state.covariance if plan.with_covariance else None
     return Outcome(state.params, covariance, state.converged, pearson, misfit)
 
 
-def _first_step(problem: Problem, start: Array, settings: Settings) -> Array:
-    """Newton's step from a shared start, where vmap evaluates the rows once for all the models."""
+def _look(problem: Problem, start: Array, settings: Settings) -> State:
+    """The solver after one sweep at a shared start, whose rows vmap evaluates once for all."""
     shared = Columns(problem.design.columns)  # a candidate's coefficient starts at zero
     eta = problem._replace(design=shared).predictor(start[: shared.width])
-    state = solver.initial(start, settings)
-    sums = sweep(problem, Trial(start, False, 0.0), eta=eta)
-    state = solver.advance(problem.model, state, sums, settings)
-    # A long step could overshoot, and the line search would not know it.
-    return jnp.where(state.size < 1, start + state.step, start)
+    sums = sweep(problem, Trial(start, settings.fisher, 0.0), eta=eta)
+    return solver.advance(problem.model, solver.initial(start, settings), sums, settings)

@@ -44,7 +44,7 @@ def standard_errors(L: Array, covariance: Array) -> Array:
     xp = namespace(L, covariance)
     scale = abs(L).max(axis=1)
     L = L / xp.where(scale > 0, scale, 1)[:, None]
-    return scale * xp.sqrt(xp.where(scale > 0, ((L @ covariance) * L).sum(axis=1), 1))
+    return scale * xp.sqrt(xp.where(scale > 0, ((L @ covariance) * L).sum(axis=-1), 1))
 
 
 def inverse(matrix: Array) -> Array:

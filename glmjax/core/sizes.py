@@ -38,6 +38,18 @@ def power_of_two(least: int) -> int:
 @cache
 def sizes() -> Sizes:
     if jax.default_backend() != "cpu":  # large blocks, few transfers
-        return Sizes(2**25, 4096, 2**25, 2**18, 2**25, 2**16, 2**26, 2 * jax.local_device_count(), {})
+        return Sizes(
+            2**25, 4096, 2**25, 2**18, 2**25, 2**16, 2**26, 2 * jax.local_device_count(), {}
+        )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Sizes(24_000, 256, 2**19, 2**21, 2**15, 512, 2**22, cores or 1, {"xla_cpu_prefer_vector_width": 512})
+    return Sizes(
+        24_000,
+        256,
+        2**19,
+        2**21,
+        2**15,
+        512,
+        2**22,
+        cores or 1,
+        {"xla_cpu_prefer_vector_width": 512},
+    )

@@ -37,3 +37,10 @@ def status_of(solution: Solution, n_extra: int) -> Array:
         found[Status.BOUNDARY] = solution.boundary.any() | found.get(Status.BOUNDARY, False)
         found[Status.SEPARATED] = solution.separated.any()
     return xp.stack([applies * int(status) for status, applies in found.items()]).max()
+
+
+def endings(statuses: Array, noun: str) -> str:
+    """Such as "100 models: 98 converged, 2 separated"."""
+    counts = {status: int((statuses == status).sum()) for status in Status}
+    parts = (f"{n:,} {status.name.lower().replace('_', ' ')}" for status, n in counts.items() if n)
+    return f"{len(statuses):,} {noun}: {', '.join(parts)}"

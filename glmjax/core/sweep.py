@@ -49,7 +49,9 @@ class Sums(NamedTuple):
     tension: Array  # the sum of the rows' absolute scores, which sets the scale of a step
 
 
-def sweep(problem: Problem, trial: Trial, *, with_information: bool = True, eta: Array = None) -> Sums:
+def sweep(
+    problem: Problem, trial: Trial, *, with_information: bool = True, eta: Array = None
+) -> Sums:
     """The sums over one block of rows. `eta` is the trial's predictor, if that is already known."""
     model, design, y, weights, _, leverage = problem
     p = len(trial.params) - model.family.n_extra

@@ -29,6 +29,7 @@ class Dataset:
     encoder: Encoder
     frame: pd.DataFrame | None  # with a formula, the columns used; read it, never write to it
     _rows: Rows = field(repr=False)
+    groups: tuple[np.ndarray, pd.Index] | None = None  # with `by`: each row's code, and the labels
 
     @property
     def n_input(self) -> int:
@@ -60,6 +61,7 @@ class Dataset:
             clusters=tuple(pd.factorize(codes[rows])[0] for codes in self.clusters),
             frame=None if self.frame is None else self.frame.iloc[rows],
             _rows=replace(self._rows, kept=self.positions[rows]),
+            groups=None,
         )
 
 
@@ -86,4 +88,5 @@ def gather(
         encoder=encoder,
         frame=frame,
         _rows=rows,
+        groups=options.groups(rows),
     )

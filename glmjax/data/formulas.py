@@ -18,6 +18,7 @@ def from_formula(
     offset: Any = None,
     exposure: Any = None,
     cluster: Any = None,
+    by: Sequence[str] = (),
     levels: Sequence[Any] | None = None,
     missing: str = "drop",
 ) -> Dataset:
@@ -40,5 +41,6 @@ def from_formula(
         offset=offset,
         exposure=exposure,
         cluster=cluster,
+        by=by,
     )
     return build(formula, data, context, options, levels, missing)

@@ -1,6 +1,6 @@
 """The per-row options: weights, trials, offsets and clusters."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,12 @@ _CLUSTERS = ("cluster", "second cluster")
 class Options:
     """The options that were given, each as a column's name or as values."""
 
-    def __init__(self, cluster: Any = None, **options: Any) -> None:
+    def __init__(self, cluster: Any = None, by: Sequence[str] = (), **options: Any) -> None:
         self._given = {key: value for key, value in options.items() if value is not None}
         if cluster is not None:
             self._given.update(zip(_CLUSTERS, _split_clusters(cluster), strict=False))
+        self._by = {f"by {name}": name for name in by}
+        self._given.update(self._by)
         self._columns: dict[str, Column] = {}
         self.names = {key: value for key, value in self._given.items() if isinstance(value, str)}
 
@@ -78,6 +80,16 @@ class Options:
     def clusters(self, rows: Rows) -> tuple[np.ndarray, ...]:
         """Each clustering, as codes from zero."""
         return tuple(self._cluster_codes(key, rows) for key in _CLUSTERS if key in self)
+
+    def groups(self, rows: Rows) -> tuple[np.ndarray, pd.Index] | None:
+        """Each row's group under `by`, as a code, and the groups' labels in sorted order."""
+        if not self._by:
+            return None
+        keys = pd.DataFrame(
+            {name: rows.select(self._columns[key]) for key, name in self._by.items()}
+        )
+        grouped = keys.groupby(list(keys), observed=True)
+        return grouped.ngroup().to_numpy(), grouped.size().index
 
     def _cluster_codes(self, key: str, rows: Rows) -> np.ndarray:
         name = self.names.get(key, key)

@@ -1,6 +1,6 @@
 """The batching engine: chunks of models, spread over the cores or the local devices."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -27,22 +27,24 @@ def split(members: np.ndarray, rows: int, width: int, total: int | None = None) 
     return list(padded.reshape(-1, size))
 
 
-def run(
-    chunks: Sequence[np.ndarray], build: Callable[[np.ndarray], Chunk], plan: Plan
-) -> Iterator[tuple[np.ndarray, Outcome]]:
-    """Each chunk's members with their outcomes. Only the chunks in progress are ever in memory."""
+def each(chunks: Sequence[np.ndarray], work: Callable[[np.ndarray], None]) -> None:
+    """Do `work` on every chunk. Only the chunks in progress are ever in memory."""
     devices = jax.local_devices()
 
-    def solve(job: tuple[int, np.ndarray]) -> tuple[np.ndarray, Outcome]:
-        number, members = job
-        chunk = build(members)
-        rows = chunk.problem.y.shape[-1]
-        block_rows = sizes().tile_rows if chunk.stop is None else min(sizes().tile_rows, rows // 8)
+    def on_device(number: int) -> int:
         with jax.default_device(devices[number % len(devices)]):
-            return members, _solve_chunk(chunk, plan=plan, block_rows=block_rows)
+            work(chunks[number])
+        return len(chunks[number])
 
-    solved = in_parallel(solve, enumerate(chunks))
-    return with_progress(solved, sum(map(len, chunks)), " models", lambda done: len(done[0]))
+    done = in_parallel(on_device, range(len(chunks)))
+    for _ in with_progress(done, sum(map(len, chunks)), " models", weigh=int):
+        pass
+
+
+def solve(chunk: Chunk, plan: Plan) -> Outcome:
+    rows = chunk.problem.y.shape[-1]
+    block_rows = sizes().tile_rows if chunk.stop is None else min(sizes().tile_rows, rows // 8)
+    return _solve_chunk(chunk, plan=plan, block_rows=block_rows)
 
 
 class SharedDesign(NamedTuple):
@@ -53,8 +55,13 @@ class SharedDesign(NamedTuple):
     kept: np.ndarray
     free: np.ndarray
     reach: np.ndarray
-    ones: np.ndarray  # the free coefficients whose predictor is nearest to 1
     aliased: np.ndarray  # by term
+    rows: np.ndarray  # 1 where a row counts, else 0
+    inverse_gram: np.ndarray  # on the free columns
+
+    def nearest(self, eta: np.ndarray | float) -> np.ndarray:
+        """The free coefficients whose predictor is nearest to `eta`."""
+        return self.inverse_gram @ self.design.project(np.where(self.rows > 0, eta, 0))
 
 
 @np.errstate(all="ignore")
@@ -68,10 +75,17 @@ def share(X: np.ndarray, dropped: np.ndarray, rows: np.ndarray | None = None) ->
     design = Dense(X[:, order] if dropped.any() else X)
     span = find_span(design, weights, np.ones(p, bool))
     design, free = design.rebased(span.basis), span.kept & ~dropped[order]
-    ones = masked_inverse(design.gram(weights), free) @ design.project(weights)
-    to_coef, back = span.basis.matrix[np.argsort(order)], np.argsort(order)
+    back = np.argsort(order)
+    to_coef = span.basis.matrix[back]
     return SharedDesign(
         Columns(np.ascontiguousarray(design.take(slice(None)).T)),
         None if np.array_equal(to_coef, np.diag(span.kept)) else to_coef,
-        *(span.kept, free, span.reach, ones, ~span.kept[back]),
+        *(
+            span.kept,
+            free,
+            span.reach,
+            ~span.kept[back],
+            weights,
+            masked_inverse(design.gram(weights), free),
+        ),
     )

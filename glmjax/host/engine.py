@@ -69,9 +69,11 @@ class Host:
 
 
 @np.errstate(all="ignore")
-def solve(problem: Problem, nobs: float, fisher: bool = False, start: Array = None) -> Solution:
-    """The quick fit if it succeeds, and otherwise the careful one."""
-    if problem.model.method == "ml":
+def solve(
+    problem: Problem, nobs: float, fisher: bool = False, start: Array = None, hard: bool = False
+) -> Solution:
+    """The quick fit if it succeeds, and otherwise, or if known to be `hard`, the careful one."""
+    if problem.model.method == "ml" and not hard:
         state = _solve_quickly(problem, fisher, start)
         if state.converged:
             return Solution(state.params, state.covariance, state.sweeps)

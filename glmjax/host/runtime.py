@@ -75,7 +75,9 @@ def stage(name: str, columns: Any, width: int, capacity: int, block: int) -> np.
     return buffer
 
 
-def with_progress(items: Iterable[T], total: int, unit: str, weigh: Callable[[T], int] = lambda _: 1) -> Iterator[T]:
+def with_progress(
+    items: Iterable[T], total: int, unit: str, weigh: Callable[[T], int] = lambda _: 1
+) -> Iterator[T]:
     """`items`, with a progress bar on a terminal or in a notebook once two seconds have passed."""
     items, began, done = iter(items), time.monotonic(), 0
     for item in items:

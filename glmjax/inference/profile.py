@@ -47,7 +47,9 @@ def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
     return limits
 
 
-def _find_roots(excess: Callable[..., np.ndarray], guess: np.ndarray, anchored: np.ndarray, depth: float) -> np.ndarray:
+def _find_roots(
+    excess: Callable[..., np.ndarray], guess: np.ndarray, anchored: np.ndarray, depth: float
+) -> np.ndarray:
     """The roots of increasing functions, by secant steps kept within a bracket.
 
     An `anchored` function is `-depth` at zero. The others only approach that, far below zero.
@@ -64,8 +66,15 @@ def _find_roots(excess: Callable[..., np.ndarray], guess: np.ndarray, anchored: 
         low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
         secant = x - value * (x - last) / (value - last_value)
         stride = 2 * abs(x) + guess
-        fallback = np.select([np.isinf(high), np.isinf(low)], [x + stride, x - stride], (low + high) / 2)
-        usable = (secant >= low) & (secant <= high) & np.isfinite(last_value) & (abs(secant - x) < 2 * stride)
+        fallback = np.select(
+            [np.isinf(high), np.isinf(low)], [x + stride, x - stride], (low + high) / 2
+        )
+        usable = (
+            (secant >= low)
+            & (secant <= high)
+            & np.isfinite(last_value)
+            & (abs(secant - x) < 2 * stride)
+        )
         # The error of a secant step is about the product of the last two.
         close = usable & (abs(value * last_value) < _TOLERANCE) & (abs(value) < 1e-4)
         edge, endless = high - low < 1e-9 * guess, low > 1e12 * guess
@@ -82,7 +91,8 @@ class _Profile:
     def __init__(self, estimate: Estimate) -> None:
         self.estimate, self.model = estimate, estimate.fixed_model
         self.params = estimate.solution.params[: estimate.width]
-        self.plain = not estimate.boundary.any() and not estimate.separated.any()
+        # Holding a finite term leaves the same rows separated, so it is fitted without them.
+        self.plain = ~estimate.diverging & ~estimate.boundary.any()
         to_coef, spread = estimate.to_coef, estimate.expected_inverse
         self.pull = to_coef @ spread  # how the fit follows each coefficient
         self.variance = (self.pull * to_coef).sum(axis=1)
@@ -99,7 +109,9 @@ class _Profile:
 
     def rise(self, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The rise in (penalised) deviance. Infinite if no fit is feasible, NaN if it failed."""
-        misfits = self._together(terms, values) if self.plain else np.full(len(terms), np.nan)
+        misfits, plain = np.full(len(terms), np.nan), self.plain[terms]
+        if plain.any():
+            misfits[plain] = self._together(terms[plain], values[plain])
         if self.model.method != "ml":
             return np.where(np.isnan(misfits), np.inf, misfits - self.best)
         hard = np.flatnonzero(np.isnan(misfits))
@@ -116,7 +128,11 @@ class _Profile:
         rows, columns = (0, -n % step), (0, -p % 4 if p > 8 else 8 - p)
         low, high = design.extent(None)
         Z = Columns(np.pad(design.take(slice(None)).T, (columns, rows)))
-        by_row = (np.pad(problem.y, rows, "edge"), np.pad(problem.weights, rows), np.pad(problem.offset, rows))
+        by_row = (
+            np.pad(problem.y, rows, "edge"),
+            np.pad(problem.weights * ~self.estimate.separated, rows),
+            np.pad(problem.offset, rows),
+        )
         return Problem(self.model, Z, *by_row), np.pad(np.maximum(-low, high), columns)
 
     def _together(self, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -124,7 +140,9 @@ class _Profile:
         p, width = estimate.width, len(reach)
         kept = np.pad(estimate.kept, (0, width - p))
 
-        def build(members: np.ndarray) -> Chunk:
+        misfits = np.empty(len(terms))
+
+        def work(members: np.ndarray) -> None:
             held = terms[members]
             shifts = (values[members] - estimate.coef[held]) / self.variance[held]
             starts = self.params + shifts[:, None] * self.pull[held]
@@ -133,12 +151,11 @@ class _Profile:
             pivots, each = (abs(normals) / (reach + ~kept)).argmax(axis=1), np.arange(len(held))
             free = np.tile(np.diag(kept * 1.0), (len(held), 1, 1))
             free[each, pivots] -= normals / normals[each, pivots, None]
-            return Chunk(problem, np.pad(starts, ((0, 0), (0, width - p))), free, reach, kept)
-
-        misfits = np.empty(len(terms))
-        chunks = batch.split(np.arange(len(terms)), len(problem.y), width, total=1)
-        for members, outcome in batch.run(chunks, build, Plan("given", True, False)):
+            chunk = Chunk(problem, np.pad(starts, ((0, 0), (0, width - p))), free, reach, kept)
+            outcome = batch.solve(chunk, Plan("given", with_misfit=True, with_covariance=False))
             misfits[members] = np.where(outcome.converged, outcome.misfit, np.nan)
+
+        batch.each(batch.split(np.arange(len(terms)), len(problem.y), width, total=1), work)
         return misfits
 
     def _alone(self, term: int, value: float) -> float:

@@ -1,0 +1,1 @@
+"""Timings beside other libraries. Run `python -m benchmarks [workload ...]`."""

@@ -1,0 +1,75 @@
+"""Time glmjax beside the installed peers, each in its own process, and check that they agree."""
+
+import argparse
+import multiprocessing
+import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+from benchmarks import batched, hard, single, startup  # noqa: F401  (they register their workloads)
+from benchmarks.harness import WORKLOADS
+
+REPORTS = {f.__name__: f for f in (startup.exploring, hard.hard_cases, hard.memory)}
+AGREEMENT = {
+    "bootstrap": 0.25
+}  # Monte Carlo error; elsewhere 0.02, for peers' loose default tolerances
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def measure(name, contender, seed, scale):
+    warnings.simplefilter("ignore")
+    load = WORKLOADS[name]
+    try:
+        first, warm, answer = load.contenders[contender](
+            load.make(np.random.default_rng(seed), scale)
+        )
+    except (ImportError, FileNotFoundError):
+        return None
+    return first, warm, np.ravel(answer)
+
+
+def compare(load, options):
+    """Print one workload's table, and return whether every answer agrees with glmjax's."""
+    times, agreed = {}, True
+    for contender in ["glmjax"] if options.alone else load.contenders:
+        result = in_new_process(measure, load.name, contender, options.seed, options.scale)
+        if result is None:
+            print(f"  {contender:30} not installed")
+            continue
+        first, times[contender], answer = result
+        if contender == "glmjax":
+            ours = answer
+        gap = np.quantile(abs(answer - ours[: len(answer)]), 0.99) / abs(ours).max()
+        agrees = gap < AGREEMENT.get(load.name, 0.02)
+        agreed &= agrees
+        verdict = f"differs by {gap:.0e}" + ("" if agrees else "  DISAGREES")
+        print(f"  {contender:30}{times[contender]:11.4g} s   first call {first:8.3g} s   {verdict}")
+    own = times.pop("glmjax")
+    if times:
+        print(f"  {min(times.values()) / own:.2f}x the fastest peer (aim: {load.target:.2g}x)")
+    return agreed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join([*WORKLOADS, *REPORTS])}")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--scale", type=float, default=1.0, help="multiplies the rows or the models"
+    )
+    parser.add_argument("--alone", action="store_true", help="skip the peers")
+    options, agreed = parser.parse_args(), True
+    for name in options.names or [*WORKLOADS, *REPORTS]:
+        if name in REPORTS:
+            print(f"{name}: {REPORTS[name].__doc__}")
+            print(*(f"  {line}" for line in in_new_process(REPORTS[name], options.seed)), sep="\n")
+        else:
+            print(f"{name}: {WORKLOADS[name].about}")
+            agreed &= compare(WORKLOADS[name], options)
+    sys.exit(0 if agreed else 1)

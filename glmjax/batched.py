@@ -1,0 +1,248 @@
+"""`gj.glm_many`, `gj.glm_by` and `gj.glm_scan`: thousands of labelled fits at once."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from glmjax.catalogue import build_model, choose
+from glmjax.checks import check_response, check_trials
+from glmjax.core.batch import Plan
+from glmjax.core.family import Family
+from glmjax.core.link import Link
+from glmjax.core.model import Model
+from glmjax.core.status import Status, endings
+from glmjax.data import Dataset, from_arrays, from_formula
+from glmjax.data.cells import Cells, is_matrix, read_cells
+from glmjax.errors import FitWarning, InputError
+from glmjax.host.estimate import count_rows
+from glmjax.labelled import callers_names
+from glmjax.many import shrinkage
+from glmjax.many.groups import Groups
+from glmjax.many.responses import Responses
+from glmjax.many.scan import CANDIDATE, Scan
+from glmjax.results.many import Results
+
+_ROW_OPTIONS = ("weights", "freq_weights", "trials", "offset", "exposure", "levels", "missing")
+_FEW_DF, _MANY_RESPONSES = 20, 100  # where shrinking theta becomes the default
+
+
+def glm_many(
+    formula: Any,
+    data: Any = None,
+    family: str | Family = "gaussian",
+    link: str | Link | None = None,
+    *,
+    responses: Any,
+    size_factors: bool = False,
+    shrink: bool | None = None,
+    method: str = "ml",
+    **options: Any,
+) -> Results:
+    """Fit each column of `responses` on one design.
+
+    Args:
+        formula: One-sided, such as `"~ condition + batch"`. Or a design matrix, with no `data`.
+        responses: Rows by responses: an array, a table, a SciPy sparse matrix, or a list of the
+            data's columns. A missing cell is left out of that response's fit alone.
+        size_factors: Use each row's median-of-ratios depth as its exposure, as for RNA-seq.
+        shrink: Whether to shrink the negative binomial's thetas toward a trend. By default they
+            are if there are at least 100 responses and under 20 residual degrees of freedom,
+            where p-values with each response's own theta are far too small.
+        **options: `weights`, `freq_weights`, `trials`, `offset`, `exposure` and `missing`, as in
+            `glm`. All but `freq_weights` may also have a value for each cell.
+
+    >>> counts = {"a": [1, 3, 8, 12], "b": [5, 5, 2, 3]}
+    >>> fits = glm_many("~ treated", {"treated": [0, 0, 1, 1]}, "poisson", responses=counts)
+    >>> np.exp(fits.coef["treated"]).round(2).to_dict()
+    {'a': 5.0, 'b': 0.5}
+    """
+    model = _model(family, link, method)
+    matrices = {name: value for name, value in options.items() if is_matrix(value)}
+    by_row = {name: value for name, value in options.items() if name not in matrices}
+    table = data if isinstance(formula, str) else formula
+    rows = _read(
+        formula, data if table is data else np.zeros(np.shape(formula)[0]), callers_names(), by_row
+    )
+    if table is data and rows.response:
+        raise InputError(
+            f"Leave `{rows.response}` out of the formula: the responses come from `responses=`."
+        )
+    check_trials(model.family, options.get("trials"))
+    y = read_cells(responses, rows, table, "responses")
+    by_cell = {
+        name: _like(y, read_cells(value, rows, table, name), name)
+        for name, value in matrices.items()
+    }
+    if size_factors:
+        depth = np.log(shrinkage.size_factors(y))
+        rows = replace(rows, offset=depth if rows.offset is None else rows.offset + depth)
+    batch = Responses(model, rows, y.names, y, by_cell)
+
+    df_resid = count_rows(rows) - rows.X.shape[1]
+    if shrink is None:
+        shrink = (
+            bool(model.family.n_extra) and df_resid < _FEW_DF and len(y.names) >= _MANY_RESPONSES
+        )
+    if not shrink:
+        return _announce(Results(batch, batch.fit()))
+    if not model.family.n_extra:
+        raise InputError('shrink=True is for family="negative_binomial", whose theta is estimated.')
+    if count_rows(rows) <= np.linalg.matrix_rank(rows.X):
+        raise InputError(
+            "Theta cannot be estimated without replicates. Give one, or use fewer terms."
+        )
+    alpha, df = shrinkage.shrink(batch)
+    batch = replace(batch, model=model.replace(family=model.family.fixed(np.ones(1))), alpha=alpha)
+    fits = batch.fit()
+    fits.theta[:] = np.where(np.isfinite(fits.coef).any(axis=1), 1 / alpha, np.nan)
+    notes = [
+        "Each theta is a Cox-Reid estimate shrunk toward a trend, and tests allow for its error."
+    ]
+    if rows.offset is None and not {"offset", "exposure"} & by_cell.keys():
+        notes.append(
+            "The rows are taken to have equal depth. If they differ, pass size_factors=True."
+        )
+    return _announce(Results(batch, fits, notes, df))
+
+
+def glm_by(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    link: str | Link | None = None,
+    *,
+    by: str | Sequence[str],
+    method: str = "ml",
+    **options: Any,
+) -> Results:
+    """Fit one model to each group of rows.
+
+    Levels, knots and centres come from the whole data, so a term means the same in every group.
+    It is NaN in a group that lacks its level, or the reference level that it is compared with.
+
+    Args:
+        by: The column, or columns, whose values define the groups.
+        **options: The per-row options of `glm`, `levels` and `missing`.
+
+    >>> sales = {"store": list("aaabbb"), "price": [1, 2, 3] * 2, "sold": [9, 7, 5, 4, 3, 2]}
+    >>> glm_by("sold ~ price", sales, by="store").coef["price"].round(2).to_dict()
+    {'a': -2.0, 'b': -1.0}
+    """
+    model, names = _model(family, link, method), [by] if isinstance(by, str) else list(by)
+    if (
+        not isinstance(formula, str)
+        or not names
+        or not all(isinstance(name, str) for name in names)
+    ):
+        raise InputError(
+            "glm_by needs a formula, and the name of a column, or a list of them, as `by`."
+        )
+    rows = _read(formula, data, callers_names(), options, by=names)
+    codes, labels = rows.groups or (None, None)
+    batch = Groups(model, rows, labels, codes)
+    fits = batch.fit()
+    if np.all(fits.status == Status.INVALID) or not rows.response:
+        check_response(model.family, rows)
+    return _announce(Results(batch, fits))
+
+
+def glm_scan(
+    formula: Any,
+    data: Any,
+    family: str | Family = "gaussian",
+    link: str | Link | None = None,
+    *,
+    candidates: Any,
+    test: str = "fit",
+    missing_value: float | None = None,
+    method: str = "ml",
+    **options: Any,
+) -> Results:
+    """Add each column of `candidates` in turn to a base model, as the last term, `candidate`.
+
+    Args:
+        formula, data: The base model, as in `glm`.
+        candidates: Rows by candidates, in any numeric dtype, dense or sparse. Each is fitted on the
+            rows where it is not missing.
+        test: `"score"` skips the fits: estimates are one step from the base model, and the
+            candidate's p-value is the score test's.
+        missing_value: The code for a missing cell, for integers, which have no NaN.
+        method: `"firth"` gives rare candidates finite estimates and penalised tests.
+        **options: The per-row options of `glm`, `levels` and `missing`.
+
+    >>> people = {"height": [160, 165, 170, 175, 180, 185]}
+    >>> variants = {"v1": [0, 0, 1, 1, 2, 2], "v2": [0, 1, 0, 1, 0, 1]}
+    >>> glm_scan("height ~ 1", people, candidates=variants).coef["candidate"].round(1).to_dict()
+    {'v1': 10.0, 'v2': 5.0}
+    """
+    model, rows = _model(family, link, method), _read(formula, data, callers_names(), options)
+    check_response(model.family, rows)
+    score = choose("test", test, ("fit", "score")) == "score"
+    if score and method != "ml":
+        raise InputError(f"The score test needs no fit, so it takes no method={method!r}.")
+    if CANDIDATE in rows.encoder.terms:
+        raise InputError(f"The base model has a term called `{CANDIDATE}`. Rename that column.")
+    cells = read_cells(
+        candidates, rows, data if isinstance(formula, str) else formula, "candidates"
+    )
+    if missing_value is None:
+        _refuse_missing_codes(cells)
+    elif not np.isnan(missing_value):
+        cells = replace(cells, missing_value=missing_value)
+    batch = Scan(model, rows, cells.names, cells)
+    notes = [
+        "Estimates are one step from the base model, and `candidate` has a score test."
+    ] * score
+    fits = batch.fit(plan=Plan("cold", score_test=score))
+    return _announce(Results(batch, fits, notes, _score_test=score))
+
+
+def _model(family: str | Family, link: str | Link | None, method: str) -> Model:
+    with jax.enable_x64(True):
+        return build_model(family, link, method, np.float64)
+
+
+def _read(
+    formula: Any, data: Any, context: Mapping[str, Any], options: dict[str, Any], **more: Any
+) -> Dataset:
+    for name in options:
+        choose("option", name, _ROW_OPTIONS)
+    if isinstance(formula, str):
+        return from_formula(formula, data, context=context, **options, **more)
+    rows = from_arrays(formula, data, **options)
+    return replace(rows, X=rows.X.copy())
+
+
+def _like(y: Cells, cells: Cells, name: str) -> Cells:
+    if name not in ("weights", "trials", "offset", "exposure") or len(cells.names) != len(y.names):
+        raise InputError(
+            f"`{name}` needs a value for each row or, unless it is `freq_weights`, for each cell of `responses`."
+        )
+    if set(cells.names) == set(y.names) and not cells.names.equals(y.names):
+        raise InputError(
+            f"The columns of `{name}` are in another order than the responses. Reorder them."
+        )
+    return cells
+
+
+def _refuse_missing_codes(cells: Cells) -> None:
+    """Genotypes of 0, 1 and 2 with one negative code are a trap: the code means missing."""
+    if cells.values.dtype.kind != "i" or (code := cells.values.min()) >= 0:
+        return
+    if cells.values.max() == 2 and code != -2:
+        raise InputError(
+            f"`candidates` runs from {code} to 2, like genotypes with a code for missing. Pass "
+            f"missing_value={code}, or missing_value=np.nan if {code} is a real value."
+        )
+
+
+def _announce(results: Results) -> Results:
+    """Warn, once, if any model is not an ordinary one."""
+    if np.any(results._fits.status != Status.CONVERGED):
+        message = f"{endings(results._fits.status, 'models')}. See `.status`, and `results[name]` for a model's diagnosis."
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return results

@@ -1,0 +1,1 @@
+"""Batches of models with labels: many responses, groups and scans, on one engine."""

@@ -1,0 +1,140 @@
+"""What every kind of batch does: fit its models in chunks, then its hard ones one by one."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from glmjax.core.batch import Outcome, Plan
+from glmjax.core.linalg import standard_errors
+from glmjax.core.model import Model
+from glmjax.core.status import Status, theta_of
+from glmjax.data import Dataset
+from glmjax.host.estimate import Estimate, estimate
+from glmjax.host.runtime import with_progress
+from glmjax.inference.covariance import Covariance
+
+PENDING = -1
+
+
+class Fits:
+    """The numbers of a batch, a row for each model. Threads fill in different rows."""
+
+    def __init__(self, count: int, width: int) -> None:
+        self.coef, self.se = np.full((2, count, width), np.nan)
+        self.dispersion, self.theta, self.misfit, self.rank, self.df = np.full((5, count), np.nan)
+        self.status = np.full(count, PENDING, np.int8)
+
+    @property
+    def pending(self) -> np.ndarray:
+        return np.flatnonzero(self.status == PENDING)
+
+    def record(
+        self,
+        members: np.ndarray,
+        model: Model,
+        outcome: Outcome,
+        nobs: np.ndarray | float,
+        known: np.ndarray,
+        to_coef: np.ndarray | None = None,
+    ) -> None:
+        """Keep the models of a chunk that converged. `known` marks their terms that are estimated."""
+        p, family = self.coef.shape[1], model.family
+        coef, covariance = outcome.params[:, :p], outcome.covariance[:, :p, :p]
+        rank = known.sum(axis=-1)
+        df, dispersion = np.inf, np.ones(1)
+        if family.estimates_dispersion:
+            df = nobs - rank
+            dispersion = outcome.pearson / np.where(df > 0, df, np.nan)
+        if to_coef is None:
+            se = np.sqrt(covariance.diagonal(0, 1, 2))
+        else:
+            coef, se = coef @ to_coef.T, standard_errors(to_coef, covariance)
+        status = np.where(rank < p, Status.ALIASED, Status.CONVERGED)
+        if family.n_extra:
+            self.theta[members] = theta = theta_of(outcome.params[:, p:])
+            status = np.where(np.isinf(theta), Status.BOUNDARY, status)
+        self.coef[members] = np.where(known, coef, np.nan)
+        self.se[members] = np.where(known, se * np.sqrt(dispersion)[:, None], np.nan)
+        self.dispersion[members], self.rank[members], self.df[members] = dispersion, rank, df
+        self.misfit[members] = outcome.misfit
+        self.status[members] = np.where(outcome.converged & (nobs >= rank), status, PENDING)
+
+    def record_one(self, member: int, fitted: Estimate, with_misfit: bool) -> None:
+        self.status[member] = fitted.status if fitted.df_resid >= 0 else Status.INVALID
+        if self.status[member] < Status.NOT_CONVERGED:
+            covariance = Covariance(fitted)
+            self.coef[member], self.se[member] = fitted.coef, covariance.se
+            self.dispersion[member], self.df[member] = fitted.dispersion, covariance.df
+            self.rank[member], self.theta[member] = fitted.rank, fitted.theta
+            if with_misfit and fitted.model.method == "ml":
+                self.misfit[member] = (
+                    -2 * fitted.loglik if len(fitted.extra) else fitted.totals.deviance
+                )
+
+    def forget(self, members: np.ndarray) -> None:
+        for values in (self.coef, self.se, self.dispersion, self.theta, self.misfit, self.rank):
+            values[members] = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(ABC):
+    """Models that differ in their data. `dropped` always marks the terms to hold at zero."""
+
+    model: Model
+    data: Dataset
+    names: pd.Index
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.data.encoder.terms
+
+    @abstractmethod
+    def dataset(self, member: int) -> Dataset:
+        """One model's own rows."""
+
+    @abstractmethod
+    def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
+        """Record every model that the quick solver can fit, and mark those with invalid data."""
+
+    def model_of(self, member: int) -> Model:
+        return self.model
+
+    def fit_alone(self, member: int, fits: Fits, dropped: np.ndarray, plan: Plan) -> Estimate:
+        data = self.dataset(member)
+        fitted = estimate(
+            self.model_of(member), replace(data, X=data.X * ~dropped) if dropped.any() else data
+        )
+        fits.record_one(member, fitted, plan.with_misfit)
+        return fitted
+
+    @np.errstate(all="ignore")
+    def fit(self, dropped: np.ndarray | None = None, plan: Plan = Plan("cold")) -> Fits:  # noqa: B008
+        dropped = np.zeros(len(self.terms), bool) if dropped is None else dropped
+        fits = Fits(len(self.names), len(self.terms))
+        self.fit_together(fits, dropped, plan)
+        fits.forget(np.flatnonzero((fits.status == PENDING) | (fits.status == Status.INVALID)))
+        self.fit_hard(fits, dropped, plan)
+        return fits
+
+    def fit_hard(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
+        pending = fits.pending
+        for member in with_progress(pending, len(pending), " hard models"):
+            self.fit_alone(member, fits, dropped, plan)
+
+
+def with_extra(model: Model, free: np.ndarray, value: bool | np.ndarray = True) -> np.ndarray:
+    """A mask of coefficients, followed by `value` for the family's estimated parameters."""
+    extra = np.full((*free.shape[:-1], model.family.n_extra), value)
+    return np.concatenate([free, extra], axis=-1)
+
+
+def inherit_separation(fits: Fits, members: np.ndarray, template: Estimate) -> None:
+    """Complete models that were fitted on the rows that `template` leaves, and separate as it does."""
+    members = members[(fits.status[members] != PENDING) & (fits.status[members] != Status.INVALID)]
+    diverging = np.flatnonzero(template.diverging)
+    fits.coef[np.ix_(members, diverging)] = template.coef[diverging]
+    fits.se[np.ix_(members, diverging)] = np.nan
+    fits.rank[members] += template.rank - template.kept.sum()
+    fits.status[members] = Status.SEPARATED

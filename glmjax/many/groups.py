@@ -1,0 +1,106 @@
+"""One model for each group of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from glmjax.core.basis import involved
+from glmjax.core.batch import Chunk, Plan
+from glmjax.core.design import Columns
+from glmjax.core.status import Status
+from glmjax.core.sweep import Problem
+from glmjax.data import Dataset
+from glmjax.host import batch
+from glmjax.host.estimate import Estimate, pose
+from glmjax.many.batch import Batch, Fits, with_extra
+
+_CAPACITIES = (0, 64, 512, 4096)  # rows; larger groups gain nothing from a batch
+_WORTH_COMPILING = 200  # groups
+
+
+@dataclass(frozen=True, eq=False)
+class Groups(Batch):
+    codes: np.ndarray
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.names))
+
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.argsort(self.codes.astype(np.min_scalar_type(len(self.names))), kind="stable")
+
+    def dataset(self, member: int) -> Dataset:
+        first = self._firsts[member]
+        return self.data.take(self._order[first : first + self.sizes[member]])
+
+    def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
+        problem, order = pose(self.model, self.data), self._order
+        invalid = np.unique(self.codes[~self.model.family.admits(problem.y)])
+        by_size = np.argsort(self.sizes, kind="stable")
+        for fewest, capacity in zip(_CAPACITIES, _CAPACITIES[1:], strict=False):
+            members = by_size[(self.sizes[by_size] > fewest) & (self.sizes[by_size] <= capacity)]
+            if len(members) >= _WORTH_COMPILING or self.model.method != "ml":
+                work = partial(self._fit_chunk, problem, order, capacity, fits, dropped, plan)
+                batch.each(batch.split(members, capacity, len(dropped)), work)
+        fits.status[invalid] = Status.INVALID
+
+    def _fit_chunk(
+        self,
+        problem: Problem,
+        order: np.ndarray,
+        capacity: int,
+        fits: Fits,
+        dropped: np.ndarray,
+        plan: Plan,
+        members: np.ndarray,
+    ) -> None:
+        sizes, X = self.sizes[members, None], self.data.X
+        slots = np.arange(sizes.max())
+        rows = order[self._firsts[members, None] + np.minimum(slots, sizes - 1)]
+
+        def gather(values: np.ndarray) -> np.ndarray:
+            padded = np.zeros((len(members), capacity))
+            padded[:, : len(slots)] = values
+            return padded
+
+        columns = np.zeros((len(members), X.shape[1], capacity))
+        used = columns[:, :, : len(slots)]
+        for j, column in enumerate(X.T):
+            used[:, j] = column[rows]
+        low, high = used.min(axis=2), used.max(axis=2)
+        reach, constant = np.maximum(-low, high), (low == high) & (low != 0) & ~dropped
+        ones = np.where(constant & (constant.cumsum(axis=1) == 1), 1 / low, 0)
+
+        present = slots < sizes
+        weights = present if problem.weights is None else present * problem.weights[rows]
+        offset = None if problem.offset is None else gather(problem.offset[rows])
+        own = Problem(
+            self.model, Columns(columns), gather(problem.y[rows]), gather(weights), offset
+        )
+        kept = reach > 0  # a level that the group lacks has a column of zeros
+        chunk = Chunk(
+            own, ones, with_extra(self.model, kept & ~dropped), reach, kept, np.int64(len(slots))
+        )
+        counts = self.data.freq_weights
+        nobs = sizes[:, 0] if counts is None else (present * counts[rows]).sum(axis=1)
+        fits.record(members, self.model, batch.solve(chunk, plan), nobs, kept & ~dropped)
+
+    def fit_alone(self, member: int, fits: Fits, dropped: np.ndarray, plan: Plan) -> Estimate:
+        """Where a group lacks a reference level, the terms that compare with it get no number.
+
+        A single fit would drop the last level instead, and its coefficients would mean something
+        else than the other groups' do under the same names.
+        """
+        fitted = super().fit_alone(member, fits, dropped, plan)
+        levels = fitted.aliased & np.array(["[" in term for term in self.terms])
+        if levels.any():
+            scale = np.abs(fitted.data.X).max(axis=0)
+            lost = involved(fitted.solution.null[:, levels], scale)
+            fits.coef[member, lost] = fits.se[member, lost] = np.nan
+        return fitted

@@ -1,0 +1,149 @@
+"""Many responses on one design."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from glmjax.core.batch import Chunk, Plan
+from glmjax.core.model import Model
+from glmjax.core.status import Status
+from glmjax.core.sweep import Problem
+from glmjax.data import Dataset
+from glmjax.data.cells import Cells
+from glmjax.families import NegativeBinomial
+from glmjax.host import batch
+from glmjax.host.estimate import Estimate, count_rows
+from glmjax.host.runtime import with_progress
+from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_extra
+
+_WORTH_A_CHUNK = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Responses(Batch):
+    y: Cells
+    by_cell: Mapping[str, Cells] = field(default_factory=dict)  # weights, trials, offset, exposure
+    alpha: np.ndarray | None = None  # a given 1 / theta for each response
+
+    def model_of(self, member: int | np.ndarray) -> Model:
+        if self.alpha is None:
+            return self.model
+        return self.model.replace(family=NegativeBinomial(alpha=self.alpha[member]))
+
+    def cells(self, members: np.ndarray) -> dict[str, np.ndarray]:
+        """The response and per-row options of these models, by cell where they were given so."""
+        values = {name: getattr(self.data, name) for name in ("weights", "trials", "offset")}
+        given = {name: cells.columns(members).astype(float) for name, cells in self.by_cell.items()}
+        parts = [values["offset"], given.pop("offset", None)]
+        parts += [np.log(given.pop("exposure"))] if "exposure" in given else []
+        offsets = [part for part in parts if part is not None]
+        values |= {
+            **given,
+            "offset": sum(offsets) if offsets else None,
+            "y": self.y.columns(members),
+        }
+        return {name: array for name, array in values.items() if array is not None}
+
+    @np.errstate(all="ignore")
+    def dataset(self, member: int) -> Dataset:
+        values = {k: np.ravel(v).astype(float) for k, v in self.cells(np.array([member])).items()}
+        data, used = replace(self.data, response=str(self.names[member]), **values), _used(values)
+        return data if used.all() else data.take(used)
+
+    def pose(
+        self, members: np.ndarray, rows: np.ndarray | None
+    ) -> tuple[Problem, np.ndarray, np.ndarray]:
+        """These models' problem, with no design; their numbers of observations; and which are valid."""
+        values, family = self.cells(members), self.model.family
+        y, offset, counts = values["y"], values.get("offset"), self.data.freq_weights
+        weights = None
+        for factor in (values.get("weights"), counts, values.get("trials")):
+            weights = weights if factor is None else factor if weights is None else weights * factor
+        y = y / values["trials"] if "trials" in values else y
+        if rows is None and not self.by_cell and family.admits(np.array([y.min(), y.max()])).all():
+            problem = Problem(self.model_of(members), None, y, weights, offset)
+            return problem, np.array(count_rows(self.data)), np.ones(len(members), bool)
+
+        used, weights = _used(values), 1.0 if weights is None else weights
+        good = (
+            family.admits(y)
+            & (weights > 0)
+            & np.isfinite(weights + (0 if offset is None else offset))
+        )
+        valid = (good | ~used).all(axis=1) & used.any(axis=1)
+        used &= valid[:, None] & (True if rows is None else rows)
+        if offset is not None and offset.ndim == 2:
+            offset = np.where(used, offset, 0)
+        problem = Problem(
+            self.model_of(members),
+            None,
+            np.where(used, y, 1.0),
+            np.where(used, weights, 0.0),
+            offset,
+        )
+        return problem, used.sum(axis=1) if counts is None else used @ counts, valid
+
+    def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
+        self._fit_chunks(np.arange(len(self.names)), None, fits, dropped, plan)
+
+    def _fit_chunks(
+        self,
+        members: np.ndarray,
+        rows: np.ndarray | None,
+        fits: Fits,
+        dropped: np.ndarray,
+        plan: Plan,
+    ) -> None:
+        shared = batch.share(self.data.X, dropped, rows)
+        start, known = shared.nearest(1.0), ~shared.aliased & ~dropped
+        free = with_extra(self.model, shared.free, bool(shared.rows.any()))
+
+        def work(members: np.ndarray) -> None:
+            problem, nobs, valid = self.pose(members, rows)
+            chunk = Chunk(
+                problem._replace(design=shared.design), start, free, shared.reach, shared.kept
+            )
+            fits.record(members, self.model, batch.solve(chunk, plan), nobs, known, shared.to_coef)
+            fits.status[members[~valid]] = Status.INVALID
+
+        batch.each(batch.split(members, *self.data.X.shape, total=len(self.names)), work)
+
+    def fit_hard(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
+        """Responses that are zero in the same rows separate alike, so one diagnosis serves them all."""
+        pending, patterns = fits.pending, []
+        for members in batch.split(pending, *self.data.X.shape):
+            problem, _, _ = self.pose(members, np.ones(len(self.data.y), bool))
+            low, high = (problem.y == end for end in self.model.family.means)
+            patterns.append(np.where(problem.weights > 0, high.astype(np.int8) - low, 2))
+        if not patterns:
+            return
+        edges = np.concatenate(patterns)[: len(pending)]
+        complete = (edges != 2).all(axis=1)
+        order = np.argsort(-abs(edges).sum(axis=1), kind="stable")  # the most separated first
+        for i in with_progress(order, len(order), " hard models"):
+            if fits.status[pending[i]] != PENDING:
+                continue
+            fitted = self.fit_alone(pending[i], fits, dropped, plan)
+            if complete[i] and fitted.status == Status.SEPARATED:
+                alike = complete & (fits.status[pending] == PENDING)
+                alike[alike] = (
+                    edges[alike][:, fitted.separated] == edges[i, fitted.separated]
+                ).all(axis=1)
+                self._fit_like(fitted, pending[alike], fits, dropped, plan)
+
+    def _fit_like(
+        self, template: Estimate, members: np.ndarray, fits: Fits, dropped: np.ndarray, plan: Plan
+    ) -> None:
+        if len(members) >= _WORTH_A_CHUNK:
+            self._fit_chunks(members, ~template.separated, fits, dropped, plan)
+            fits.forget(members[fits.status[members] == PENDING])
+            inherit_separation(fits, members, template)
+
+
+def _used(values: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The cells with nothing missing and some weight."""
+    used = np.ones(values["y"].shape, bool)
+    for name, array in values.items():
+        used &= ~np.isnan(array) & ((array != 0) if name in ("weights", "trials") else True)
+    return used

@@ -1,0 +1,82 @@
+"""One base model, with each of many candidate columns added in turn."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmjax.core.batch import Chunk, Plan
+from glmjax.core.design import Augmented
+from glmjax.core.status import Status
+from glmjax.data import Dataset
+from glmjax.data.cells import Cells
+from glmjax.host import batch
+from glmjax.host.estimate import count_rows, estimate, pose
+from glmjax.many.batch import Batch, Fits, inherit_separation, with_extra
+
+CANDIDATE = "candidate"
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Batch):
+    candidates: Cells
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return (*self.data.encoder.terms, CANDIDATE)
+
+    def dataset(self, member: int) -> Dataset:
+        column, data = self.candidates.column(member), self.data
+        frame = None if data.frame is None else data.frame.assign(**{CANDIDATE: column})
+        encoder = data.encoder.with_column(CANDIDATE)
+        data = replace(data, X=np.column_stack([data.X, column]), encoder=encoder, frame=frame)
+        return data.take(~np.isnan(column)) if np.isnan(column).any() else data
+
+    def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
+        data, model, p = self.data, self.model, len(dropped) - 1
+        base = estimate(model, replace(data, X=data.X * ~dropped[:p]))
+        rows = ~base.separated  # rows that the base model separates stay separated
+        shared = batch.share(data.X, dropped[:p], rows)
+        problem = pose(model, data)
+        if not rows.all():
+            problem = problem._replace(weights=base.problem.weights * rows)
+
+        warm = base.status < Status.NOT_CONVERGED and not base.boundary.any()
+        start = shared.nearest(base.finite_eta - base.problem.offset if warm else 1.0)
+        start = np.concatenate([start, [0], base.extra if warm else []])
+        if warm and np.isinf(base.theta or 0):  # the solver cannot leave that point
+            warm, start = False, np.append(shared.nearest(1.0), 0)
+        plan = plan._replace(
+            start="cold" if not warm else "stepped" if model.method == "ml" else "given"
+        )
+        free = with_extra(model, np.append(shared.free, not (dropped[p] or plan.score_test)))
+        kept, known = np.append(shared.kept, True), np.append(~shared.aliased, True) & ~dropped
+        to_coef = shared.to_coef
+        if to_coef is not None:
+            to_coef = np.block([[to_coef, np.zeros((p, 1))], [np.zeros(p), 1]])
+
+        def work(members: np.ndarray) -> None:
+            values, own, own_plan = self.candidates.columns(members), problem, plan
+            nobs, largest = count_rows(data) - base.counts @ ~rows, _largest(values)
+            if np.isnan(largest).any():
+                present = ~np.isnan(values)
+                values = np.where(present, values, 0)
+                own = problem._replace(weights=present * (base.problem.weights * rows))
+                nobs, largest = present @ (base.counts * rows), _largest(values)
+                largest[~present.any(axis=1)] = np.inf
+            elif warm and not free[p] and model.method == "ml":
+                own_plan = plan._replace(start="final")
+            reach = np.column_stack([np.broadcast_to(shared.reach, (len(members), p)), largest])
+            own = own._replace(design=Augmented(shared.design.columns, values))
+            outcome = batch.solve(Chunk(own, start, free, reach, kept), own_plan)
+            fits.record(members, model, outcome, nobs, known, to_coef)
+            fits.status[members[np.isinf(largest)]] = Status.INVALID
+
+        members = np.arange(len(self.names))
+        batch.each(batch.split(members, len(data.y), p + 1), work)
+        if not rows.all():
+            inherit_separation(fits, members, base)
+
+
+def _largest(values: np.ndarray) -> np.ndarray:
+    """Each row's largest absolute value, or NaN if it has a missing one."""
+    return np.maximum(values.max(axis=1), -values.min(axis=1).astype(float))
