@@ -10,6 +10,7 @@ from glmjax.core.status import Status
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.labelled import glm
 from glmjax.pure import Fit, fit
+from glmjax.results.hypotheses import compare
 from glmjax.results.result import Result
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Status",
     "brier_score",
     "calibration",
+    "compare",
     "confusion",
     "families",
     "fit",

@@ -110,13 +110,14 @@ class Covariance:
         if self.estimate.boundary.any():
             reason = "they do not exist when a fitted mean is on its limit. Use the bootstrap."
         elif self.robust:
-            reason = f"the variance is {self._fault}"
+            reason = f"the variance is {self.fault}"
         else:
             reason = "the fit leaves no degrees of freedom for the dispersion."
         warnings.warn(f"Some standard errors are NaN: {reason}", FitWarning, stacklevel=2)
 
     @property
-    def _fault(self) -> str:
+    def fault(self) -> str:
+        """What can be wrong with a robust variance."""
         if len(self.clusters) == 2:
             return (
                 "negative or zero, as a two-way clustered variance can be. Cluster one way, on "
@@ -132,7 +133,7 @@ class Covariance:
         if not self.robust or not (lost := np.isnan(self.se) & np.isfinite(estimate.coef)).any():
             return None
         terms = listing([estimate.data.encoder.terms[j] for j in np.flatnonzero(lost)])
-        return f"No standard error for {terms}: the variance is {self._fault}"
+        return f"No standard error for {terms}: the variance is {self.fault}"
 
     @cached_property
     def se(self) -> np.ndarray:

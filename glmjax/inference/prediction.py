@@ -16,6 +16,7 @@ from glmjax.inference.covariance import Covariance
 from glmjax.inference.distributions import distribution, variance
 
 _NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
+_OVERFLOW = 700  # a predictor whose exponential is no longer finite
 
 
 def on_basis(estimate: Estimate, X: np.ndarray) -> Dense:
@@ -73,8 +74,8 @@ def _link_slopes(model: Model, eta: Array) -> tuple[Array, Array]:
 def slopes(estimate: Estimate, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean's first and second derivatives in `eta`, which vanish where that is infinite."""
     first, second = by_row(_link_slopes, estimate.model, eta)
-    infinite = np.isinf(eta)
-    first[infinite] = second[infinite] = 0
+    flat = np.isinf(eta) | (np.isnan(first) & (abs(eta) > _OVERFLOW))
+    first[flat] = second[flat] = 0
     return first, second
 
 

@@ -35,3 +35,10 @@ def interval(
 ) -> tuple[np.ndarray, np.ndarray]:
     reach = quantile(level, df) * se
     return estimate - reach, estimate + reach
+
+
+def table(estimate: np.ndarray, se: np.ndarray, level: float, df: float) -> dict[str, np.ndarray]:
+    """Estimates with their intervals, and their tests against zero."""
+    lower, upper = interval(estimate, se, level, df)
+    p = p_value(statistic(estimate, se), df)
+    return {"estimate": estimate, "se": se, "lower": lower, "upper": upper, "p_value": p}

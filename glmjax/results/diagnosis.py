@@ -19,14 +19,16 @@ def findings(estimate: Estimate) -> list[str]:
         rest = "" if estimate.diverging.all() else " The other terms have their limiting values."
         notes.append(
             f"Separation: the model fits {rows_named(index[estimate.separated])} perfectly, so "
-            f'no finite maximum exists: {listing(limits, 12)}.{rest} For finite estimates, use method="firth".'
+            f"no finite maximum exists: {listing(limits, 12)}.{rest} "
+            'For finite estimates, use method="firth".'
         )
     if estimate.boundary.any():
         ends = [f"{end:g}" for end in np.unique(estimate.problem.y[estimate.boundary])]
         notes.append(
             f"Boundary: the fitted mean is exactly {' or '.join(ends)} in "
             f"{rows_named(index[estimate.boundary])}. The estimates are the true constrained "
-            "maximum. Standard errors do not exist there; use the profile intervals or the bootstrap."
+            "maximum. Standard errors do not exist there; use the profile intervals or the "
+            "bootstrap."
         )
     if len(estimate.extra) and np.isinf(estimate.theta or 0):
         notes.append(

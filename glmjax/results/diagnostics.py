@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from glmjax.inference import residuals
+from glmjax.inference import adequacy, residuals
 from glmjax.results.base import Base
+from glmjax.results.verdict import Verdict
 
 
 class Diagnostics(Base):
@@ -26,3 +27,23 @@ class Diagnostics(Base):
     def pearson_chi2(self) -> float:
         """The sum of the squared Pearson residuals."""
         return residuals.pearson_chi2(self._estimate)
+
+    def vif(self) -> pd.DataFrame:
+        """Variance inflation by term: `df`, `vif` and `se_factor`.
+
+        For a term with several columns `vif` is the generalised factor, which grows with `df`.
+        `se_factor`, its root of order `2 df`, is comparable between terms.
+        """
+        rows = adequacy.variance_inflation(self._estimate)
+        table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="term"), ["df", "vif"])
+        return table.assign(se_factor=table["vif"] ** (0.5 / table["df"]))
+
+    def overdispersion(self) -> Verdict:
+        """Test whether counts vary more than the family allows. It estimates the `dispersion`."""
+        outcome, dispersion = adequacy.overdispersion(self._estimate)
+        estimate = pd.Series({"dispersion": dispersion})
+        return Verdict("Overdispersion test", *outcome, estimate=estimate)
+
+    def pseudo_r2(self) -> pd.Series:
+        """The share of `deviance` explained, and `mcfadden`, `cox_snell` and `nagelkerke`."""
+        return pd.Series(adequacy.pseudo_r2(self._estimate), name="pseudo_r2")

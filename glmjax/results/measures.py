@@ -7,15 +7,30 @@ import numpy as np
 from glmjax.core.link import UNIT, BuiltinLink
 from glmjax.families import Poisson
 from glmjax.host.estimate import Estimate
+from glmjax.inference.words import listing
+from glmjax.results.meanings import Meaning, Role
 
 
 class Measure(NamedTuple):
-    effect: str  # of a term
-    baseline: str  # of the intercept
+    quantity: str  # what the terms act on
+    effect: str
     is_ratio: bool  # the names describe exp(coef) rather than coef
 
+    def name(self, meaning: Meaning, exponentiated: bool | None = None) -> str:
+        """Of a coefficient or its exponential; by default, of whichever is on this scale."""
+        if self == COEFFICIENT or meaning.role == Role.PART:
+            return "exp(coefficient)" if exponentiated else "coefficient"
+        name = {
+            Role.BASELINE: f"baseline {self.quantity}",
+            Role.EFFECT: self.effect,
+            Role.INTERACTION: f"{'ratio' if self.is_ratio else 'difference'} of {self.effect}s",
+        }[meaning.role]
+        if exponentiated not in (None, self.is_ratio):
+            name = f"exp({name})" if exponentiated else f"log {name}"
+        return f"{name} at {listing(meaning.conditions)}" if meaning.conditions else name
 
-COEFFICIENT = Measure("coefficient", "coefficient", False)
+
+COEFFICIENT = Measure("linear predictor", "coefficient", False)
 
 
 def measure_of(estimate: Estimate) -> Measure:
@@ -27,9 +42,11 @@ def measure_of(estimate: Estimate) -> Measure:
         binary = data.offset is None and np.all((data.y == 0) | (data.y == 1))
         quantity = "risk" if binary else "rate"
     if link.name == "identity":
-        return Measure(f"{quantity} difference", f"baseline {quantity}", False)
+        return Measure(quantity, f"{quantity} difference", False)
     if link.name == "log":
-        return Measure(f"{quantity} ratio", f"baseline {quantity}", True)
+        return Measure(quantity, f"{quantity} ratio", True)
     if link.name == "logit" and family.means == UNIT:
-        return Measure("odds ratio", "baseline odds", True)
+        return Measure("odds", "odds ratio", True)
+    if link.name == "probit" and family.means == UNIT:
+        return Measure("z-score", "z-score difference", False)
     return COEFFICIENT

@@ -1,14 +1,19 @@
 """The summary of one fit."""
 
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glmjax.core.model import Model
 from glmjax.data import Dataset
+from glmjax.inference.covariance import Covariance
+from glmjax.inference.terms import intercept_of
+from glmjax.inference.words import listing
 from glmjax.results.diagnosis import findings
-from glmjax.results.measures import measure_of
-from glmjax.results.summary import Summary, number, probability
+from glmjax.results.meanings import Role, meanings, references
+from glmjax.results.measures import COEFFICIENT, measure_of
+from glmjax.results.summary import Summary, number, probability, ratios
 
 if TYPE_CHECKING:
     from glmjax.results.result import Result
@@ -19,7 +24,8 @@ _METHODS = {"ml": "", "firth": ", Firth's bias reduction", "jeffreys": ", Jeffre
 def title_of(model: Model) -> str:
     family = model.family.name.replace("_", " ").replace("gaussian", "Gaussian")
     power = f" (power {model.family.power:g})" if model.family.name == "tweedie" else ""  # type: ignore[attr-defined]
-    return f"{family[0].upper()}{family[1:]}{power} model, {model.link.name} link{_METHODS[model.method]}"
+    link = f"{model.link.name} link{_METHODS[model.method]}"
+    return f"{family[0].upper()}{family[1:]}{power} model, {link}"
 
 
 def describe_rows(data: Dataset, nobs: float) -> str:
@@ -27,34 +33,42 @@ def describe_rows(data: Dataset, nobs: float) -> str:
     if data.freq_weights is not None:
         text += f" standing for {nobs:,.10g} observations"
     if data.trials is not None:
-        text += f" with {(data.trials * (1 if data.freq_weights is None else data.freq_weights)).sum():,.10g} trials"
+        trials = data.trials if data.freq_weights is None else data.trials * data.freq_weights
+        text += f" with {trials.sum():,.10g} trials"
     if data.dropped:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in data.dropped.items())
         text += f"; {sum(data.dropped.values()):,} dropped ({reasons})"
     return text
 
 
-def summarize(fit: "Result", level: float) -> Summary:
+def summarize(fit: "Result", level: float, reference: bool) -> Summary:
     estimate, data = fit._estimate, fit._estimate.data
     measure = measure_of(estimate)
-    table = fit.tidy(exponentiate=measure.is_ratio, level=level)
+    table = fit.tidy(level=level, reference=reference)
     heading = [data.encoder.formula] if data.encoder.formula else []
     heading += [f"Success: {data.response} = {data.success}"] if data.success else []
     heading += [describe_rows(data, fit.nobs)]
 
-    columns = {"Estimate": [number(value) for value in fit.coef]}
+    is_reference = table["measure"] == "reference"
+    columns = {"Estimate": np.where(is_reference, "ref", table["estimate"].map(number)).tolist()}
     if fit.se.notna().any():
         letter = "z" if np.isinf(fit._covariance.df) else "t"
-        columns["SE"] = [number(value, 3) for value in fit.se]
-        columns[letter] = ["" if np.isnan(value) else f"{value:.2f}" for value in fit.statistic]
-        columns["p"] = [probability(value) for value in fit.p_value]
+        columns["SE"] = [number(value, 3) for value in table["se"]]
+        columns[letter] = ["" if np.isnan(z) else f"{z:.2f}" for z in table["statistic"]]
+        columns["p"] = [probability(value) for value in table["p_value"]]
+    rows = table[["estimate", "lower", "upper"]].to_numpy()
+    with np.errstate(over="ignore"):
+        cells = [ratios(np.exp(r)) if measure.is_ratio else [number(v, 3) for v in r] for r in rows]
+    values, lower, upper = map(list, zip(*cells, strict=True))
     if measure.is_ratio:
-        columns[measure.effect.capitalize()] = [number(value, 3) for value in table["estimate"]]
-    for side in ("lower", "upper"):
-        columns[f"{side.capitalize()} {100 * level:g}%"] = [number(v, 3) for v in table[side]]
+        columns[measure.effect.capitalize()] = values
+    columns |= {f"Lower {100 * level:g}%": lower, f"Upper {100 * level:g}%": upper}
 
-    notes = [_fit_statistics(fit), _conventions(fit), *findings(estimate)]
-    return Summary(title_of(estimate.model), heading, fit.terms, columns, list(filter(None, notes)))
+    notes = [_fit_statistics(fit), _conventions(fit), _errors(fit._covariance), _caveats(fit)]
+    if not reference and (levels := [level.description for level in references(estimate)]):
+        notes.append(f"Reference levels: {listing(levels, 12)}.")
+    notes = list(filter(None, [*notes, *findings(estimate), fit._covariance.finding]))
+    return Summary(title_of(estimate.model), heading, table.index.tolist(), columns, notes)
 
 
 def _fit_statistics(fit: "Result") -> str:
@@ -71,18 +85,46 @@ def _fit_statistics(fit: "Result") -> str:
 
 def _conventions(fit: "Result") -> str:
     measure, sentences = measure_of(fit._estimate), []
-    if measure.effect != "coefficient":
+    if measure != COEFFICIENT:
         subject = "Intervals are for the" if measure.is_ratio else "Each estimate is a"
         sentence = f"{subject} {measure.effect}"
-        if "Intercept" in fit.terms:
-            sentence += f"; the intercept's row gives the {measure.baseline}"
+        if intercept_of(fit._estimate):
+            sentence += f"; the intercept's row gives the baseline {measure.quantity}"
         sentences.append(sentence + ".")
     if fit._interval_method == "profile":
+        subject = "They" if measure.is_ratio else "Intervals"
         penalised = "" if fit._estimate.model.method == "ml" else "penalised "
-        sentences.append(f"They are {penalised}profile-likelihood intervals, not Wald's.")
-        sentences[-1] = (
-            sentences[-1] if measure.is_ratio else sentences[-1].replace("They", "Intervals", 1)
-        )
-    if fit._covariance.information != "expected":
-        sentences.append(f"Standard errors use the {fit._covariance.information} information.")
+        sentences.append(f"{subject} are {penalised}profile-likelihood intervals, not Wald's.")
     return " ".join(sentences)
+
+
+def _errors(covariance: Covariance) -> str:
+    sentences = []
+    if covariance.clusters:
+        counts = " and ".join(f"{count:,}" for count in covariance.n_clusters)
+        sentences.append(
+            f"Standard errors are clustered ({covariance.kind}, {counts} clusters), with t on "
+            f"{covariance.df:,} df."
+        )
+    elif covariance.robust:
+        sentences.append(f"Standard errors are robust ({covariance.kind}).")
+    if covariance.information != "expected":
+        subject = "They" if sentences else "Standard errors"
+        sentences.append(f"{subject} use the {covariance.information} information.")
+    return " ".join(sentences)
+
+
+def _caveats(fit: "Result") -> str:
+    """The rows that are not the overall effects that their column's heading suggests."""
+    measure, by_name = measure_of(fit._estimate), defaultdict(list)
+    if measure == COEFFICIENT:
+        return ""
+    for term, meaning in zip(fit.terms, meanings(fit._estimate), strict=True):
+        if meaning.role == Role.PART:
+            by_name["no meaning alone"].append(term)
+        elif meaning.conditions or meaning.role == Role.INTERACTION:
+            by_name[measure.name(meaning)].append(term)
+    if not by_name:
+        return ""
+    parts = listing([f"{listing(terms, 3)} ({name})" for name, terms in by_name.items()])
+    return f"Not overall {measure.effect}s: {parts}. For those, use `contrast` or `slope`."

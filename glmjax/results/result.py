@@ -14,6 +14,10 @@ from glmjax.inference.covariance import choose_kind
 from glmjax.inference.profile import profile_limits
 from glmjax.results.base import term_index
 from glmjax.results.diagnostics import Diagnostics
+from glmjax.results.effects import Effects
+from glmjax.results.hypotheses import Hypotheses
+from glmjax.results.interpretation import interpret
+from glmjax.results.meanings import meanings, references
 from glmjax.results.measures import measure_of
 from glmjax.results.predictions import Predictions
 from glmjax.results.report import summarize
@@ -21,7 +25,7 @@ from glmjax.results.summary import Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Predictions, Diagnostics):
+class Result(Hypotheses, Effects, Predictions, Diagnostics):
     """A fitted model. It is immutable, and its costly parts are computed when first asked for."""
 
     _profiles: dict[float, np.ndarray] = field(default_factory=dict)
@@ -66,35 +70,35 @@ class Result(Predictions, Diagnostics):
         no_wald = estimate.boundary.any() or estimate.separated.any()
         return "profile" if (penalised or no_wald) and not self._covariance.robust else "wald"
 
-    def tidy(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """A row for each term: `estimate`, `se`, `statistic`, `p_value`, `lower`, `upper`, `measure`.
+    def tidy(
+        self, exponentiate: bool = False, level: float = 0.95, reference: bool = False
+    ) -> pd.DataFrame:
+        """By term: `estimate`, `se`, `statistic`, `p_value`, `lower`, `upper` and `measure`.
 
-        With `exponentiate`, the estimate and its limits are ratios, and `se` stays on the log scale.
+        With `exponentiate`, the estimate and its limits are ratios, and `se` stays on the log
+        scale. With `reference`, each factor's reference level has a row too.
         """
-        measure = measure_of(self._estimate)
-        table = pd.concat(
-            [
-                self.coef.rename("estimate"),
-                self.se,
-                self.statistic,
-                self.p_value,
-                self.conf_int(level),
-            ],
-            axis=1,
-        )
-        names = [measure.baseline if t == "Intercept" else measure.effect for t in self.terms]
+        estimate, measure = self._estimate, measure_of(self._estimate)
+        columns = [self.coef.rename("estimate"), self.se, self.statistic, self.p_value]
+        table = pd.concat([*columns, self.conf_int(level)], axis=1)
+        table["measure"] = [measure.name(m, bool(exponentiate)) for m in meanings(estimate)]
+        for position, term, _ in reversed(references(estimate) if reference else ()):
+            row = pd.DataFrame({"estimate": 0.0, "measure": "reference"}, term_index((term,)))
+            table = pd.concat([table, row]).iloc[np.insert(range(len(table)), position, -1)]
         if exponentiate:
+            scaled = ["estimate", "lower", "upper"]
             with np.errstate(over="ignore"):
-                table[["estimate", "lower", "upper"]] = np.exp(
-                    table[["estimate", "lower", "upper"]]
-                )
-        if exponentiate != measure.is_ratio:
-            names = [f"exp({name})" if exponentiate else f"log {name}" for name in names]
-        return table.assign(measure=names)
+                table[scaled] = np.exp(table[scaled])
+        return table
 
-    def summary(self, level: float = 0.95) -> Summary:
-        """The table that `print(fit)` shows."""
-        return summarize(self, level)
+    def interpret(self, level: float = 0.95) -> str:
+        """What each coefficient means, in a line of plain words."""
+        table = self.tidy(measure_of(self._estimate).is_ratio, level)
+        return interpret(self._estimate, table, level)
+
+    def summary(self, level: float = 0.95, reference: bool = False) -> Summary:
+        """The table that `print(fit)` shows; with `reference`, a row for reference levels."""
+        return summarize(self, level, reference)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,15 @@ def number(value: float, digits: int = 4) -> str:
     if not -4 <= magnitude < 9:
         return f"{value:.{digits - 2}e}"
     return f"{value:,.{max(digits - 1 - magnitude, 0)}f}"
+
+
+def ratios(values: Sequence[float] | np.ndarray) -> list[str]:
+    """A ratio and its limits, with the decimals that it takes to tell them from 1."""
+    reach = np.fmax.reduce(abs(np.asarray(values) - 1))
+    if not 1e-14 < reach < 0.1:
+        return [number(value, 3) for value in values]
+    decimals = 1 - int(np.floor(np.log10(reach)))
+    return ["" if np.isnan(value) else f"{value:.{decimals}f}" for value in values]
 
 
 def probability(p: float) -> str:
@@ -43,7 +52,7 @@ class Summary:
     title: str
     heading: Sequence[str]  # lines under the title
     labels: Sequence[str]
-    columns: dict[str, Sequence[str]]
+    columns: Mapping[str, Sequence[str]]
     notes: Sequence[str]
 
     def __repr__(self) -> str:

@@ -1,0 +1,89 @@
+"""The test of one fitted model against a larger one."""
+
+import jax
+import numpy as np
+
+from glmjax.core.basis import find_span
+from glmjax.errors import InputError
+from glmjax.host.design import Dense
+from glmjax.host.estimate import Estimate
+from glmjax.inference import significance
+from glmjax.inference.covariance import Covariance
+from glmjax.inference.significance import Outcome, Procedure
+from glmjax.inference.words import listing
+
+
+def compare(small: Estimate, covariance: Covariance, procedure: Procedure) -> Outcome:
+    """`covariance` is the larger fit's."""
+    large = covariance.estimate
+    _require_same_rows(small, large)
+    _require_same_model(small, large)
+    _require_nested(small, large)
+    if procedure.statistic == "lr":
+        chi2 = significance.likelihood_ratio(small, large, large.dispersion)
+    elif procedure.statistic == "score":
+        everything = np.ones(large.width, bool)
+        chi2 = significance.score(small, large.design(raw=True), everything, large.dispersion)
+    else:
+        chi2 = significance.wald(covariance, *_constraints(small, large))
+    return procedure.judge(chi2, large.rank - small.rank)
+
+
+def _require_same_rows(small: Estimate, large: Estimate) -> None:
+    if len(small.data.y) != len(large.data.y):
+        raise InputError(
+            f"The fits use different rows: {len(small.data.y):,} and {len(large.data.y):,}. Drop "
+            "the rows with a missing value in either model first, and fit both to what is left."
+        )
+    pairs = {
+        "responses": (small.problem.y, large.problem.y),
+        "frequency weights": (small.counts, large.counts),
+        "weights or trials": (small.problem.weights, large.problem.weights),
+    }
+    for name, pair in pairs.items():
+        if not np.allclose(*pair, rtol=1e-12, atol=0):
+            raise InputError(
+                f"The fits use different rows: their {name} differ. Fit both to the same data."
+            )
+
+
+def _require_same_model(small: Estimate, large: Estimate) -> None:
+    values, forms = zip(*(jax.tree.flatten(e.model) for e in (small, large)), strict=True)
+    if forms[0] != forms[1] or not all(map(np.array_equal, *values)):
+        raise InputError(
+            "The fits differ in family, link or method, so neither is the other with terms left "
+            "out. Compare their `aic`; for Poisson against negative binomial, see `overdispersion`."
+        )
+
+
+def _require_nested(small: Estimate, large: Estimate) -> None:
+    if small.rank >= large.rank:
+        raise InputError(
+            f"The first model has {small.rank} coefficients and the second {large.rank}. Give the "
+            "smaller model first, or compare models of one size by `aic`."
+        )
+    shift = small.problem.offset - large.problem.offset
+    shift[abs(shift) <= 1e-12 * abs(large.problem.offset)] = 0
+    both = Dense(np.column_stack([large.design(raw=True).X, small.design(raw=True).X, shift]))
+    added = find_span(both, np.ones_like(shift), np.ones(both.width, bool)).kept[large.width :]
+    if added.any():
+        names = np.array([*small.data.encoder.terms, "its offset"])[added].tolist()
+        raise InputError(
+            f"The models are not nested: the larger cannot reproduce {listing(names)} of the "
+            "smaller. Compare their `aic`."
+        )
+
+
+def _constraints(small: Estimate, large: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    """What the smaller model imposes on the larger's basis, and how far the estimate is from it."""
+    if large.separated.any():
+        raise InputError('The larger fit is separated, so it has no Wald test. Use test="lr".')
+    outer, inner, kept = large.design(), small.design(), large.kept
+    root = np.linalg.cholesky(outer.gram(np.ones_like(large.data.y))[np.ix_(kept, kept)])
+    overlap = sum(outer.take(run).T @ inner.take(run) for run in outer.runs())
+    spanned = np.linalg.solve(root, np.asarray(overlap)[np.ix_(kept, small.kept)])
+    normals = np.linalg.qr(spanned, "complete").Q[:, small.rank :].T
+    constraints = np.zeros((len(normals), large.width))
+    constraints[:, kept] = normals @ root.T
+    change = outer.project(large.finite_eta - small.finite_eta)[kept]
+    return constraints, normals @ np.linalg.solve(root, change)

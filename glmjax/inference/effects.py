@@ -1,0 +1,187 @@
+"""Average effects: the slope of the mean in a variable, and the contrast of two of its values."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from glmjax.catalogue import choose
+from glmjax.errors import InputError
+from glmjax.host.design import Dense
+from glmjax.inference import prediction, wald
+from glmjax.inference.covariance import Covariance
+from glmjax.inference.rows import sum_by
+from glmjax.inference.variables import Variable
+from glmjax.inference.words import rows_named
+
+if TYPE_CHECKING:
+    from glmjax.inference.bootstrap import Resamples
+
+
+class _Scale(NamedTuple):
+    """A contrast is the difference of two means after `transform`."""
+
+    transform: Callable[[np.ndarray], np.ndarray]
+    derivative: Callable[[np.ndarray], np.ndarray]
+    needs: str
+
+
+_SCALES = {
+    "difference": _Scale(np.positive, np.ones_like, "finite"),
+    "ratio": _Scale(np.log, np.reciprocal, "positive"),
+    "odds_ratio": _Scale(lambda p: np.log(p / (1 - p)), lambda p: 1 / (p - p * p), "risks"),
+}
+
+
+class _Point(NamedTuple):
+    """A fit or a replicate of it: its coefficients, its predictor and the people in each row."""
+
+    coef: np.ndarray
+    eta: np.ndarray
+    people: np.ndarray
+
+
+class Effect(ABC):
+    """An average over the individuals in each group of rows."""
+
+    is_ratio = False  # if so, `values` are logarithms
+
+    def __init__(self, variable: Variable, groups: np.ndarray | None) -> None:
+        estimate = variable.estimate
+        self.estimate, self.variable, self.design = estimate, variable, estimate.design()
+        self.groups = np.zeros(len(estimate.data.y), int) if groups is None else groups
+        self.to_coef = estimate.to_coef[variable.columns]
+        trials = estimate.data.trials
+        self.fitted = _Point(
+            self.to_coef @ estimate.solution.params[: estimate.width],
+            estimate.eta,
+            estimate.counts if trials is None else estimate.counts * trials,
+        )
+
+    @abstractmethod
+    def values(self, point: _Point) -> np.ndarray:
+        """For each group. NaN if a mean is out of range."""
+
+    @abstractmethod
+    def expand(self) -> tuple[np.ndarray, np.ndarray]:
+        """The fit's own values, and their derivatives in the basis's parameters."""
+
+    def replicate(self, params: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        """The values for a bootstrap replicate, averaged over its own rows."""
+        params, data = params[: self.estimate.width], self.estimate.data
+        people = self.fitted.people
+        if weights is not None:
+            people = weights if data.weights is None else weights / data.weights
+        eta = self.design.times(params) + self.estimate.problem.offset
+        return self.values(_Point(self.to_coef @ params, eta, people))
+
+    def _average(self, values: np.ndarray, people: np.ndarray) -> np.ndarray:
+        totals = np.bincount(self.groups, np.where(people > 0, people * values, 0))
+        return totals / np.bincount(self.groups, people)
+
+    def _gradient(self, by_design: np.ndarray, by_change: np.ndarray, change: np.ndarray) -> Any:
+        """The average of the design's rows times `by_design`, and the change's by `by_change`."""
+        people, groups = self.fitted.people, self.groups
+        total = sum_by(self.design, people * by_design, groups)
+        total += sum_by(Dense(change[:, :-1]), people * by_change, groups) @ self.to_coef
+        return total / np.bincount(groups, people)[:, None]
+
+
+class Slope(Effect):
+    def __init__(self, variable: Variable, groups: np.ndarray | None) -> None:
+        super().__init__(variable, groups)
+        self.change = variable.derivative()
+
+    def values(self, point: _Point) -> np.ndarray:
+        first, _ = prediction.slopes(self.estimate, point.eta)
+        return self._average(first * _shift(self.change, point), point.people)
+
+    def expand(self) -> tuple[np.ndarray, np.ndarray]:
+        first, second = prediction.slopes(self.estimate, self.fitted.eta)
+        shift = _shift(self.change, self.fitted)
+        values = self._average(first * shift, self.fitted.people)
+        return values, self._gradient(second * shift, first, self.change)
+
+
+class Contrast(Effect):
+    def __init__(
+        self, variable: Variable, groups: np.ndarray | None, settings: tuple[Any, Any], scale: str
+    ) -> None:
+        super().__init__(variable, groups)
+        self.scale, self.is_ratio = _SCALES[choose("scale", scale, _SCALES)], scale != "difference"
+        y = self.estimate.problem.y
+        if scale == "odds_ratio" and (y.min() < 0 or y.max() > 1):
+            raise InputError('An odds ratio needs a response from 0 to 1. Use scale="ratio".')
+        changes = [variable.change_to(setting) for setting in settings]
+        self.changes, self.standardized = changes, list(map(self._standardize, settings, changes))
+
+    def _standardize(self, setting: Any, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The average mean with every row at one setting, and its derivatives."""
+        estimate, eta = self.estimate, self.fitted.eta + _shift(change, self.fitted)
+        mu, outside = prediction.mean(estimate, eta)
+        if outside.any():
+            model = estimate.model
+            remedy = "the logit link" if model.family.takes_trials else "the log link"
+            raise InputError(
+                f"With `{self.variable.name}` set to {setting}, the {model.link.name} link gives a "
+                f"mean outside the {model.family.name} family's range in "
+                f"{rows_named(estimate.data.index[outside])}, so there is no average to take. Fit "
+                f"with {remedy}, and use `contrast` for the difference or the ratio."
+            )
+        slope, _ = prediction.slopes(estimate, eta)
+        return self._average(mu, self.fitted.people), self._gradient(slope, slope, change)
+
+    def values(self, point: _Point) -> np.ndarray:
+        def average(change: np.ndarray) -> np.ndarray:
+            mu, _ = prediction.mean(self.estimate, point.eta + _shift(change, point))
+            return self.scale.transform(self._average(mu, point.people))
+
+        return average(self.changes[1]) - average(self.changes[0])
+
+    def expand(self) -> tuple[np.ndarray, np.ndarray]:
+        means, gradients = map(np.array, zip(*self.standardized, strict=True))
+        ends, slopes = self.scale.transform(means), self.scale.derivative(means)[..., None]
+        if not np.isfinite(ends).all():
+            raise InputError(
+                f"This contrast needs average means that are {self.scale.needs}, and one is "
+                f'{means[~np.isfinite(ends)][0]:g}. Use scale="difference".'
+            )
+        return ends[1] - ends[0], slopes[1] * gradients[1] - slopes[0] * gradients[0]
+
+
+def _shift(change: np.ndarray, point: _Point) -> np.ndarray:
+    """What a change of the variable's columns and of the offset does to the predictor."""
+    return change @ np.append(point.coef, 1)
+
+
+@np.errstate(all="ignore")
+def by_delta(effect: Effect, covariance: Covariance, level: float) -> dict[str, np.ndarray]:
+    """The covariates are taken as fixed. A ratio's interval and test are on the log scale."""
+    values, gradients = effect.expand()
+    table = wald.table(values, covariance.errors(gradients), level, covariance.df)
+    if effect.is_ratio:
+        table |= {name: np.exp(table[name]) for name in ("estimate", "lower", "upper")}
+        table["se"] = table["se"] * table["estimate"]
+    return table
+
+
+@np.errstate(all="ignore")
+def by_bootstrap(effect: Effect, resamples: "Resamples", level: float) -> dict[str, np.ndarray]:
+    """Percentile limits, and the p-value at which one of them would touch no effect."""
+    values = effect.expand()[0]
+    draws = np.array(
+        [effect.replicate(p, resamples.scheme.draw(i)[1]) for i, p in enumerate(resamples.params)]
+    )
+    beyond = np.minimum((draws <= 0).sum(axis=0), (draws >= 0).sum(axis=0))
+    p_value = np.minimum(2 * (beyond + 1) / ((~np.isnan(draws)).sum(axis=0) + 1), 1)
+    if effect.is_ratio:
+        values, draws = np.exp(values), np.exp(draws)
+    lower, upper = resamples.limits(draws, values, level)
+    return {
+        "estimate": values,
+        "se": np.ma.masked_invalid(draws).std(axis=0, ddof=1).filled(np.nan),
+        "lower": lower,
+        "upper": upper,
+        "p_value": np.where(np.isnan(lower), np.nan, p_value),
+    }

@@ -1,0 +1,76 @@
+"""Inference on functions of the coefficients: linear hypotheses, and the delta method."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from glmjax.errors import InputError
+from glmjax.host.estimate import Estimate
+from glmjax.inference import significance
+from glmjax.inference.covariance import Covariance
+from glmjax.inference.equations import unknown_term
+from glmjax.inference.significance import Outcome, Procedure
+
+
+def hypothesis(
+    covariance: Covariance, L: np.ndarray, rhs: np.ndarray, procedure: Procedure
+) -> tuple[Outcome, np.ndarray, np.ndarray]:
+    """The test of `L @ coef = rhs`, and the values and standard errors of `L @ coef`."""
+    estimate = covariance.estimate
+    rows = _on_basis(estimate, L)
+    values = rows @ estimate.solution.params[: estimate.width]
+    chi2 = significance.wald(covariance, rows, values - rhs)
+    return procedure.judge(chi2, len(L)), values, covariance.errors(rows)
+
+
+def delta(covariance: Covariance, f: Callable[[Any], Any]) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The labels, values and standard errors of `f(coef)`. There are labels if it gives a dict."""
+    estimate = covariance.estimate
+    labels: list[Any] = []
+
+    def flat(coef: jax.Array) -> jax.Array:
+        value = _call(f, coef, estimate.data.encoder.terms)
+        if isinstance(value, Mapping):
+            labels[:], value = list(value), [jnp.reshape(part, ()) for part in value.values()]
+        return jnp.asarray(value, float).ravel()
+
+    with jax.enable_x64(True):
+        coef = jnp.asarray(np.where(np.isfinite(estimate.coef), estimate.coef, 1))
+        try:
+            values, jacobian = np.array(flat(coef)), np.array(jax.jacfwd(flat)(coef))
+        except jax.errors.JAXTypeError as error:
+            raise InputError(
+                "`delta` differentiates its function, which must use jax.numpy in place of numpy "
+                f"or math. Tracing it gave: {str(error).splitlines()[0]}"
+            ) from error
+    if not (np.isfinite(values).all() and np.isfinite(jacobian).all()):
+        raise InputError("The function or its derivative is not finite at the coefficients.")
+    return labels or None, values, covariance.errors(_on_basis(estimate, jacobian))
+
+
+def _call(f: Callable[[Any], Any], coef: jax.Array, terms: tuple[str, ...]) -> Any:
+    """`f` of the array, or of a dict by term if it looks coefficients up by name."""
+    try:
+        return f(coef)
+    except (TypeError, IndexError) as error:
+        if not any(word in str(error) for word in ("string index", "'str'")):
+            raise
+    try:
+        return f(dict(zip(terms, coef, strict=True)))
+    except KeyError as error:
+        raise unknown_term(str(error.args[0]), terms) from None
+
+
+def _on_basis(estimate: Estimate, derivatives: np.ndarray) -> np.ndarray:
+    """Derivatives in the coefficients as derivatives in the basis's parameters."""
+    for j in np.flatnonzero(derivatives.any(axis=0) & ~np.isfinite(estimate.coef)):
+        reason = (
+            "it is aliased, a combination of earlier terms. Leave it out"
+            if estimate.aliased[j]
+            else 'separation leaves it no finite one. Use `anova`, or fit with method="firth"'
+        )
+        raise InputError(f"`{estimate.data.encoder.terms[j]}` has no estimate to use: {reason}.")
+    return derivatives @ estimate.to_coef

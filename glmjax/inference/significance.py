@@ -1,0 +1,123 @@
+"""Tests of nested models: which of them a fit allows, their statistics and their p-values."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from glmjax.catalogue import choose
+from glmjax.core.basis import find_span
+from glmjax.errors import InputError
+from glmjax.host.design import Dense
+from glmjax.host.estimate import Estimate
+from glmjax.inference.covariance import Covariance
+from glmjax.inference.rows import require_interior, require_variance, working
+
+_NAMES = {"lr": "Likelihood-ratio", "wald": "Wald", "score": "Score"}
+
+
+class Outcome(NamedTuple):
+    df: float
+    statistic: float
+    p_value: float
+
+
+class Procedure(NamedTuple):
+    """A chi-square statistic, and the distribution that it is referred to."""
+
+    statistic: str  # a key of _NAMES
+    as_f: bool  # report it divided by its degrees of freedom
+    df_denominator: float  # infinite for the chi-square distribution
+
+    @property
+    def name(self) -> str:
+        return f"{_NAMES[self.statistic]} {'F ' if self.as_f else ''}test"
+
+    def judge(self, chi2: float, df: int) -> Outcome:
+        if not df:
+            return Outcome(0, np.nan, np.nan)
+        chi2, bottom = np.maximum(chi2, 0), self.df_denominator
+        p = special.chdtrc(df, chi2) if bottom == np.inf else special.fdtrc(df, bottom, chi2 / df)
+        return Outcome(df, float(chi2 / df if self.as_f else chi2), float(p))
+
+
+def procedure(covariance: Covariance, test: str | None, wald_only: bool = False) -> Procedure:
+    """The test that was asked for, or else the likelihood ratio where valid and Wald's where not."""
+    estimate = covariance.estimate
+    by_wald = wald_only or covariance.robust or estimate.model.method != "ml"
+    default = "wald" if by_wald else "lr"
+    choices = ("wald", "f") if wald_only else (*_NAMES, "f")
+    test = choose("test", "f" if test == "F" else test or default, choices)
+    if by_wald and test in ("lr", "score"):
+        reason = (
+            'would ignore this fit\'s robust errors. Use test="wald", or `fit.with_cov("model")`'
+            if covariance.robust
+            else f'does not hold for method={estimate.model.method!r}. Use test="wald"'
+        )
+        raise InputError(f"A {_NAMES[test].lower()} test rests on the likelihood, and {reason}.")
+    if test == "f" and covariance.df == np.inf:
+        raise InputError(
+            f"An F test needs an estimated dispersion, and the {estimate.model.family.name} "
+            f"family fixes it. Use test={default!r}, or a quasi family."
+        )
+    if not estimate.dispersion > 0:
+        raise InputError("The model fits every row exactly, so no test has a scale. Drop a term.")
+    df = covariance.df if test == "f" or covariance.clusters else np.inf
+    return Procedure(default if test == "f" else test, test == "f", df)
+
+
+def likelihood_ratio(small: Estimate, large: Estimate, dispersion: float) -> float:
+    """An estimated theta takes its best value in each model."""
+    if len(large.extra):
+        return 2 * (large.loglik - small.loglik)
+    return float(small.totals.deviance - large.totals.deviance) / dispersion
+
+
+def score(small: Estimate, design: Dense, columns: np.ndarray, dispersion: float) -> float:
+    """Rao's statistic for going from `small` to these columns of `design`."""
+    require_variance(small, "A score test")
+    require_interior(small, "A score test")
+    rows = working(small)
+    weights = small.counts * rows.weight
+    if not weights.any():
+        return 0.0
+    span = find_span(design, weights / weights.max(), columns)
+    total = design.rebased(span.basis).project(small.counts * rows.score)
+    return float(total @ span.inverse_gram @ total / (weights.max() * dispersion))
+
+
+def wald(covariance: Covariance, constraints: np.ndarray, gaps: np.ndarray) -> float:
+    """For rows of constraints on the basis's parameters, which the estimates miss by `gaps`.
+
+    The constraints are made orthonormal first, since those on an ill-conditioned design's own
+    coefficients are nearly parallel.
+    """
+    estimate, kept = covariance.estimate, covariance.estimate.kept
+    require_interior(estimate, "A Wald test")
+    if not len(gaps):
+        return 0.0
+    root = np.linalg.cholesky(covariance.bread[np.ix_(kept, kept)])
+    whitened = constraints[:, kept] @ root
+    Q, R = np.linalg.qr(whitened.T)
+    if len(R) < len(gaps) or (abs(R.diagonal()) <= 1e-12 * abs(whitened).max(axis=1)).any():
+        raise InputError(
+            "One of the constraints is empty, or repeats or contradicts the others. Leave it out."
+        )
+    rows = np.linalg.solve(root.T, Q).T
+    spread, floor = (
+        rows @ matrix[np.ix_(kept, kept)] @ rows.T
+        for matrix in (covariance.on_basis, covariance.floor)
+    )
+    variances, axes = np.linalg.eigh(spread)
+    if variances[0] <= floor[0, 0]:
+        raise InputError(_why_singular(covariance, len(gaps)))
+    return float(((np.linalg.solve(R.T, gaps) @ axes) ** 2 / variances).sum())
+
+
+def _why_singular(covariance: Covariance, count: int) -> str:
+    if covariance.clusters and count > covariance.df:
+        return (
+            f"{min(covariance.n_clusters)} clusters cannot test {count} constraints at once: the "
+            f"most is {covariance.df}. Test fewer coefficients."
+        )
+    return f"The test has no statistic: a variance is {covariance.fault}"

@@ -1,0 +1,67 @@
+"""How a design's columns hang together: by term, by factor and by aliasing."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from glmjax.data import Encoder
+from glmjax.host.estimate import Estimate
+
+if TYPE_CHECKING:  # formulaic is slow to import
+    from glmjax.data.formula.encoder import FormulaEncoder
+
+
+def formula_of(encoder: Encoder) -> "FormulaEncoder | None":
+    return None if encoder.formula is None else cast("FormulaEncoder", encoder)
+
+
+def intercept_of(estimate: Estimate) -> str | None:
+    """The intercept's name. In a matrix, it is the first constant column."""
+    encoder, X = estimate.data.encoder, estimate.data.X
+    if encoder.formula is not None:
+        return "Intercept" if "Intercept" in encoder.groups else None
+    candidates = np.flatnonzero((X[:100] == X[0]).all(axis=0) & (X[0] != 0))
+    return next((encoder.terms[j] for j in candidates if (X[:, j] == X[0, j]).all()), None)
+
+
+def groups_of(estimate: Estimate) -> Mapping[str, np.ndarray]:
+    """Each term but the intercept, in the design's order, with a mask of its columns."""
+    intercept, positions = intercept_of(estimate), np.arange(estimate.width)
+    groups = estimate.data.encoder.groups.items()
+    return {term: np.isin(positions, columns) for term, columns in groups if term != intercept}
+
+
+def containing(encoder: Encoder) -> dict[str, dict[str, list[str]]]:
+    """For each term, the interactions that contain it, with the factors that each one adds."""
+    formula = formula_of(encoder)
+    if formula is None:
+        return {term: {} for term in encoder.groups}
+    factors = {block.term.name: block.term.factors for block in formula.blocks if block.width}
+    return {
+        term: {
+            other: [factor for factor in theirs if factor not in own]
+            for other, theirs in factors.items()
+            if set(own) < set(theirs)
+        }
+        for term, own in factors.items()
+    }
+
+
+def column_sizes(estimate: Estimate) -> np.ndarray:
+    """Each column's largest absolute value, or 1 if that is zero."""
+    sizes = np.abs(estimate.design(raw=True).extent(None)).max(axis=0)
+    return sizes + (sizes == 0)
+
+
+def aliases(estimate: Estimate, sizes: np.ndarray) -> np.ndarray:
+    """For each aliased term, a vanishing combination of the columns divided by their `sizes`."""
+    null = estimate.solution.null[:, estimate.aliased] * sizes[:, None]
+    null /= abs(null).max(axis=0)
+    return np.where(abs(null) > 1e-9, null, 0)
+
+
+def complement(vectors: np.ndarray) -> np.ndarray:
+    """Orthonormal rows that span all that is orthogonal to columns of about unit length."""
+    directions, lengths, _ = np.linalg.svd(vectors)
+    return directions[:, (lengths > 1e-9).sum() :].T

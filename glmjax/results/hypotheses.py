@@ -1,0 +1,73 @@
+"""The methods of a result that test terms and functions of the coefficients, and `gj.compare`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from glmjax.errors import InputError
+from glmjax.inference import anova, comparison, equations, functions, wald
+from glmjax.inference.significance import Outcome, procedure
+from glmjax.results.base import Base
+from glmjax.results.verdict import Verdict
+
+
+class Hypotheses(Base):
+    def anova(self, type: int = 2, test: str | None = None) -> pd.DataFrame:
+        """A test of each term: `df`, `statistic` and `p_value`.
+
+        Args:
+            type: 1 adds the terms in order. 2 tests each after all that do not contain it. 3 tests
+                each after all the others, in the formula's own coding.
+            test: `"lr"`, `"wald"`, `"score"` or `"f"`. The default is the likelihood ratio, but
+                Wald's test with robust errors and for Firth and Jeffreys fits.
+        """
+        chosen = procedure(self._covariance, test)
+        rows = anova.anova(self._covariance, type, chosen)
+        table = pd.DataFrame(list(rows.values()), list(rows), list(Outcome._fields))
+        return table.rename_axis(index="term", columns=chosen.name)
+
+    def hypothesis(self, constraints: Any, rhs: Any = None, *, test: str = "wald") -> Verdict:
+        """Wald's test of linear constraints together, as a chi-square or, with `"f"`, as an F.
+
+        Give equations, as in `"a - b = 0, c = 1"`. Or give `L` and `rhs` for `L @ coef = rhs`,
+        where a row of `L` holds a number for each term or is a dict by term.
+        """
+        chosen = procedure(self._covariance, test, wald_only=True)
+        L, rhs = equations.read(constraints, rhs, self.terms)
+        outcome, values, errors = functions.hypothesis(self._covariance, L, rhs, chosen)
+        labels = [equations.spell(row, self.terms) for row in L]
+        estimate, se = pd.Series(values, labels), pd.Series(errors, labels)
+        return Verdict(chosen.name, *outcome, chosen.df_denominator, estimate, se)
+
+    def delta(self, f: Callable[[Any], Any], level: float = 0.95) -> pd.DataFrame:
+        """The delta method for a JAX function of the coefficients, such as `b[1] / b[2]`.
+
+        `f` may look them up by position or by name, and may give a number, a vector or a dict of
+        numbers. The columns are `estimate`, `se`, `lower`, `upper` and `p_value`.
+        """
+        labels, values, errors = functions.delta(self._covariance, f)
+        return pd.DataFrame(wald.table(values, errors, level, self._covariance.df), labels)
+
+
+def compare(small: Base, large: Base, test: str | None = None) -> Verdict:
+    """Test a model against a larger one that contains it, fitted to the same rows.
+
+    `test` is as in `anova`. The dispersion and the standard errors are the larger fit's.
+
+    >>> import glmjax as gj
+    >>> cohort = {"smoker": [0, 1], "cases": [7, 12], "people": [750, 250]}
+    >>> fits = [gj.glm(f"cases ~ {x}", cohort, "binomial", trials="people") for x in (1, "smoker")]
+    >>> compare(*fits)
+    Likelihood-ratio test: 12.58 on 1 df, p < 0.001
+    """
+    if not (isinstance(small, Base) and isinstance(large, Base)):
+        raise InputError("`compare` takes two results of `gj.glm`, the smaller model first.")
+    if small._covariance.robust and not large._covariance.robust:
+        raise InputError(
+            "Only the smaller fit has robust errors, and a test uses the larger's. Give it the "
+            "same ones with `with_cov`."
+        )
+    chosen = procedure(large._covariance, test)
+    outcome = comparison.compare(small._estimate, large._covariance, chosen)
+    return Verdict(chosen.name, *outcome, chosen.df_denominator)

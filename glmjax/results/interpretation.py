@@ -1,0 +1,69 @@
+"""Each coefficient in a plain sentence."""
+
+import numpy as np
+import pandas as pd
+
+from glmjax.host.estimate import Estimate
+from glmjax.inference.words import listing
+from glmjax.results.meanings import Meaning, Role, meanings
+from glmjax.results.measures import Measure, measure_of
+from glmjax.results.summary import number, ratios
+
+
+class Sentences(str):
+    """Text that a console or a notebook shows as it is, without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def interpret(estimate: Estimate, table: pd.DataFrame, level: float) -> Sentences:
+    """A line for each row of `table`, which is tidy and on the measure's own scale."""
+    measure, all_meanings = measure_of(estimate), meanings(estimate)
+    rows = table[["estimate", "lower", "upper"]].to_numpy()
+    lines = []
+    for j, (term, meaning) in enumerate(zip(table.index, all_meanings, strict=True)):
+        if estimate.aliased[j]:
+            sentence = "it repeats what earlier terms say, so it has no estimate of its own."
+        elif estimate.diverging[j]:
+            sentence = "it has no finite estimate, because some outcomes are predicted perfectly."
+        elif meaning.role == Role.PART:
+            sentence = _describe_part(meaning)
+        else:
+            sentence = _describe(meaning, measure, rows[j], level)
+        lines.append(f"{term}: {sentence}")
+    if len({name for meaning in all_meanings for name in meaning.variables}) > 1:
+        lines.append("Each comparison holds the other variables fixed.")
+    return Sentences("\n".join(lines))
+
+
+def _describe_part(meaning: Meaning) -> str:
+    return (
+        f"one of several columns that together describe {listing(meaning.variables)}, with no "
+        "meaning alone. Use `slope` or `contrast` for the effect."
+    )
+
+
+def _describe(meaning: Meaning, measure: Measure, row: np.ndarray, level: float) -> str:
+    value, lower, upper = ratios(row) if measure.is_ratio else [number(v, 3) for v in row]
+    interval = f"{100 * level:g}% interval {lower} to {upper}" if lower and upper else "no interval"
+    where = f"at {listing(meaning.conditions)}" if meaning.conditions else ""
+    if meaning.role == Role.BASELINE:
+        verb = "are" if measure.quantity == "odds" else "is"
+        where = f"{where}, with any" if where else "with all"
+        subject = f"the baseline {measure.quantity}"
+        return f"{where} other terms at zero, {subject} {verb} {value} ({interval})."
+    change, *others = meaning.changes
+    subject = f"the {measure.effect} for {change}" if others else f"the {measure.quantity}"
+    if measure.is_ratio:
+        percent = number(100 * abs(row[0] - 1), 2)
+        size = (
+            f"multiplies {subject} by {value}, a {'fall' if row[0] < 1 else 'rise'} of {percent}%"
+        )
+    else:
+        size = f"{'lowers' if row[0] < 0 else 'raises'} {subject} by {value.lstrip('-')}"
+    cause, name = listing(others or [change]), measure.name(meaning._replace(conditions=()))
+    sentence = f"{cause} {size} ({name} {value}, {interval})."
+    if not where:
+        return sentence
+    return f"{where}, {sentence} The term is part of an interaction, so it holds only there."

@@ -1,0 +1,122 @@
+"""What each coefficient compares, worked out from the formula's layout."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from glmjax.host.estimate import Estimate
+from glmjax.inference import terms
+
+if TYPE_CHECKING:
+    from glmjax.data.formula.design import Block
+    from glmjax.data.formula.encoder import FormulaEncoder
+    from glmjax.data.formula.factors import Factor
+
+
+class Role(Enum):
+    BASELINE = auto()  # the level of the response itself
+    EFFECT = auto()  # of one change
+    INTERACTION = auto()  # how much one change alters the effect of another
+    PART = auto()  # of a curve or a coding, whose column cannot change alone
+
+
+class Meaning(NamedTuple):
+    role: Role
+    changes: tuple[str, ...] = ()  # "each unit of age", "race 2 against 1"
+    conditions: tuple[str, ...] = ()  # "smoke = 0": it holds there, and not overall
+    variables: tuple[str, ...] = ()
+
+
+def meanings(estimate: Estimate) -> list[Meaning]:
+    """One for each coefficient."""
+    encoder = estimate.data.encoder
+    if (formula := terms.formula_of(encoder)) is None:
+        intercept = terms.intercept_of(estimate)
+        effects = {t: Meaning(Role.EFFECT, (f"each unit of {t}",), (), (t,)) for t in encoder.terms}
+        return [Meaning(Role.BASELINE) if t == intercept else effects[t] for t in encoder.terms]
+    used = {text for block in formula.blocks for text in block.term.factors}
+    uses = Counter(name for text in used for name in formula.factors[text].expression.variables)
+    inside = terms.containing(encoder)
+
+    def of_block(block: "Block") -> Iterator[Meaning]:
+        partners = [text for added in inside[block.term.name].values() for text in added]
+        rest = [_at_rest(formula.factors[text]) for text in dict.fromkeys(partners)]
+        factors = [formula.factors[text] for text in block.codings]
+        variables = tuple({name: 0 for f in factors for name in f.expression.variables})
+        tangled = block.term.scale != 1 or any(uses[name] > 1 for name in variables)
+        for names in block.columns():
+            if not factors:
+                yield Meaning(Role.BASELINE)
+            elif tangled or not all(map(_reads_alone, factors, block.codings.values())):
+                yield Meaning(Role.PART, variables=variables)
+            else:
+                yield _compose(formula, block, names, rest)._replace(variables=variables)
+
+    return [meaning for block in formula.blocks if block.width for meaning in of_block(block)]
+
+
+def _compose(
+    formula: "FormulaEncoder", block: "Block", names: tuple[str, ...], rest: list[str]
+) -> Meaning:
+    """A column's meaning from its factors'. A level with no reference only says where it holds."""
+    changes, conditions = [], []
+    for (text, coding), name in zip(block.codings.items(), names, strict=True):
+        factor = formula.factors[text]
+        if factor.levels is None:
+            changes.append(f"each unit of {text}")
+            continue
+        level = factor.levels[int(coding[name])]
+        if coding is factor.full:
+            conditions.append(f"{_label(factor)} = {level}")
+        else:
+            changes.append(f"{_label(factor)} {level} against {factor.reference_first[0]}")
+    role = (Role.BASELINE, Role.EFFECT, Role.INTERACTION)[min(len(changes), 2)]
+    return Meaning(role, tuple(changes), (*conditions, *rest))
+
+
+def _reads_alone(factor: "Factor", coding: dict[str, int | np.ndarray]) -> bool:
+    """Whether a column is one number, or indicates one level."""
+    if factor.levels is None:
+        return len(factor.full) == 1
+    return all(isinstance(source, int) for source in coding.values())
+
+
+def _label(factor: "Factor") -> str:
+    """`race` for `C(race)`."""
+    match = re.match(r"(?:C|factor)\((\w+)[,)]", factor.expression.text)
+    return match[1] if match else factor.expression.text
+
+
+def _has_reference(factor: "Factor") -> bool:
+    return bool(factor.levels and factor.reduced and _reads_alone(factor, factor.reduced))
+
+
+def _at_rest(factor: "Factor") -> str:
+    """Where a factor's columns are zero."""
+    if _has_reference(factor):
+        return f"{_label(factor)} = {factor.reference_first[0]}"
+    return f"the average {_label(factor)}" if factor.levels else f"{factor.expression.text} = 0"
+
+
+class Reference(NamedTuple):
+    position: int  # of the first coefficient that is measured against it
+    term: str  # spelt as those coefficients are
+    description: str
+
+
+def references(estimate: Estimate) -> list[Reference]:
+    """The level that each factor's main effects are measured against."""
+    if (formula := terms.formula_of(estimate.data.encoder)) is None:
+        return []
+    found = []
+    for block in formula.blocks:
+        if len(block.term.factors) == 1:
+            factor = formula.factors[text := block.term.factors[0]]
+            if _has_reference(factor) and block.codings.get(text) is factor.reduced:
+                term = f"{text}[T.{factor.reference_first[0]}]"
+                found.append(Reference(formula.groups[block.term.name][0], term, _at_rest(factor)))
+    return found
