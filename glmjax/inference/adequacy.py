@@ -70,7 +70,7 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
 @np.errstate(all="ignore")
 def pseudo_r2(estimate: Estimate) -> dict[str, float]:
     """All but the first need a likelihood with no dispersion to estimate, and are NaN otherwise."""
-    null = np.float64(estimate.null_deviance)
+    null = np.nan_to_num(estimate.null_deviance, nan=np.nan, posinf=np.nan)
     gain, n = null - estimate.totals.deviance, estimate.nobs
     fixed = not estimate.model.family.estimates_dispersion
     null_misfit = gain - 2 * estimate.loglik if fixed else np.nan

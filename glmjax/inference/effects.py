@@ -11,7 +11,7 @@ from glmjax.errors import InputError
 from glmjax.host.design import Dense
 from glmjax.inference import prediction, wald
 from glmjax.inference.covariance import Covariance
-from glmjax.inference.rows import sum_by
+from glmjax.inference.products import sum_by
 from glmjax.inference.variables import Variable
 from glmjax.inference.words import rows_named
 

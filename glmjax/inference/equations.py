@@ -13,7 +13,7 @@ import pandas as pd
 from glmjax.errors import InputError
 from glmjax.inference.words import listing
 
-_NAME = re.compile(r"(?<![\w.])[^\W\d][\w.]*(\([^()]*\))?(\[[^\]]*\])?")
+_NAME = re.compile(r"(?<![\w.])[^\W\d](?:[\w.:]|\([^()]*\)|\[[^\]]*\])*")
 
 
 def read(constraints: Any, rhs: Any, terms: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +69,7 @@ def _by_term(row: Mapping[str, float], terms: Sequence[str]) -> list[float]:
 def _parse(text: str, terms: Sequence[str]) -> np.ndarray:
     """For each equation, the multipliers and then the constant of a sum that is to be zero."""
     names = "|".join(map(re.escape, sorted(terms, key=len, reverse=True)))
-    known = re.compile(rf"(?<![\w.])(`?)({names})\1(?![\w.\[(:])")
+    known = re.compile(rf"(?<![\w.:])(`?)({names})\1(?![\w.\[(:])")
     code = known.sub(lambda match: f"_{terms.index(match[2])}", text)
     for match in _NAME.finditer(code):
         if not re.fullmatch(r"_\d+", match[0]):
@@ -77,8 +77,8 @@ def _parse(text: str, terms: Sequence[str]) -> np.ndarray:
             raise unknown_term(name, terms)
     try:
         equations: Any = ast.parse(f"[{re.sub('=+', '==', code)}]", mode="eval").body
-        return np.array([row for one in equations.elts for row in _rows(one, len(terms))], ndmin=2)
-    except (SyntaxError, AttributeError, IndexError):
+        return np.stack([row for one in equations.elts for row in _rows(one, len(terms))])
+    except (SyntaxError, AttributeError, IndexError, ValueError):
         raise InputError(
             f"{text!r} is not a linear equation in the coefficients. Write it like "
             "'a - 2 * b = 0, c = 1', or use `delta` for a function that is not linear."

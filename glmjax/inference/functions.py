@@ -40,6 +40,7 @@ def delta(covariance: Covariance, f: Callable[[Any], Any]) -> tuple[Any, np.ndar
     with jax.enable_x64(True):
         coef = jnp.asarray(np.where(np.isfinite(estimate.coef), estimate.coef, 1))
         try:
+            _check_positions(f, np.array(coef))
             values, jacobian = np.array(flat(coef)), np.array(jax.jacfwd(flat)(coef))
         except jax.errors.JAXTypeError as error:
             raise InputError(
@@ -49,6 +50,16 @@ def delta(covariance: Covariance, f: Callable[[Any], Any]) -> tuple[Any, np.ndar
     if not (np.isfinite(values).all() and np.isfinite(jacobian).all()):
         raise InputError("The function or its derivative is not finite at the coefficients.")
     return labels or None, values, covariance.errors(_on_basis(estimate, jacobian))
+
+
+def _check_positions(f: Callable[[Any], Any], coef: np.ndarray) -> None:
+    """JAX would read the last coefficient for a position past the end, so try NumPy first."""
+    try:
+        with np.errstate(all="ignore"):
+            f(coef)
+    except (IndexError, AttributeError) as error:
+        if "out of bounds" in str(error):
+            raise InputError(f"There are only {len(coef)} coefficients: {error}.") from None
 
 
 def _call(f: Callable[[Any], Any], coef: jax.Array, terms: tuple[str, ...]) -> Any:

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from glmjax.core.calculus import expand
+from glmjax.core.calculus import expand, slope
 from glmjax.core.control import Array
 from glmjax.core.model import Model
 from glmjax.host.design import Dense
@@ -14,6 +15,7 @@ from glmjax.host.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.distributions import distribution, variance
+from glmjax.inference.products import quadratic
 
 _NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
 _OVERFLOW = 700  # a predictor whose exponential is no longer finite
@@ -87,33 +89,44 @@ class Band(NamedTuple):
 
 
 @np.errstate(invalid="ignore")
-def link_band(covariance: Covariance, design: Dense, eta: np.ndarray, level: float) -> Band:
-    """Wald's interval for the predictor `eta` of the rows of `design`, which is on the basis."""
-    se, finite = np.sqrt(design.quadratic(covariance.on_basis)), np.isfinite(eta)
+def link_errors(covariance: Covariance, design: Dense, eta: np.ndarray) -> np.ndarray:
+    """Standard errors of the predictor `eta` of the rows of `design`, which is on the basis."""
+    variances, finite = quadratic(design, covariance.on_basis), np.isfinite(eta)
     if covariance.finding:
-        se[se**2 < design.quadratic(covariance.floor)] = np.nan
+        variances[variances < quadratic(design, covariance.floor)] = np.nan
+    se = np.sqrt(variances, out=variances)
     if (np.isnan(se) & finite).any():
         covariance.warn_of_missing_errors()
     se[~finite] = np.nan
-    return Band(eta, se, *wald.interval(eta, se, level, covariance.df))
+    return se
 
 
-@np.errstate(invalid="ignore")
-def mean_band(estimate: Estimate, link: Band, mu: np.ndarray) -> Band:
-    """The predictor's interval, cut at the link's limits and carried over to the means `mu`."""
-    slope, ends = slopes(estimate, link.estimate)[0], link[2:]
-    if estimate.model.bounded:
-        ends = tuple(np.clip(end, *np.sort(estimate.limits)) for end in ends)
-    lower, upper = (mean(estimate, end)[0] for end in ends)
-    if (falling := (slope < 0) | ((slope == 0) & (lower > upper))).any():
-        lower, upper = np.where(falling, upper, lower), np.where(falling, lower, upper)
-    # An end on the wrong side of the mean has passed a pole, as the inverse link has at zero.
-    noise = 1e-9 * abs(mu)
-    lower[lower > mu + noise], upper[upper < mu - noise] = estimate.model.family.means
-    band = Band(mu, abs(slope) * link.se, lower, upper)
-    for values in band[1:]:
-        values[np.isnan(mu)] = np.nan
-    return band
+def _carry_over(model: Model, eta: Array, se: Array, quantile: Array) -> tuple[Array, ...]:
+    """The mean's standard error, and the ends of the predictor's interval as means."""
+    mu, rise = model.link.inverse(eta), slope(model.link.inverse, eta)
+    first, last = model.limits
+    reach = quantile * se * jnp.where((rise < 0) | ((rise == 0) & (first > last)), -1, 1)
+    ends = []
+    for side, bound in zip((-1, 1), model.family.means, strict=True):
+        end = eta + side * reach
+        value = model.link.inverse(
+            jnp.clip(end, jnp.minimum(first, last), jnp.maximum(first, last))
+        )
+        # An end on the wrong side of the mean has passed a pole, as the inverse link has at zero.
+        beyond = side * (value - mu) < -1e-9 * abs(mu)
+        beyond |= jnp.isfinite(bound) & ~model.feasible(end) & (se > 0)
+        ends.append(jnp.where(beyond, bound, value))
+    return abs(rise) * se, *ends
+
+
+def mean_band(
+    covariance: Covariance, eta: np.ndarray, se: np.ndarray, mu: np.ndarray, level: float
+) -> Band:
+    """Wald's interval for the predictor, cut at the link's limits and carried over to `mu`."""
+    quantile = np.broadcast_to(wald.quantile(level, covariance.df), len(eta))
+    if (unknown := np.isnan(mu)).any():
+        se = np.where(unknown, np.nan, se)
+    return Band(mu, *by_row(_carry_over, covariance.estimate.model, eta, se, quantile))
 
 
 def prediction_limits(

@@ -6,12 +6,10 @@ import numpy as np
 
 from glmjax.core.engine import row_terms
 from glmjax.errors import InputError
-from glmjax.host.design import Dense
 from glmjax.host.engine import by_row
 from glmjax.host.estimate import Estimate
+from glmjax.inference.products import quadratic
 from glmjax.inference.words import rows_named
-
-_RUN_CELLS = 2**17
 
 
 class Working(NamedTuple):
@@ -38,10 +36,12 @@ def exact_rows(estimate: Estimate) -> np.ndarray:
 
 @np.errstate(invalid="ignore")
 def working(estimate: Estimate) -> Working:
-    y, exact, precision = estimate.problem.y, exact_rows(estimate), precisions(estimate)
+    data, y = estimate.data, estimate.problem.y
     mu, score, weight = by_row(row_terms, estimate.fixed_model, estimate.finite_eta, y)
-    score *= precision
-    weight *= precision
+    if data.weights is not None or data.trials is not None:
+        score *= precisions(estimate)
+        weight *= precisions(estimate)
+    exact = np.flatnonzero(exact_rows(estimate))
     mu[exact], score[exact], weight[exact] = y[exact], 0, 0
     return Working(mu, score, weight)
 
@@ -50,25 +50,9 @@ def leverage(estimate: Estimate, rows: Working) -> np.ndarray:
     """The hat value of one observation in each row. Within rounding of 1, it is 1."""
     require_variance(estimate, "Leverage")
     require_interior(estimate, "Leverage")
-    values = rows.weight * estimate.design().quadratic(estimate.expected_inverse)
+    values = rows.weight * quadratic(estimate.design(), estimate.expected_inverse)
     values[values > 1 - 1e-10] = 1
     return values
-
-
-def sum_by(design: Dense, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The sum of the design's rows times `values` within each group, of shape (groups, width)."""
-    count = codes.max() + 1
-    if count == 1:
-        return design.project(values)[None]
-    from scipy.sparse import csc_array
-
-    total, size = np.zeros((count, design.width)), max(_RUN_CELLS // design.width, count)
-    for first in range(0, len(codes), size):
-        run = slice(first, first + size)
-        starts = np.arange(len(codes[run]) + 1)
-        members = csc_array((values[run], codes[run], starts), (count, len(starts) - 1))
-        total += members @ design.take(run)
-    return total
 
 
 def require_variance(estimate: Estimate, subject: str) -> None:

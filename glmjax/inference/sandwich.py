@@ -6,7 +6,8 @@ import pandas as pd
 from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as refit
-from glmjax.inference.rows import Working, leverage, require_interior, sum_by, working
+from glmjax.inference.products import gram, sum_by
+from glmjax.inference.rows import Working, leverage, require_interior, working
 from glmjax.inference.words import rows_named
 
 
@@ -16,15 +17,15 @@ def meat(
     """The variance of the total score, on the basis, and the dispersion that the scores suggest."""
     _require_spread(estimate)
     rows, counts = working(estimate), estimate.counts
-    squares = counts * rows.score**2
-    dispersion = squares.sum() / (counts @ abs(rows.weight))
+    squares = np.einsum("i,i,i->i", counts, rows.score, rows.score)
+    dispersion = squares.sum() / np.einsum("i,i->", counts, rows.weight)
     if clusters:
         total = _clustered(estimate, counts * rows.score, clusters)
     elif kind in ("HC2", "HC3"):
         shrinkage = _shrinkage(estimate, rows, kind)
-        total = estimate.design().gram(squares / (shrinkage if kind == "HC2" else shrinkage**2))
+        total = gram(estimate.design(), squares / (shrinkage if kind == "HC2" else shrinkage**2))
     else:
-        total = estimate.design().gram(squares)
+        total = gram(estimate.design(), squares)
     if kind == "HC1":
         df = estimate.df_dispersion
         total *= (df + estimate.kept.sum() - bool(clusters)) / df

@@ -42,7 +42,7 @@ class Procedure(NamedTuple):
 
 
 def procedure(covariance: Covariance, test: str | None, wald_only: bool = False) -> Procedure:
-    """The test that was asked for, or else the likelihood ratio where valid and Wald's where not."""
+    """The test asked for. By default the likelihood ratio where it is valid, and else Wald's."""
     estimate = covariance.estimate
     by_wald = wald_only or covariance.robust or estimate.model.method != "ml"
     default = "wald" if by_wald else "lr"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.data.columns import show
+from glmjax.data.columns import show, show_some
 from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
 from glmjax.inference import terms
@@ -48,6 +48,12 @@ class Variable:
         return {
             text for text, factor in factors.items() if self.name in factor.expression.variables
         }
+
+    @property
+    def _levels(self) -> tuple[Any, ...]:
+        """Of the first categorical factor that uses the variable, if one does."""
+        levels = self.estimate.data.encoder.levels
+        return next((levels[text] for text in levels if text in self._factors), ())
 
     @cached_property
     def _encoder(self) -> Any:
@@ -106,11 +112,21 @@ class Variable:
         if isinstance(dtype, pd.CategoricalDtype) and value in dtype.categories:
             code = dtype.categories.get_loc(value)
             values = pd.Categorical.from_codes(np.full(len(self._observed), code), dtype=dtype)
-        return self._estimable(self._at(values) - self._as_fitted, f"at {show(value)}")
+        as_fitted = self._as_fitted
+        try:
+            change = self._at(values) - as_fitted
+        except InputError:
+            if not self._levels:
+                raise
+            raise InputError(
+                f"`{self.name}` set to {show(value)} gives a level that was not seen in fitting. "
+                f"The levels are {show_some(self._levels)}."
+            ) from None
+        return self._estimable(change, f"at {show(value)}")
 
     def derivative(self) -> np.ndarray:
         """The change for each unit of the variable, from a cubic through four nearby values."""
-        if self._factors & set(self.estimate.data.encoder.levels):
+        if self._levels:
             raise InputError(
                 f"`{self.name}` enters the model as a factor, so it has no slope. Use "
                 f"`contrast({self.name!r}, reference, level)`."

@@ -11,7 +11,7 @@ from glmjax.data.options import Options
 from glmjax.data.rows import Rows
 from glmjax.data.tables import read_table
 from glmjax.errors import FitWarning, InputError
-from glmjax.inference import distributions, prediction
+from glmjax.inference import distributions, prediction, wald
 from glmjax.inference.rows import precisions
 from glmjax.inference.words import rows_named
 from glmjax.results.base import Base
@@ -32,7 +32,9 @@ class Predictions(Base):
         _, eta, index = self._encode(new, offset, exposure)
         if choose("scale", scale, _SCALES) == "link":
             return pd.Series(eta, index, name="link", copy=False)
-        return pd.Series(self._mean(eta, index), index, name=self._estimate.data.response)
+        return pd.Series(
+            self._mean(eta, index), index, name=self._estimate.data.response, copy=False
+        )
 
     def predict_interval(
         self,
@@ -59,9 +61,11 @@ class Predictions(Base):
             raise InputError("A prediction interval is for a response, so it has no link scale.")
         X, eta, index = self._encode(new, offset, exposure)
         design = estimate.design() if X is None else prediction.on_basis(estimate, X)
-        band = prediction.link_band(covariance, design, eta, level)
-        if scale == "response":
-            band = prediction.mean_band(estimate, band, self._mean(eta, index))
+        se = prediction.link_errors(covariance, design, eta)
+        if scale == "link":
+            band = prediction.Band(eta, se, *wald.interval(eta, se, level, covariance.df))
+        else:
+            band = prediction.mean_band(covariance, eta, se, self._mean(eta, index), level)
         if for_mean:
             return pd.DataFrame(band._asdict(), index, copy=False)
         precision = self._precision(new, index, {"weights": weights, "trials": trials})

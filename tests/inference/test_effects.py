@@ -75,3 +75,11 @@ def test_a_boundary_fit_has_effects_with_bootstrap_errors():
         gj.InputError, match=r"outside .* 40 rows .* logit link, and use `contrast`"
     ):
         fit.contrast("x", 0, 4)
+
+
+def test_a_group_with_its_own_terms_has_the_effects_of_its_own_fit(people):
+    whole = gj.glm("count ~ log(z) * g", people, "poisson", cov="HC0")
+    alone = gj.glm("count ~ log(z)", people.query("g == 'b'"), "poisson", cov="HC0")
+    assert_close(whole.slope("z", by="g").loc[["b"]], alone.slope("z"), 1e-6)
+    got = whole.contrast("z", 1, 2, "ratio", by="g").loc[["b"]]
+    assert_close(got, alone.contrast("z", 1, 2, "ratio"), 1e-6)

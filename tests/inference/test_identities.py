@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import glmjax as gj
+from glmjax.host.design import Dense
+from glmjax.inference import products
 from tests.cases import assert_close, fit_case, quietly, reference
 
 
@@ -204,3 +206,18 @@ def test_a_hypothesis_depends_only_on_its_span(people, seed):
     gap = L @ fit.coef - rhs
     want = gap @ np.linalg.solve(L @ fit.cov.to_numpy() @ L.T, gap)
     assert_close(fit.hypothesis(mix @ L, mix @ rhs).statistic, want, 1e-7)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(20_001, 20), (3000, 70), (5, 1)])
+@pytest.mark.parametrize("order", "CF")
+def test_passes_in_blocks_match_whole_products(rows, width, order):
+    rng = np.random.default_rng(0)
+    X = np.asarray(rng.normal(size=(rows, width)), order=order)
+    weights, matrix, codes = rng.random(rows), rng.random((width, width)), np.arange(rows) % 4
+    got = (
+        products.gram(Dense(X), weights),
+        products.quadratic(Dense(X), matrix),
+        products.sum_by(Dense(X), weights, codes),
+    )
+    weighted = X.T * weights
+    assert_same(got, [weighted @ X, (X @ matrix * X).sum(1), (weighted @ np.eye(4)[codes]).T], 1e-9)
