@@ -1,0 +1,30 @@
+"""Pictures of fits and classifiers. Each draws on `ax`, or on new axes, and returns them."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        'glmjax.plots needs matplotlib, from the extra `plot`: pip install "glmjax[plot]"'
+    ) from error
+
+from glmjax.plots.boundaries import boundary, boundary_3d
+from glmjax.plots.classifiers import calibration, confusion, roc
+from glmjax.plots.curves import curve
+from glmjax.plots.diagnostics import influence, mean_variance, qq, residuals
+from glmjax.plots.estimates import bootstrap, forest, volcano
+
+__all__ = [
+    "bootstrap",
+    "boundary",
+    "boundary_3d",
+    "calibration",
+    "confusion",
+    "curve",
+    "forest",
+    "influence",
+    "mean_variance",
+    "qq",
+    "residuals",
+    "roc",
+    "volcano",
+]

@@ -1,0 +1,128 @@
+"""The fitted mean along one predictor, over the data."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from glmjax.core.link import UNIT
+from glmjax.errors import FitWarning, InputError
+from glmjax.plots import canvas
+from glmjax.plots.predictors import distinct, is_discrete, new_rows, observed
+from glmjax.results.result import Result
+
+_FEW_BUBBLES = 4
+
+
+def curve(
+    fit: Result,
+    x: str,
+    by: str | None = None,
+    *,
+    at: Mapping[str, Any] | None = None,
+    kind: str = "confidence",
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """The fitted mean and its band along `x`, over the data. Tied rows make one larger bubble.
+
+    Args:
+        x: A predictor. A factor gets a point and a bar at each level.
+        by: A predictor with a few values, each of which gets its own curve.
+        at: Values of the other predictors. The default is the median, or the commonest level.
+        kind: `"confidence"` for the mean, or `"prediction"` for a new observation.
+    """
+    groups = _groups(fit, x, by)
+    column, discrete = observed(fit, x), is_discrete(fit, x)
+    values = distinct(column) if discrete else np.linspace(column.min(), column.max(), 200)
+    places = np.arange(len(values)) if discrete else np.asarray(values)
+    row_places = pd.factorize(column, sort=True)[0] if discrete else column.to_numpy()
+    y, counts, ylabel = _response(fit, *new_rows(fit, {x: values}, at))
+    ax = canvas.prepare(ax, x, ylabel)
+
+    clouds, gap = [], discrete * 0.12 / len(groups)  # a factor's bars stand beside its data
+    for k, (label, fixed, members) in enumerate(groups):
+        new, options = new_rows(fit, {x: values, **fixed}, at)
+        with warnings.catch_warnings(action="ignore", category=FitWarning):  # the line just stops
+            band = fit.predict_interval(new, kind=kind, level=level, **options)
+        shift = discrete * 0.8 * (k - (len(groups) - 1) / 2) / len(groups)
+        label = label or f"Fit, {100 * level:g}% interval"
+        _draw_band(ax, places + shift + gap, band, discrete, k, label)
+        clouds.append(canvas.merge(np.c_[row_places + shift - gap, y][members], counts[members]))
+    _draw_data(ax, clouds)
+
+    if discrete:
+        ax.set_xticks(places, [canvas.plain(value) for value in values])
+        ax.set_xlim(-0.5, len(values) - 0.5)
+    elif column.nunique() == 2:
+        ax.set_xticks(distinct(column))
+    canvas.legend_above(ax)
+    return ax
+
+
+def _groups(fit: Result, x: str, by: str | None) -> list[tuple[str, dict[str, Any], Any]]:
+    """For each curve, its label, the value that it holds fixed, and its rows."""
+    if by is None:
+        return [("", {}, slice(None))]
+    column = observed(fit, by)
+    values = distinct(column)
+    if by == x or len(values) > len(canvas.COLORS):
+        raise InputError(
+            f"`by` must be a predictor other than `{x}` with at most {len(canvas.COLORS)} values, "
+            f"and `{by}` has {len(values):,}. To draw one of them, use `at={{{by!r}: value}}`."
+        )
+    return [(canvas.plain(f"{by} = {v}"), {by: v}, (column == v).to_numpy()) for v in values]
+
+
+def _response(
+    fit: Result, new: pd.DataFrame, options: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """The responses on the scale of the curve through `new`, their counts, and its name."""
+    estimate, data = fit._estimate, fit._estimate.data
+    y, counts, name = estimate.problem.y, estimate.counts, data.response
+    if data.trials is not None:
+        return y, counts * data.trials, f"{name} (proportion)"
+    if fit.family.means == UNIT and np.isin(y, (0, 1)).all():
+        return y, counts, f"Probability of {name} = {data.success or 1}"
+    held = data.encoder.encode(new, **options).offset
+    if held is None or fit.link.name != "log" or np.ptp(held):
+        return y, counts, name
+    exposure = "unit" if held[0] == 0 else f"{np.exp(held[0]):.4g} units"
+    return y * np.exp(held[0] - data.offset), counts, f"{name} per {exposure} of exposure"
+
+
+def _draw_band(
+    ax: Axes, x: np.ndarray, band: pd.DataFrame, discrete: bool, position: int, label: str
+) -> None:
+    style = canvas.style(position)
+    if discrete:
+        ax.vlines(x, band["lower"], band["upper"], style["color"], linewidth=2, zorder=3)
+        style |= {"linestyle": "none", "marker": "D", "markeredgecolor": "white"}
+    else:
+        ax.fill_between(x, band["lower"], band["upper"], color=style["color"], alpha=0.18, lw=0)
+    ax.plot(x, band["estimate"].to_numpy(), linewidth=2, label=label, zorder=3, **style)
+
+
+def _draw_data(ax: Axes, clouds: list[tuple[np.ndarray, np.ndarray]]) -> None:
+    """Each group's bubbles, with their counts beside them if they are few, or else in a key."""
+    most = max(totals.max() for _, totals in clouds)
+    colors = canvas.COLORS if len(clouds) > 1 else [canvas.GREY]
+    for color, (points, totals) in zip(colors, clouds, strict=False):
+        canvas.bubbles(ax, points, canvas.areas(totals, most), color)
+    ax.margins(0.07)
+    if most <= 1:
+        return
+    if len(clouds) == 1 and len(totals) <= _FEW_BUBBLES:
+        for point, total, area in zip(points, totals, canvas.areas(totals, most), strict=True):
+            below = (0, -2 - np.sqrt(area) / 2)
+            look: Any = {"ha": "center", "va": "top", "fontsize": "small"}
+            ax.annotate(f"n = {total:,.10g}", point, below, textcoords="offset points", **look)
+        ax.margins(0.15)
+        return
+    large = float(f"{most:.1g}")
+    for count in (max(large / 10, 1), large):
+        size = canvas.areas(np.array([count]), most)
+        canvas.bubbles(ax, np.empty((0, 2)), size, canvas.GREY, label=f"n = {count:,.0f}")
