@@ -15,7 +15,7 @@ from glmjax.host.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.distributions import distribution, variance
-from glmjax.inference.products import quadratic
+from glmjax.inference.products import quadratic, times
 
 _NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
 _OVERFLOW = 700  # a predictor whose exponential is no longer finite
@@ -31,7 +31,7 @@ def on_basis(estimate: Estimate, X: np.ndarray) -> Dense:
 def linear_predictor(estimate: Estimate, X: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
     """NaN where the fit does not determine it, and infinite along a direction of separation."""
     solution = estimate.solution
-    eta = on_basis(estimate, X).times(solution.params[: estimate.width])
+    eta = times(on_basis(estimate, X), solution.params[: estimate.width])
     eta = eta if offset is None else eta + offset
     if estimate.kept.all():
         return eta

@@ -1,4 +1,4 @@
-"""Passes over a design: its weighted cross-product, its rows' quadratic forms, its sums by group.
+"""Passes over a design: products with it, its rows' quadratic forms, and its sums by group.
 
 BLAS would share each product of a tall, narrow design among its threads, which then spend most of
 their time waiting for each other. So every core takes its own rows, in blocks too small to share.
@@ -11,7 +11,7 @@ import numpy as np
 from glmjax.host.design import Dense
 from glmjax.host.runtime import in_parallel
 
-_RUN_CELLS = 2**17
+_RUN_CELLS = 2**19
 _UNSHARED = 2**17  # multiplications in one product
 _NARROW = 64
 
@@ -28,16 +28,17 @@ def gram(design: Dense, weights: np.ndarray) -> np.ndarray:
     return np.sum(list(_by_run(of_run, design)), axis=0)
 
 
+def times(design: Dense, coef: np.ndarray) -> np.ndarray:
+    if design.width > _NARROW and len(design.X):
+        return design.times(coef)
+    return _by_row(lambda blocks: blocks @ coef, design)
+
+
 def quadratic(design: Dense, matrix: np.ndarray) -> np.ndarray:
     """`x' M x` for each row `x`."""
     if design.width > _NARROW and len(design.X):
         return design.quadratic(matrix)
-
-    def of_run(run: slice) -> np.ndarray:
-        blocks = _blocks(design.take(run))
-        return np.einsum("bij,bij->bi", blocks @ matrix, blocks).ravel()
-
-    return np.concatenate([np.empty(0), *_by_run(of_run, design)])[: len(design.X)]
+    return _by_row(lambda blocks: np.einsum("bij,bij->bi", blocks @ matrix, blocks), design)
 
 
 def sum_by(design: Dense, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -63,7 +64,13 @@ def _block_rows(width: int) -> int:
 def _by_run(f: Callable[[slice], np.ndarray], design: Dense) -> Iterator[np.ndarray]:
     block = _block_rows(design.width)
     size = block * max(_RUN_CELLS // (block * design.width), 1)
-    return in_parallel(f, (slice(first, first + size) for first in range(0, len(design.X), size)))
+    return in_parallel(f, [slice(first, first + size) for first in range(0, len(design.X), size)])
+
+
+def _by_row(f: Callable[[np.ndarray], np.ndarray], design: Dense) -> np.ndarray:
+    """A number for each row, from a function of blocks."""
+    parts = _by_run(lambda run: f(_blocks(design.take(run))).ravel(), design)
+    return np.concatenate([np.empty(0), *parts])[: len(design.X)]
 
 
 def _blocks(X: np.ndarray) -> np.ndarray:

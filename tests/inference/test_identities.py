@@ -208,7 +208,7 @@ def test_a_hypothesis_depends_only_on_its_span(people, seed):
     assert_close(fit.hypothesis(mix @ L, mix @ rhs).statistic, want, 1e-7)
 
 
-@pytest.mark.parametrize(("rows", "width"), [(20_001, 20), (3000, 70), (5, 1)])
+@pytest.mark.parametrize(("rows", "width"), [(60_001, 20), (3000, 70), (5, 1)])
 @pytest.mark.parametrize("order", "CF")
 def test_passes_in_blocks_match_whole_products(rows, width, order):
     rng = np.random.default_rng(0)
