@@ -95,8 +95,9 @@ def glm_many(
         raise InputError(
             "Theta cannot be estimated without replicates. Give one, or use fewer terms."
         )
+    batch = replace(batch, model=model.replace(family=model.family.fixed(np.ones(1))))
     alpha, df = shrinkage.shrink(batch)
-    batch = replace(batch, model=model.replace(family=model.family.fixed(np.ones(1))), alpha=alpha)
+    batch = replace(batch, alpha=alpha)
     fits = batch.fit()
     fits.theta[:] = np.where(np.isfinite(fits.coef).any(axis=1), 1 / alpha, np.nan)
     notes = [

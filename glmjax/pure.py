@@ -286,13 +286,22 @@ _differentiable_fit = jax.jit(_with_derivative, static_argnums=0)
 @jax.default_matmul_precision("highest")
 def _(options: _Options, primals: tuple[Model, _Data], tangents: Any) -> tuple[Fit, Fit]:
     model, data = jax.lax.stop_gradient(primals)
-    solution = jax.lax.stop_gradient(_solve(options, _check(model, data), data.start))
+    checked = _check(model, data)
+    solution = jax.lax.stop_gradient(_solve(options, checked, data.start))
 
     def through_root(model: Model, data: _Data) -> Fit:
         checked = _check(model, data)
         problem, params = differentiable(checked.problem, solution, checked.nobs)
         return _report(options, checked, problem, solution._replace(params=params), renew=True)
 
-    result, change = jax.jvp(through_root, primals, tangents)
-    defined = jnp.where(result.status < Status.SEPARATED, 1, jnp.nan).astype(result.coef.dtype)
-    return result, Fit(*jax.tree.map(lambda v: v * defined, change[:-2]), *change[-2:])
+    # Masks could turn a NaN into a zero, so it is put in at both ends, for both modes.
+    undefined = solution.separated.any() | (solution.failure != 0) | ~checked.valid
+
+    def spoil(tangents: Any) -> Any:
+        factor = jnp.where(undefined, jnp.nan, 1)
+        return jax.tree.map(
+            lambda t: t if t.dtype == jax.dtypes.float0 else t * factor.astype(t.dtype), tangents
+        )
+
+    result, change = jax.jvp(through_root, primals, spoil(tangents))
+    return result, spoil(change)

@@ -33,21 +33,14 @@ class Span(NamedTuple):
     basis: Basis  # orthonormal, unless the columns themselves are good enough
     standard: Basis  # only shifted and scaled
     kept: Array  # the columns that do not depend on those to their left
-    null: Array  # for each other column, the coefficients of a combination that vanishes
+    null: Array  # for each other column, a combination that vanishes, with 1 for that column
     inverse_gram: Array  # of Z, on the kept columns
     reach: Array  # of Z: a typical large value in each column
-    scale: Array  # of X: each column's largest absolute value
 
     @property
     def dependent(self) -> Array:
         """The columns that take part in a vanishing combination."""
-        return involved(self.null, self.scale) | ~self.kept
-
-
-def involved(null: Array, scale: Array) -> Array:
-    """The columns, of these sizes, that have more than rounding's part in any combination."""
-    parts = abs(null) * scale[:, None]
-    return (parts > 10 * epsilon(parts) ** 0.5 * parts.max(axis=0)).any(axis=1)
+        return (self.null != 0).any(axis=1) | ~self.kept
 
 
 def _standardizer(design: Any, rows: Array) -> tuple[Basis, Array]:
@@ -76,6 +69,10 @@ def find_span(design: Any, weights: Array, allowed: Array) -> Span:
     raw_norms = norms + abs(standard.centre) * shrink * xp.sqrt(weights.sum())
     index = xp.arange(p)
 
+    def noise(combinations: Array, own: Array) -> Array:
+        """A remainder is nothing if it is tiny, or within the rounding of the columns that left it."""
+        return eps**0.7 * own + 30 * eps * (raw_norms @ abs(combinations))
+
     def orthogonalize(state: tuple[Array, ...]) -> tuple[Array, ...]:
         k, Q, T, null = state  # R @ T = Q, whose columns are orthonormal or zero
         here = index == k
@@ -84,8 +81,7 @@ def find_span(design: Any, weights: Array, allowed: Array) -> Span:
             overlap = residual @ Q
             residual, combination = residual - Q @ overlap, combination - T @ overlap
         norm = xp.linalg.norm(residual)
-        # A remainder is nothing if it is tiny, or within the rounding of the columns that left it.
-        keep = allowed[k] & (norm > eps**0.7 * norms[k] + 30 * eps * (abs(combination) @ raw_norms))
+        keep = allowed[k] & (norm > noise(combination, norms[k]))
         gain = xp.where(keep, here / xp.where(keep, norm, 1), 0)
         null = null + xp.outer(combination, here & allowed[k] & ~keep)
         return k + 1, Q + xp.outer(residual, gain), T + xp.outer(combination, gain), null
@@ -93,9 +89,19 @@ def find_span(design: Any, weights: Array, allowed: Array) -> Span:
     zero = xp.zeros_like(R)
     _, _, T, null = repeat(lambda state: state[0] < p, orthogonalize, (0, zero, zero, zero))
     kept, orthonormal = xp.diagonal(T) != 0, standard.then(T)
-    null, mask = standard.then(null).matrix, xp.diag(kept).astype(R.dtype)
+    mask, root = xp.diag(kept).astype(R.dtype), orthonormal.matrix / shrink[:, None]
 
-    root = orthonormal.matrix / shrink[:, None]
+    # A part of a combination that such a remainder could explain is made exactly zero. Undoing
+    # the shift gives the constant a new part, so that is judged afterwards.
+    level = noise(null, norms)
+    null = xp.where(abs(null) > xp.outer(xp.linalg.norm(T, axis=1), level), null, 0)
+    null = standard.then(null).matrix
+    doubt = xp.outer(xp.linalg.norm(T, axis=1) * standard.constant, level)
+    doubt = abs(doubt) + eps**0.7 * xp.outer(
+        abs(standard.constant), abs(standard.centre) @ abs(null)
+    )
+    null = xp.where(abs(null) > doubt, null, 0) / shrink
+
     inflation = ((root**2).sum(axis=1) * raw_norms**2).max()
     moderate = xp.all(~kept | ((scale > eps) & (scale < 1 / eps)))
     as_given = Basis(standard.constant, 0 * standard.centre, mask)
@@ -103,7 +109,12 @@ def find_span(design: Any, weights: Array, allowed: Array) -> Span:
     return select(
         moderate & (inflation < eps**-0.2),
         Span(
-            as_given, standard, kept, null, orthonormal.matrix @ orthonormal.matrix.T, scale, scale
+            as_given,
+            standard,
+            kept,
+            null,
+            orthonormal.matrix @ orthonormal.matrix.T,
+            scale,
         ),
-        Span(orthonormal, standard, kept, null, mask, typical, scale),
+        Span(orthonormal, standard, kept, null, mask, typical),
     )

@@ -73,7 +73,7 @@ def branch(f: Elementwise, low: float, high: float, dtype: jnp.dtype) -> Array:
     ends = bisect(on_branch, grid[side, first_bad - 1], grid[side, first_bad])
     # Overflow or rounding noise far out on an asymptote is not an end.
     flat = abs(f(ends) - f(0.95 * ends + 0.05 * anchor)) < 100 * epsilon(ends) * abs(f(ends))
-    ends = jnp.where(abs(ends) < jnp.finfo(dtype).tiny ** 0.25, 0, ends)
+    ends = jnp.where(abs(ends) < jnp.finfo(dtype).tiny ** 0.25, jnp.copysign(0, anchor), ends)
     return lax.stop_gradient(jnp.where(good.all(axis=1) | flat, outward * jnp.inf, ends))
 
 

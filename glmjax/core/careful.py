@@ -59,18 +59,21 @@ def solve_carefully(engine: Engine, problem: Problem, fisher: Array, nobs: Array
     separation = Separation(task, no_rows, 0 * task.coef, 0 * task.coef)
     if model.method == "ml" and model.may_separate:
         separation = set_aside(engine, task, problem)
-    task, feasible, pinned, active = separation.task, np.True_, no_rows, no_rows
+    task, feasible, pinned = separation.task, np.True_, no_rows
     if model.bounded:
         task, feasible, pinned = make_feasible(engine, task)
 
-    if model.method != "ml":
-        state = reduce_bias(engine, task.problem, task.params, task.settings, whole.kept, nobs)
-    elif model.bounded:
+    def finish(first: tuple[State, Array]) -> tuple[State, Array]:
+        if model.method != "ml":
+            return reduce_bias(
+                engine, task.problem, task.params, task.settings, whole.kept, nobs
+            ), no_rows
+        if not model.bounded:
+            return _climb(engine, task, first[0]), no_rows
         state, active = maximize_within(engine, task)
-        state = when(~active.any(), lambda near: _climb(engine, task, near), state)
-    else:
-        state = _climb(engine, task, initial(task.params, task.settings))
+        return when(~active.any(), lambda near: _climb(engine, task, near), state), active
 
+    state, active = when(feasible, finish, (initial(task.params, task.settings), no_rows))
     failure = xp.where(state.converged, Failure.NONE, Failure.NO_MAXIMUM)
     return Solution(
         state.params,

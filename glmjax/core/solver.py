@@ -154,7 +154,7 @@ def advance(
         length=length,
         rejections=state.rejections + 1,
         cuts=cuts,
-        fisher=settings.fisher,
+        fisher=xp.asarray(settings.fisher),
         phase=xp.where(hopeless | (settings.quick & (cuts > _QUICK_CUTS)), Phase.STUCK, 0),
     )
 
@@ -217,6 +217,6 @@ def _measure(
     size = _largest(step, reach) / unit
     if model.family.n_extra:
         # These are judged against their own size. Only a true maximum may lie at zero.
-        floor = xp.where(state.fisher & ~settings.fisher, tiny, tolerance(step) ** 0.5)
+        floor = xp.where(state.fisher > settings.fisher, tiny, tolerance(step) ** 0.5)
         size = xp.maximum(size, (abs(step[p:]) / (abs(params[p:]) + floor)).max())
     return size, 10 * tolerance(step) + 1e3 * xp.sqrt(inflation) * rounding / unit

@@ -12,7 +12,7 @@ from glmjax.core.design import Columns
 from glmjax.core.linalg import masked_inverse
 from glmjax.core.sizes import power_of_two, sizes
 from glmjax.host.design import Dense
-from glmjax.host.runtime import in_parallel, program, with_progress
+from glmjax.host.runtime import in_parallel, one_blas_thread, program, with_progress
 
 _solve_chunk = program(solve_chunk, static=("plan", "block_rows"))
 
@@ -27,6 +27,7 @@ def split(members: np.ndarray, rows: int, width: int, total: int | None = None) 
     return list(padded.reshape(-1, size))
 
 
+@one_blas_thread
 def each(chunks: Sequence[np.ndarray], work: Callable[[np.ndarray], None]) -> None:
     """Do `work` on every chunk. Only the chunks in progress are ever in memory."""
     devices = jax.local_devices()

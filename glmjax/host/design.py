@@ -1,15 +1,19 @@
 """A dense design in host memory, which is never copied whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from typing import TypeVar
 
 import numpy as np
 
 from glmjax.core.basis import Basis
 from glmjax.core.linalg import inverse
 from glmjax.core.sizes import sizes
+from glmjax.host.runtime import in_parallel, one_blas_thread
 
-_RUN_CELLS = 2**16
+T = TypeVar("T")
+_RUN_CELLS, _RUNS_A_TASK = 2**16, 16
 
 
 @dataclass(frozen=True)
@@ -38,33 +42,34 @@ class Dense:
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         if any(basis.centre.any() for basis in self.bases):
-            return np.concatenate([self.take(rows) @ coef for rows in self.runs()])
+            return self._by_row(lambda rows: self.take(rows) @ coef)
         for basis in reversed(self.bases):
             coef = basis.rotation @ coef
-        return self.X @ coef
+        return self._by_row(lambda rows: self.X[rows] @ coef)
 
     def project(self, values: np.ndarray) -> np.ndarray:
-        return np.sum([values[rows] @ self.take(rows) for rows in self.runs()], axis=0)
+        if any(basis.centre.any() for basis in self.bases):
+            return self._fold(lambda rows: values[rows] @ self.take(rows), np.add)
+        total = self._fold(lambda rows: values[rows] @ self.X[rows], np.add)
+        for basis in self.bases:
+            total = total @ basis.rotation
+        return total
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """`X' W X`, for weights that are not negative."""
-        total = np.zeros((self.width, self.width))
-        for scaled in self._scaled_runs(weights):
-            total += scaled.T @ scaled
-        return total
+        return self._fold(lambda rows: (X := self._scaled(rows, weights)).T @ X, np.add)
 
     def quadratic(self, matrix: np.ndarray) -> np.ndarray:
-        parts = (self.take(rows) for rows in self.runs())
-        return np.concatenate([np.einsum("ij,ij->i", X @ matrix, X) for X in parts])
+        return self._by_row(lambda rows: np.einsum("ij,ij->i", (X := self.take(rows)) @ matrix, X))
 
     def extent(self, rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        low, high = np.full(self.width, np.inf), np.full(self.width, -np.inf)
-        for run in self.runs():
+        def of_run(run: slice) -> np.ndarray:
             X = self.take(run)
             X = np.asfortranarray(X if rows is None or rows[run].all() else X[rows[run]])
-            low = np.minimum(low, X.min(axis=0, initial=np.inf))
-            high = np.maximum(high, X.max(axis=0, initial=-np.inf))
-        return low, high
+            return np.array([-X.min(axis=0, initial=np.inf), X.max(axis=0, initial=-np.inf)])
+
+        negated_low, high = self._fold(of_run, np.maximum)
+        return -negated_low, high
 
     def triangle(self, weights: np.ndarray) -> np.ndarray:
         """From the normal equations where they lose nothing, and otherwise by blockwise QR."""
@@ -72,19 +77,36 @@ class Dense:
         empty = np.diag(gram.diagonal() == 0)
         if (inverse(gram + empty).diagonal() * gram.diagonal()).max() < 1e3:
             return np.linalg.cholesky(gram + empty).T - empty
-        R = np.zeros_like(gram)
-        for scaled in self._scaled_runs(weights):
-            R = np.linalg.qr(np.concatenate([R, scaled]), mode="r")
-        return R
+
+        def merge(*parts: np.ndarray) -> np.ndarray:
+            return np.linalg.qr(np.concatenate(parts), mode="r")
+
+        return self._fold(lambda rows: merge(0 * gram, self._scaled(rows, weights)), merge)
 
     def runs(self) -> list[slice]:
         """Consecutive runs of rows that fit the cache."""
         size = max(_RUN_CELLS // self.width, 4 * self.width)
-        return [slice(first, first + size) for first in range(0, len(self.X), size)]
+        return [slice(first, first + size) for first in range(0, len(self.X) or 1, size)]
 
-    def _scaled_runs(self, weights: np.ndarray) -> Iterator[np.ndarray]:
-        for rows in self.runs():
-            w = weights[rows]
-            if w.any():
-                X = self.take(rows) if w.all() else self.take(rows)[w > 0]
-                yield X if np.all((w == 0) | (w == 1)) else X * np.sqrt(w[w > 0, None])
+    def _fold(self, f: Callable[[slice], T], merge: Callable[[T, T], T]) -> T:
+        if self.X.size <= _RUN_CELLS:
+            return f(slice(None))
+        runs = self.runs()
+        shares = [runs[i : i + _RUNS_A_TASK] for i in range(0, len(runs), _RUNS_A_TASK)]
+        with one_blas_thread:
+            return reduce(merge, in_parallel(lambda share: reduce(merge, map(f, share)), shares))
+
+    def _by_row(self, f: Callable[[slice], np.ndarray]) -> np.ndarray:
+        values = np.empty(len(self.X))
+        self._fold(lambda rows: np.copyto(values[rows], f(rows)), lambda *_: None)
+        return values
+
+    def _scaled(self, rows: slice, weights: np.ndarray) -> np.ndarray:
+        w = weights[rows]
+        used = w > 0
+        X = (
+            self.take(rows)
+            if used.all()
+            else self.take(rows.indices(len(weights))[0] + np.flatnonzero(used))
+        )
+        return X if np.all(w[used] == 1) else X * np.sqrt(w[used, None])

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from glmjax.core.careful import Solution, solve_carefully
+from glmjax.core.careful import Failure, Solution, solve_carefully
 from glmjax.core.cones import Projector
 from glmjax.core.control import Array
 from glmjax.core.model import Anchor, Model
@@ -15,11 +15,11 @@ from glmjax.core.solver import Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial
 from glmjax.host import padded, slabs
 from glmjax.host.cones import WorkingSet
-from glmjax.host.design import Dense
-from glmjax.host.padded import Level
 from glmjax.host.runtime import in_parallel, program
+from glmjax.host.survey import sample, survey
 
 T = TypeVar("T")
+_DOUBTFUL_SWEEPS = 8
 
 
 @program
@@ -54,7 +54,7 @@ class Host:
     """Sends the rows to compiled programs, and does the rest in NumPy."""
 
     def maximize(self, problem: Problem, start: Array, settings: Settings) -> State:
-        return (padded if padded.fits(problem) else slabs).maximize(problem, start, settings)
+        return slabs.maximize(problem, start, settings)
 
     def anchor(self, model: Model, mean: Array, variance: Array) -> Anchor:
         return _anchor(model, np.float64(mean), np.float64(variance))
@@ -70,83 +70,54 @@ class Host:
 
 @np.errstate(all="ignore")
 def solve(
-    problem: Problem, nobs: float, fisher: bool = False, start: Array = None, hard: bool = False
+    problem: Problem, nobs: float, fisher: bool = False, start: Array = None, route: str = "loop"
 ) -> Solution:
-    """The quick fit if it succeeds, and otherwise, or if known to be `hard`, the careful one."""
-    if problem.model.method == "ml" and not hard:
-        state = _solve_quickly(problem, fisher, start)
-        if state.converged:
-            return Solution(state.params, state.covariance, state.sweeps)
+    """The quick fit if it succeeds, and otherwise the careful one.
+
+    `route` is `"loop"`; `"program"`, which fits small problems by `padded`; or `"careful"`, for
+    problems that are known to be hard.
+    """
+    if problem.model.method == "ml" and route != "careful":
+        if route == "program" and start is None and padded.fits(problem):
+            quick = padded.solve(problem, survey(problem), fisher)
+        else:
+            quick = _solve_quickly(problem, fisher, start)
+        if not quick.failure:
+            return quick
     return solve_carefully(Host(), complete(problem), fisher, nobs)
 
 
 def complete(problem: Problem) -> Problem:
-    """The problem with arrays for the weights and offset that it leaves out."""
+    """The problem with arrays for the weights and offset that it leaves out. They take no memory."""
+    one, zero = (np.broadcast_to(value, len(problem.y)) for value in (1.0, 0.0))
     return problem._replace(
-        weights=np.ones_like(problem.y) if problem.weights is None else problem.weights,
-        offset=np.zeros_like(problem.y) if problem.offset is None else problem.offset,
+        weights=one if problem.weights is None else problem.weights,
+        offset=zero if problem.offset is None else problem.offset,
     )
 
 
-def _solve_quickly(problem: Problem, fisher: bool, start: Array) -> State:
+def _solve_quickly(problem: Problem, fisher: bool, start: Array) -> Solution:
+    """A large problem starts from the fit to a sample, and approaches by cheap sweeps."""
     n, p, model = len(problem.y), problem.design.width, problem.model
-    count = max(n // 24, 100 * p)
-    sampled = start is None and n >= 4 * count and not padded.fits(problem)
-    part = _sample(problem, count) if sampled else problem
-    reach, level = _survey(part)
-    settings = Settings(np.ones(p + model.family.n_extra, bool), reach, fisher)
-    if start is None and padded.fits(problem):
-        return padded.maximize(problem, level, settings)
-
-    anchor = Host().anchor(model, level.mean, level.variance)
-    coef = level.ones * (anchor.eta - level.mean_offset) if start is None else start
+    count = max(n // 32, 80 * p, 4000)
+    sampled = start is None and n >= 5 * count
+    part = sample(problem, count) if sampled else problem
+    seen = survey(part)
+    settings = Settings(np.ones(p + model.family.n_extra, bool), seen.reach, fisher)
+    anchor = Host().anchor(model, seen.mean, seen.variance)
+    coef = seen.ones * (anchor.eta - seen.mean_offset) if start is None else start
     start = np.concatenate([coef, anchor.extra])
     if sampled:
-        rough = slabs.maximize(
-            part, start, settings._replace(slack=1.0 - model.family.estimates_dispersion)
-        )
+        rough = slabs.maximize(part, start, settings._replace(laxity=1e6, max_sweeps=10))
         if rough.converged:
             share = (
-                n / count if problem.weights is None else problem.weights.sum() / part.weights.sum()
+                n / count if part.weights is None else problem.weights.sum() / part.weights.sum()
             )
-            near = slabs.approach(problem, rough.params, rough.information * share, settings)
-            if np.isfinite(near.objective):
-                start = (
-                    near.params if near.converged or near.rejections else near.params + near.step
-                )
-        else:  # the sample may have missed a rare level
-            settings = settings._replace(reach=_survey(problem)[0])
-    return Host().maximize(problem, start, settings)
-
-
-def _sample(problem: Problem, count: int) -> Problem:
-    """One row from each of `count` equal stretches, since data are often sorted or periodic."""
-    stride = len(problem.y) / count
-    rows = ((np.arange(count) + np.random.default_rng(0).random(count)) * stride).astype(int)
-    by_row = [values if values is None else values[rows] for values in problem[2:]]
-    X = problem.design.X
-    return Problem(
-        problem.model, Dense(X.take(rows, 0) if X.flags.c_contiguous else X.T[:, rows].T), *by_row
-    )
-
-
-def _survey(problem: Problem) -> tuple[np.ndarray, Level]:
-    """Each column's largest value, and what is needed to start at a constant predictor."""
-    y, weights, X = problem.y, problem.weights, problem.design.X
-    low, high = problem.design.extent(None)
-    constant = (low == high) & (low != 0)
-    ones = np.zeros(len(low))
-    if constant.any():
-        ones[constant.argmax()] = 1 / low[constant.argmax()]
-    else:
-        few = X[:: len(X) // (20 * len(low) + 200) + 1]
-        ones = np.linalg.lstsq(few, np.ones(len(few)))[0]
-
-    def average(values: np.ndarray) -> float:
-        return (
-            values.sum() / len(y) if weights is None else (values * weights).sum() / weights.sum()
-        )
-
-    mean = average(y)
-    mean_offset = 0.0 if problem.offset is None else average(problem.offset)
-    return np.maximum(-low, high), Level(ones, mean, average((y - mean) ** 2), mean_offset)
+            start = slabs.approach(
+                problem, rough.params, rough.information * share, settings, start
+            )
+        else:  # The sample may have missed a rare level. If not, the whole is most likely hard too.
+            settings = settings._replace(reach=survey(problem).reach, max_sweeps=_DOUBTFUL_SWEEPS)
+    state = slabs.maximize(problem, start, settings)
+    failure = Failure.NONE if state.converged else Failure.NO_MAXIMUM
+    return Solution(state.params, state.covariance, state.sweeps, failure)

@@ -1,5 +1,6 @@
 """A fitted model in NumPy. Everything past the coefficients is computed when first asked for."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from glmjax.data import Dataset
 from glmjax.errors import InputError
 from glmjax.host.design import Dense
 from glmjax.host.engine import Host, complete, solve
+from glmjax.host.runtime import one_blas_thread
 from glmjax.host.totals import sum_totals
 
 
@@ -35,14 +37,19 @@ def count_rows(data: Dataset) -> float:
     return int(total) if total == int(total) else total
 
 
-def estimate(model: Model, data: Dataset, fisher: bool = False, start: Array = None) -> "Estimate":
+def estimate(
+    model: Model, data: Dataset, fisher: bool = False, start: Array = None, route: str = "loop"
+) -> "Estimate":
     """Fit a checked dataset. Failure is a status, not an exception."""
     shared = data.X.flags.writeable or data.frame is None  # with the caller, who may change it
     if shared and data.X.size <= sizes().padded_cells:
         data, shared = replace(data, X=data.X.copy(order="F")), False
-    fitted = Estimate(model, data, solve(pose(model, data), count_rows(data), fisher, start))
-    if shared:
-        vars(fitted)["_witness"] = fitted.finite_eta
+    with one_blas_thread if data.X.size > sizes().slab_cells else nullcontext():
+        fitted = Estimate(
+            model, data, solve(pose(model, data), count_rows(data), fisher, start, route)
+        )
+        if shared:
+            vars(fitted)["_witness"] = fitted.finite_eta
     return fitted
 
 

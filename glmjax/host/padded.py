@@ -1,95 +1,62 @@
-"""Small problems: the whole solver in one call of a program that they share.
+"""The quick fit of small arrays, as one call of a compiled program.
 
-Compilation is the cost that users of small data feel. So columns are padded to one of three
-widths and the number of rows is a run-time value, and a new formula seldom compiles anything.
+It takes a third of the time of the host's loop, which matters to whoever fits arrays by the
+thousand, and three times as long to compile, which is why formulas do not come this way.
+Columns are padded to one of three widths and the number of rows is a run-time value, so that
+most problems share a program.
 """
-
-from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
+from glmjax.core.careful import Failure, Solution
 from glmjax.core.control import Array
 from glmjax.core.design import Columns
 from glmjax.core.device import Device
 from glmjax.core.model import Model
 from glmjax.core.sizes import power_of_two, sizes
-from glmjax.core.solver import Settings, State
+from glmjax.core.solver import Settings
 from glmjax.core.sweep import Problem
-from glmjax.host.runtime import program, stage
+from glmjax.host.runtime import program, stage, stage_rows
+from glmjax.host.survey import Survey
 
-_WIDTHS = (16, 32, 64)
-
-
-class Level(NamedTuple):
-    """Asks for a start at the constant predictor, which only the device can work out."""
-
-    ones: Array  # coefficients whose predictor is 1, or as near as the design allows
-    mean: float
-    variance: float
-    mean_offset: float
+_NARROWEST, _WIDEST = 16, 64
 
 
 def fits(problem: Problem) -> bool:
-    p = problem.design.width
-    return p <= _WIDTHS[-1] and len(problem.y) * _width(p) <= sizes().padded_cells
+    n, p = problem.design.X.shape
+    return p <= _WIDEST and n * _width(p) <= sizes().padded_cells
 
 
 def _width(p: int) -> int:
-    return max(power_of_two(p), _WIDTHS[0])
+    return max(power_of_two(p), _NARROWEST)
 
 
-def maximize(problem: Problem, start: np.ndarray | Level, settings: Settings) -> State:
-    n, p, n_extra = len(problem.y), problem.design.width, problem.model.family.n_extra
+def solve(problem: Problem, survey: Survey, fisher: bool) -> Solution:
+    (n, p), n_extra = problem.design.X.shape, problem.model.family.n_extra
     width = _width(p)
     capacity, block = sizes().padded_cells // width, sizes().block_rows(width)
-    columns = stage("columns", problem.design.take(slice(None)).T, width, capacity, block)
-    by_row = [problem.y, 1.0 if problem.weights is None else problem.weights]
-    by_row += [0.0 if problem.offset is None else problem.offset]
-    by_row += [] if problem.leverage is None else [problem.leverage]
-    rows = stage("rows", by_row, len(by_row), capacity, block)
-
+    columns = stage("columns", problem.design.X.T, width, capacity, block)
     # Every argument and result costs microseconds, so the small ones travel together.
+    packed = np.zeros((3, width))
+    packed[0, :p], packed[1, :p] = survey.ones, survey.reach
+    packed[2, :6] = n, p, fisher, survey.mean, survey.variance, survey.mean_offset
+    out = _solve(problem.model, columns, stage_rows(problem, slice(None), capacity, block), packed)
     used = np.r_[:p, width : width + n_extra] if n_extra else slice(p)
-    packed = np.zeros((4, width + n_extra))
-    level = isinstance(start, Level)
-    packed[0, slice(p) if level else used] = start[0] if level else start
-    packed[1, used], packed[2, :p] = settings.free, settings.reach
-    packed[3, :9] = (n, *settings[2:6], level, *(start[1:] if level else (0.5, 1, 0)))
-    out = _maximize(problem.model, columns, rows, packed)
-    (params, score, step), scalars, k = out[:3, used], out[3], width + n_extra
-    information, covariance = (out[i : i + k][used][:, used] for i in (4, 4 + k))
-    objective, size, sweeps, phase = scalars[:4]
-    return State(
-        params,
-        objective,
-        score,
-        information,
-        covariance,
-        step,
-        size,
-        1.0,
-        0,
-        0,
-        False,
-        int(sweeps),
-        int(phase),
-    )
+    sweeps, converged = out[0, :2]
+    failure = Failure.NONE if converged else Failure.NO_MAXIMUM
+    return Solution(out[1, used], out[2:][used][:, used], int(sweeps), failure)
 
 
 @program
-def _maximize(model: Model, columns: Array, rows: Array, packed: Array) -> Array:
-    start, free, reach, scalars = packed
-    n, fisher, quick, max_sweeps, slack, level, mean, variance, mean_offset = scalars[:9]
-    model, width = model.with_limits(packed), len(columns)
+def _solve(model: Model, columns: Array, rows: Array, packed: Array) -> Array:
+    ones, reach, (n, p, fisher, mean, variance, mean_offset, *_) = packed
+    model = model.with_limits(packed)
     anchor = model.anchor(mean, variance)
-    at_level = jnp.concatenate([start[:width] * (anchor.eta - mean_offset), anchor.extra])
-    settings = Settings(free > 0, reach[:width], fisher > 0, quick > 0, max_sweeps, slack)
+    start = jnp.concatenate([ones * (anchor.eta - mean_offset), anchor.extra])
+    index = jnp.arange(len(start))
+    settings = Settings((index < p) | (index >= len(columns)), reach, fisher > 0)
     problem = Problem(model, Columns(columns), *rows)
-    start = jnp.where(level > 0, at_level, start)
     state = Device(span=(0, n.astype(int))).maximize(problem, start, settings)
-    scalars = jnp.stack([state.objective, state.size, state.sweeps, state.phase])
-    vectors = jnp.stack(
-        [state.params, state.score, state.step, jnp.pad(scalars, (0, len(start) - 4))]
-    )
-    return jnp.concatenate([vectors, state.information, state.covariance])
+    ending = jnp.where(index == 0, state.sweeps, state.converged)
+    return jnp.vstack([ending, state.params, state.covariance])

@@ -6,15 +6,19 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, wraps
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ContextDecorator
+from functools import cache, cached_property, wraps
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from glmjax.core.sizes import sizes
+from glmjax.core.sweep import Problem
 
 T = TypeVar("T")
 _PATIENCE = 2.0
@@ -42,12 +46,50 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(sizes().workers, thread_name_prefix="glmjax")
 
 
-def in_parallel(f: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    """`map(f, items)` on every core. Results come in order, so sums do not depend on timing."""
-    items = list(items)
+def in_parallel(f: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    """`map(f, items)` on every core. Results come in order, so sums do not depend on timing.
+
+    Only a few items are queued at a time, so memory stays flat and an interrupt takes effect at once.
+    """
     if len(items) < 2 or threading.current_thread().name.startswith("glmjax"):
-        return map(f, items)
-    return _pool(os.getpid()).map(np.errstate(all="ignore")(f), items)
+        yield from map(f, items)
+        return
+    pool, quiet, queue = _pool(os.getpid()), np.errstate(all="ignore")(f), deque[Future[T]]()
+    try:
+        for item in items:
+            queue.append(pool.submit(quiet, item))
+            if len(queue) > 3 * sizes().workers:
+                yield queue.popleft().result()
+        while queue:
+            yield queue.popleft().result()
+    finally:
+        for future in queue:
+            future.cancel()
+
+
+class _OneBlasThread(ContextDecorator):
+    """While the pool uses every core, BLAS's own threads would only spin and get in its way."""
+
+    _lock, _users = threading.Lock(), 0
+
+    @cached_property
+    def _blas(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._limit = self._blas.limit(limits=1)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def staging(name: str, *shape: int) -> np.ndarray:
@@ -73,6 +115,14 @@ def stage(name: str, columns: Any, width: int, capacity: int, block: int) -> np.
             row[:n] = values
     buffer[:p, n:used] = buffer[p:, :used] = 0
     return buffer
+
+
+def stage_rows(problem: Problem, rows: slice, capacity: int, block: int) -> np.ndarray:
+    """The problem's values by row, in its own order, with ones and zeros for those it leaves out."""
+    defaults = (None, 1.0, 0.0, None)
+    by_row = [d if v is None else v[rows] for v, d in zip(problem[2:], defaults, strict=True)]
+    by_row = [values for values in by_row if values is not None]
+    return stage("rows", by_row, len(by_row), capacity, block)
 
 
 def with_progress(

@@ -1,24 +1,32 @@
 """Large problems: the solver runs on the host, and each sweep sends slabs from a pool of threads."""
 
 from functools import partial, reduce
+from typing import Any
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 
 from glmjax.core import solver
 from glmjax.core.control import Array
 from glmjax.core.design import Columns, Matrix
 from glmjax.core.device import Device
+from glmjax.core.model import Model
 from glmjax.core.sizes import sizes
 from glmjax.core.solver import Phase, Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial
-from glmjax.host.runtime import in_parallel, program, stage
+from glmjax.host.runtime import in_parallel, program, stage, stage_rows
 
 
 @partial(program, static=("with_information",))
-def _sweep_slab(problem: Problem, trial: Trial, span: Array, with_information: bool) -> Sums:
-    problem = problem._replace(model=problem.model.with_limits(problem.y))
-    return Device(span=(span[0], span[1])).sweep(problem, trial, with_information)
+def _sweep_slab(
+    model: Model, design: Any, rows: Array, packed: Array, with_information: bool
+) -> Array:
+    """Every argument and result costs microseconds, so the small ones travel together."""
+    first, stop, fisher, margin = packed[:4]
+    problem = Problem(model.with_limits(packed), design, *rows)
+    device = Device(span=(first.astype(int), stop.astype(int)))
+    sums = device.sweep(problem, Trial(packed[4:], fisher > 0, margin), with_information)
+    return jnp.concatenate([jnp.ravel(part) for part in sums if part is not None])
 
 
 def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums:
@@ -26,32 +34,37 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
     design, n, p = problem.design, len(problem.y), problem.design.width
     size = sizes().slab_rows(p)
     direct = design.X.flags.c_contiguous and not design.bases and n >= size
-    width = p if direct else -(-p // 8) * 8
-    used = np.r_[:p, width : width + len(trial.params) - p]
-    params = np.zeros(used[-1] + 1 if len(used) > p else width)
+    width = p if direct else _padded_width(p, n >= size)
+    size, block = sizes().slab_rows(width), sizes().block_rows(width)
+    k = width + len(trial.params) - p
+    used = np.r_[:p, width:k] if k > width else slice(p)
+    params = np.zeros(k)
     params[used] = trial.params
-    trial = Trial(params, np.bool_(trial.fisher), np.float64(trial.margin))
 
-    def one(first: int) -> Sums:
-        start = max(min(first, n - size), 0)  # the last slab overlaps the one before
-        rows = slice(start, start + size)
-        by_row = [v if v is None else _padded(v[rows], size) for v in problem[2:]]
-        if direct:
-            slab = Matrix(design.X[rows])
-        else:
-            slab = Columns(
-                stage("columns", design.take(rows).T, width, size, sizes().block_rows(width))
+    def of_slab(first: int) -> np.ndarray:
+        if direct:  # the last slab overlaps the one before, and so keeps its shape
+            rows = slice(min(first, n - size), min(first + size, n))
+            slab, by_row = (
+                Matrix(design.X[rows]),
+                [v if v is None else v[rows] for v in problem[2:]],
             )
-        span = np.array([first - start, min(size, n)])
-        return _sweep_slab(Problem(problem.model, slab, *by_row), trial, span, with_information)
+        else:
+            rows = slice(first, min(first + size, n))
+            slab = Columns(stage("columns", design.take(rows).T, width, size, block))
+            by_row = stage_rows(problem, rows, size, block)
+        span = first - rows.start, rows.stop - rows.start
+        packed = np.concatenate([(*span, trial.fisher, trial.margin), params])
+        return _sweep_slab(problem.model, slab, by_row, packed, with_information)
 
-    total = reduce(partial(jax.tree.map, np.add), in_parallel(one, range(0, n, size)))
-    information = total.information[np.ix_(used, used)] if with_information else None
-    return total._replace(score=total.score[used], information=information)
+    total = reduce(np.add, in_parallel(of_slab, range(0, n, size)))
+    information = total[k + 1 : -1].reshape(k, k)[used][:, used] if with_information else None
+    return Sums(total[0], total[1 : k + 1][used], information, total[-1])
 
 
-def _padded(values: np.ndarray, size: int) -> np.ndarray:
-    return values if len(values) == size else np.pad(values, (0, size - len(values)))
+def _padded_width(p: int, large: bool) -> int:
+    """Few widths for small problems, whose time goes to compiling; close ones for large."""
+    step = 8 if large else 32 if p <= 128 else 128
+    return -(-p // step) * step
 
 
 def maximize(problem: Problem, start: np.ndarray, settings: Settings) -> State:
@@ -59,8 +72,12 @@ def maximize(problem: Problem, start: np.ndarray, settings: Settings) -> State:
 
 
 def approach(
-    problem: Problem, start: np.ndarray, information: np.ndarray, settings: Settings
-) -> State:
+    problem: Problem,
+    start: np.ndarray,
+    information: np.ndarray,
+    settings: Settings,
+    fallback: np.ndarray,
+) -> np.ndarray:
     """Get close to the maximum by BFGS updates of `information`, with sweeps that skip it.
 
     It stops when the next step should be below the solver's tolerance, or when progress is slow.
@@ -80,4 +97,6 @@ def approach(
         ratio = state.size / last.size
         if ratio > 0.4 or 0 < state.size * ratio < solver.tolerance(start) / 2:
             break
-    return state
+    if not np.isfinite(state.objective):
+        return fallback
+    return state.params + state.step * (state.running and not state.rejections)

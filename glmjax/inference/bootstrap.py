@@ -9,7 +9,6 @@ import numpy as np
 from scipy import special
 
 from glmjax.catalogue import choose
-from glmjax.core.basis import involved
 from glmjax.core.batch import Chunk, Plan
 from glmjax.core.careful import Solution
 from glmjax.core.design import Columns
@@ -190,11 +189,11 @@ def refit(
             y=problem.y if y is None else y,
             weights=problem.weights if weights is None else 1.0 * weights,
         )
-        solution = solve(own, estimate.nobs, hard=True)
+        solution = solve(own, estimate.nobs, route="careful")
         status[i] = status_of(solution, k - p)
         if status[i] < Status.NOT_CONVERGED:
             # A term that leans on a level that this replicate lacks would change its meaning.
-            lost = involved(solution.null[:, solution.aliased & ~estimate.aliased], scale)
+            lost = solution.null[:, solution.aliased & ~estimate.aliased].any(axis=1)
             coef[i] = np.where(lost, np.nan, solution.coef)
             if not lost.any():
                 params[i] = np.append(

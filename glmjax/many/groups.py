@@ -5,7 +5,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from glmjax.core.basis import involved
 from glmjax.core.batch import Chunk, Plan
 from glmjax.core.design import Columns
 from glmjax.core.status import Status
@@ -100,7 +99,6 @@ class Groups(Batch):
         fitted = super().fit_alone(member, fits, dropped, plan)
         levels = fitted.aliased & np.array(["[" in term for term in self.terms])
         if levels.any():
-            scale = np.abs(fitted.data.X).max(axis=0)
-            lost = involved(fitted.solution.null[:, levels], scale)
+            lost = fitted.solution.null[:, levels].any(axis=1)
             fits.coef[member, lost] = fits.se[member, lost] = np.nan
         return fitted

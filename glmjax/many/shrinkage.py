@@ -18,6 +18,7 @@ from glmjax.core.status import Status
 from glmjax.core.sweep import Problem
 from glmjax.data.cells import Cells
 from glmjax.errors import InputError
+from glmjax.families import EstimatedNegativeBinomial
 from glmjax.host import batch
 from glmjax.host.runtime import program
 from glmjax.many.responses import Responses
@@ -89,7 +90,7 @@ def _adjusted(problem: Problem, kept: Array) -> Array:
     model, design, y, weights, eta, _ = problem
 
     def at(alpha: Array) -> Array:
-        given = model.replace(family=model.family.replace(alpha=alpha))
+        given = model.replace(family=EstimatedNegativeBinomial(alpha=alpha))
         loglik = weighted(weights, given.loglik(eta, y)).sum(axis=1)
         information = jax.vmap(Columns(design.columns).gram)(
             weighted(weights, given.expected_weight(eta))
