@@ -1,19 +1,32 @@
 """Generalized linear models on JAX."""
 
-from glmjax import families, links
-from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
-from glmjax.contingency import two_by_two
-from glmjax.batched import glm_by, glm_many, glm_scan
-from glmjax.core.family import Family
-from glmjax.core.link import Link
-from glmjax.core.status import Status
-from glmjax.errors import ConvergenceError, FitWarning, InputError
-from glmjax.labelled import glm
-from glmjax.pure import Fit, fit
-from glmjax.results.hypotheses import compare
-from glmjax.results.result import Result
+import gc as _gc
+
+# Importing JAX and pandas makes a million objects and no garbage, and collecting meanwhile would
+# add a tenth of a second to every script.
+_collecting = _gc.isenabled()
+_gc.disable()
+try:
+    from glmjax import families, links
+    from glmjax.batched import glm_by, glm_many, glm_scan
+    from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
+    from glmjax.contingency import two_by_two
+    from glmjax.core.family import Family
+    from glmjax.core.link import Link
+    from glmjax.core.status import Status
+    from glmjax.errors import ConvergenceError, FitWarning, InputError
+    from glmjax.labelled import glm
+    from glmjax.pure import Fit, fit
+    from glmjax.results.bootstrap import Bootstrap
+    from glmjax.results.hypotheses import compare
+    from glmjax.results.many import Results
+    from glmjax.results.result import Result
+finally:
+    if _collecting:
+        _gc.enable()
 
 __all__ = [
+    "Bootstrap",
     "ConvergenceError",
     "Family",
     "Fit",
@@ -21,6 +34,7 @@ __all__ = [
     "InputError",
     "Link",
     "Result",
+    "Results",
     "Status",
     "brier_score",
     "calibration",

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 from glmjax import families, links
@@ -34,6 +35,11 @@ def choose(option: str, value: Any, choices: Collection[str]) -> str:
 
 
 def build_model(family: str | Family, link: str | Link | None, method: str, dtype: Any) -> Model:
+    by_name = type(family) is str and type(method) is str and (link is None or type(link) is str)
+    return (_remembered if by_name else _build)(family, link, method, dtype)
+
+
+def _build(family: str | Family, link: str | Link | None, method: str, dtype: Any) -> Model:
     if not isinstance(family, Family):
         family = families.BY_NAME[choose("family", family, families.BY_NAME)]
     link = family.link if link is None else link
@@ -45,3 +51,6 @@ def build_model(family: str | Family, link: str | Link | None, method: str, dtyp
             'log-likelihood lacks. Use a built-in family, or method="ml".'
         )
     return Model(family.traced(dtype), link.traced(dtype), method)
+
+
+_remembered = cache(_build)

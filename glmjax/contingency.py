@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from glmjax.catalogue import choose
 from glmjax.data.columns import show, show_some
@@ -79,13 +79,17 @@ def _first(label: Any, labels: pd.Index, argument: str, axis: str) -> list[int]:
 @np.errstate(divide="ignore", invalid="ignore")
 def _measures(exposed: np.ndarray, unexposed: np.ndarray) -> np.ndarray:
     """The five measures of two risks, the ratios as logarithms."""
-    contrasts = (link(exposed) - link(unexposed) for link in (np.asarray, np.log, special.logit))
+    contrasts = (
+        link(exposed) - link(unexposed) for link in (np.asarray, np.log, scipy.special.logit)
+    )
     return np.array([exposed, unexposed, *contrasts])
 
 
 def _deviance(cases: np.ndarray, others: np.ndarray, risk: np.ndarray) -> np.ndarray:
     n = cases + others
-    return 2 * (special.rel_entr(cases, n * risk) + special.rel_entr(others, n * (1 - risk)))
+    return 2 * (
+        scipy.special.rel_entr(cases, n * risk) + scipy.special.rel_entr(others, n * (1 - risk))
+    )
 
 
 def _wald(cases: np.ndarray, others: np.ndarray, level: float) -> tuple[np.ndarray, ...]:
@@ -118,7 +122,7 @@ def _profile(cases: np.ndarray, others: np.ndarray, level: float) -> tuple[np.nd
 
     extremes = np.hstack([towards(np.array([0, 1])), towards(np.array([1, 0]))])
     pooled = cases.sum() / (cases + others).sum()
-    p_value = special.chdtrc(1, max(_deviance(cases, others, pooled).sum(), 0))
+    p_value = scipy.special.chdtrc(1, max(_deviance(cases, others, pooled).sum(), 0))
     return np.nanmin(extremes, axis=1), np.nanmax(extremes, axis=1), np.full(3, p_value)
 
 

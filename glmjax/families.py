@@ -16,6 +16,7 @@ from glmjax.core.link import POSITIVE, UNIT, Mean
 from glmjax.core.special import (
     gamma_peak,
     half_deviance,
+    log1p,
     log1p_ratio,
     log_rising,
     poisson_peak,
@@ -61,13 +62,13 @@ class Binomial(_Exponential):
         return (y >= 0) & (y <= 1)
 
     def kernel(self, y: Array, mean: Mean) -> Array:
-        return weighted(y, mean.log) + weighted(1 - y, mean.log1m)
+        return mean.times(y, mean.log) + mean.times(1 - y, mean.log1m)
 
     def deviance(self, y: Array, mean: Mean) -> Array:
         return 2 * jax.lax.cond(
             _binary(y),
             lambda: -self.kernel(y, mean),
-            lambda: half_deviance(y, mean.log, 1) + half_deviance(1 - y, mean.log1m, 1),
+            lambda: half_deviance(jnp.stack([y, 1 - y]), jnp.stack(mean[1:3]), 1).sum(axis=0),
         )
 
     def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
@@ -162,7 +163,7 @@ class NegativeBinomial(Poisson):
 
     def kernel(self, y: Array, mean: Mean) -> Array:
         excess = self.alpha * mean.mu
-        return weighted(y, mean.log) - y * jnp.log1p(excess) - mean.mu * log1p_ratio(excess)
+        return weighted(y, mean.log) - y * log1p(excess) - mean.mu * log1p_ratio(excess)
 
     def deviance(self, y: Array, mean: Mean) -> Array:
         shrink = jnp.log1p(self.alpha * y) - jnp.log1p(self.alpha * mean.mu)
@@ -182,7 +183,7 @@ class EstimatedNegativeBinomial(NegativeBinomial):
     maximum at `u = 0`, which it is exactly when the score test finds no overdispersion.
     """
 
-    n_extra = 1
+    n_extra, pilot = 1, Poisson()
 
     def kernel(self, y: Array, mean: Mean) -> Array:
         return super().kernel(y, mean) + log_rising(y, self.alpha)
@@ -194,7 +195,7 @@ class EstimatedNegativeBinomial(NegativeBinomial):
         return NegativeBinomial(alpha=self.with_extra(extra).alpha)
 
     def start_extra(self, mean: Array, variance: Array) -> Array:
-        alpha = jnp.maximum(variance / mean - 1, 0.5) / mean
+        alpha = jnp.maximum(variance / mean - 1, 0.1) / mean
         return jnp.arcsinh(jnp.sqrt(jnp.where(mean > 0, jnp.minimum(alpha, 4), 1)))[None]
 
 

@@ -17,6 +17,7 @@ from glmjax.core.status import Status
 from glmjax.data import from_arrays, from_formula
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate, estimate
+from glmjax.host.totals import compile_ahead
 from glmjax.inference.covariance import INFORMATION, Covariance, choose_kind
 from glmjax.results.diagnosis import failure, findings
 from glmjax.results.result import Result
@@ -74,7 +75,8 @@ def glm(
 
     >>> cohort = {"smoker": [0, 1], "cases": [7, 12], "people": [750, 250]}
     >>> fit = glm("cases ~ smoker", cohort, "binomial", "log", trials="people")
-    >>> fit.tidy(exponentiate=True).loc["smoker", ["estimate", "lower", "upper"]].astype(float).round(2).tolist()
+    >>> ratio = fit.tidy(exponentiate=True)[["estimate", "lower", "upper"]].loc["smoker"]
+    >>> ratio.round(2).tolist()
     [5.14, 2.05, 12.92]
     """
     with jax.enable_x64(True):
@@ -96,8 +98,12 @@ def glm(
     else:
         rows = from_arrays(formula, data, **options)
     check_response(model.family, rows)
+    if rows.encoder.formula and not model.family.n_extra:  # its summary is likely to be printed
+        compile_ahead(model)
     start = start if start is None else check_start(start, rows.encoder.terms)
-    fitted = announce(estimate(model, rows, fisher, start))
+    fitted = announce(
+        estimate(model, rows, fisher, start, "loop" if rows.encoder.formula else "program")
+    )
     covariance = Covariance(fitted, information, kind, rows.clusters)
     if covariance.finding:
         warnings.warn(covariance.finding, FitWarning, stacklevel=2)
@@ -117,7 +123,7 @@ def announce(fitted: Estimate) -> Estimate:
     if fitted.df_resid < 0:
         raise InputError(
             f"The frequency weights sum to {fitted.nobs:g}, fewer observations than the "
-            f"{fitted.rank} coefficients. If they are precisions or shares, pass them as `weights=`."
+            f"{fitted.rank} coefficients. Pass precisions or shares as `weights=`."
         )
     if fitted.status != Status.CONVERGED:
         warnings.warn(" ".join(findings(fitted)), FitWarning, stacklevel=3)

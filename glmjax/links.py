@@ -9,11 +9,12 @@ from jax.tree_util import Partial
 
 from glmjax.core.control import Array
 from glmjax.core.link import POSITIVE, REAL, UNIT, BuiltinLink, Link
+from glmjax.core.special import log1p
 
 
 def _logit_logs(eta: Array) -> tuple[Array, Array]:
     above, below = jnp.where(eta > 0, eta, 0), jnp.where(eta > 0, 0, eta)
-    shared = jnp.log1p(jnp.exp(below - above))
+    shared = log1p(jnp.exp(below - above))
     return below - shared, -above - shared
 
 
@@ -45,7 +46,9 @@ identity = BuiltinLink(
 log = BuiltinLink(
     "log", jnp.exp, jnp.log, logs=lambda eta: (eta, _log1mexp(eta)), limits={UNIT: (-math.inf, 0.0)}
 )
-logit = BuiltinLink("logit", jax.nn.sigmoid, jax.scipy.special.logit, logs=_logit_logs)
+logit = BuiltinLink(
+    "logit", jax.nn.sigmoid, jax.scipy.special.logit, logs=lambda eta: (*_logit_logs(eta), True)
+)
 probit = BuiltinLink("probit", ndtr, ndtri, logs=lambda eta: (log_ndtr(eta), log_ndtr(-eta)))
 cloglog = BuiltinLink(
     "cloglog",

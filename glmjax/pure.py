@@ -23,7 +23,7 @@ from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings
 from glmjax.core.statistics import Fitted, log_likelihood, totals
 from glmjax.core.status import Status, status_of, theta_of
-from glmjax.core.sweep import Problem
+from glmjax.core.sweep import Problem, complete
 from glmjax.errors import InputError
 
 
@@ -99,14 +99,14 @@ def fit(
         choose("information", information, ("expected", "observed")) == "observed",
     )
     model = build_model(family, link, method, _dtype(data))
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((data, model))):
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in (*data, *jax.tree.leaves(model))):
         return _differentiable_fit(options, model, data)
     # Outside a transform, the program for hard cases is compiled only once one turns up.
     if method == "ml":
-        result = _compiled()(options, model, data, careful=False)
-        if np.asarray(result.status) != Status.NOT_CONVERGED:
+        result = _compiled()(options, model, data, False)
+        if np.asarray(result.status).item() != Status.NOT_CONVERGED:
             return result
-    return _compiled()(options, model, data, careful=True)
+    return _compiled()(options, model, data, True)
 
 
 def _as_array(values: Any) -> Array:
@@ -116,8 +116,8 @@ def _as_array(values: Any) -> Array:
 
 
 def _dtype(data: _Data) -> Any:
-    floats = [array.dtype for array in data[:2] if array.dtype.kind == "f"] or [np.float64]
-    return jax.dtypes.canonicalize_dtype(np.result_type(np.float32, *floats))
+    widths = [array.dtype.itemsize for array in data[:2] if array.dtype.kind == "f"]
+    return np.float64 if jax.config.jax_enable_x64 and max(widths, default=8) == 8 else np.float32
 
 
 def _check_shapes(model: Model, data: _Data) -> None:
@@ -144,39 +144,35 @@ def _check(model: Model, data: _Data) -> _Checked:
     _check_shapes(model, data)
     dtype, n = _dtype(data), len(data.y)
     X, y = data.X.astype(dtype), data.y.astype(dtype)
-    weights, offset, trials = (
-        jnp.full(n, default if given is None else given, dtype)
-        for given, default in ((data.weights, 1), (data.offset, 0), (data.trials, 1))
-    )
-    valid = jnp.all((weights >= 0) & (weights < jnp.inf))
-    if data.trials is not None:
-        valid &= jnp.all(((trials > 0) | ((trials == 0) & (y == 0)) | (weights == 0)))
-        y, weights = (
-            y / jnp.where(trials == 0, 1, trials),
-            jnp.where(weights > 0, weights * trials, 0),
-        )
-    finite, used = jnp.isfinite(X), weights > 0
-    good = model.family.admits(y) & jnp.isfinite(offset + weights)
-    valid &= jnp.all((good & finite.all(axis=1)) | ~used) & used.any()
-    problem = Problem(
-        model.with_limits(y),
-        Columns(jnp.where(finite, X, 0).T),
-        jnp.where(good, y, 1),
-        jnp.where(good, weights, 0),
-        jnp.where(good, offset, 0),
-    )
-    trials = jnp.where(used, weights if data.trials is None else trials, 1)
-    return _Checked(problem, trials, used.sum(), valid)
+    weights, offset, trials = (v if v is None else jnp.full(n, v, dtype) for v in data[2:5])
+    valid, used = jnp.array(True), jnp.ones(n, bool)
+    if trials is not None:
+        weights = jnp.ones_like(y) if weights is None else weights
+        valid = jnp.all((trials > 0) | ((trials == 0) & (y == 0)) | (weights == 0))
+        y = y / jnp.where(trials == 0, 1, trials)
+        weights = jnp.where(weights > 0, weights * trials, weights)
+    columns, good = X.T, model.family.admits(y) & jnp.isfinite(X).all(axis=1)
+    if offset is not None:
+        good &= jnp.isfinite(offset)
+    if weights is not None:  # then a row may be left out, whatever it holds
+        used = weights != 0
+        good &= (weights >= 0) & (weights < jnp.inf)
+        columns, y = jnp.where(jnp.isfinite(columns), columns, 0), jnp.where(good, y, 1)
+        weights, offset = (v if v is None else jnp.where(good, v, 0) for v in (weights, offset))
+    valid &= jnp.all(good | ~used) & used.any()
+    problem = Problem(model.with_limits(y), Columns(columns), y, weights, offset)
+    trials = complete(problem).weights if trials is None else trials
+    return _Checked(problem, jnp.where(used, trials, 1), used.sum(), valid)
 
 
 def _solve_quickly(options: _Options, problem: Problem, start: Array) -> Solution:
-    columns, weights = problem.design.columns, problem.weights
+    columns, (_, _, y, weights, offset, _) = problem.design.columns, complete(problem)
     low, high = columns.min(axis=1), columns.max(axis=1)
-    anchor = problem.model.anchor(*moments(problem.y, weights))
+    anchor = problem.model.anchor(*moments(y, weights))
     if start is None:
         constant = (low == high) & (low != 0)
         first = constant & (jnp.arange(len(low)) == jnp.argmax(constant))
-        start = jnp.where(first, (anchor.eta - moments(problem.offset, weights)[0]) / low, 0)
+        start = jnp.where(first, (anchor.eta - moments(offset, weights)[0]) / low, 0)
     start = jnp.concatenate([jnp.full(len(low), start, low.dtype), anchor.extra])
     settings = Settings(jnp.ones(len(start), bool), jnp.maximum(-low, high), options.fisher)
     state = Device().maximize(problem, start, settings)
@@ -189,7 +185,7 @@ def _solve(options: _Options, checked: _Checked, start: Array) -> Solution:
     problem, _, nobs, valid = checked
 
     def careful(inputs: tuple[Problem, Array]) -> Solution:
-        return solve_carefully(Device(), inputs[0], options.fisher, inputs[1])
+        return solve_carefully(Device(), complete(inputs[0]), options.fisher, inputs[1])
 
     if problem.model.method != "ml":
         return careful((problem, nobs))
@@ -211,6 +207,7 @@ def _report(
     options: _Options, checked: _Checked, problem: Problem, solution: Solution, *, renew: bool
 ) -> Fit:
     """The result, from a solution and the problem on its basis. `renew` recomputes the covariance."""
+    problem = complete(problem)
     p, family, params = problem.design.width, problem.model.family, solution.params
     model, plain = problem.model.with_extra(params[p:]), solution.basis is None
     kept = jnp.ones(p, bool) if plain else solution.kept
@@ -218,14 +215,12 @@ def _report(
     on_limit = separated if plain else solution.boundary
 
     # A row that `problem` gave no weight has its mean on its response.
-    weights = checked.problem.weights
+    weights = complete(checked.problem).weights
     exact = separated | on_limit | ((problem.weights == 0) & (weights > 0))
     eta = problem.predictor(params[:p])
     rows = Fitted(eta, problem.y, weights, jnp.ones_like(eta), checked.trials, exact)
-    sums = totals(model, rows, 0.0, 0.5)
-    loglik = log_likelihood(
-        model, rows, sums, lambda dispersion: totals(model, rows, dispersion, 0.5)
-    )
+    sums = totals(model, rows, 0.0)
+    loglik = log_likelihood(model, rows, sums, lambda dispersion: totals(model, rows, dispersion))
     dispersion = jnp.ones_like(loglik)
     if family.estimates_dispersion:
         df_resid = (checked.nobs - separated.sum() - kept.sum()).astype(eta.dtype)
@@ -271,7 +266,7 @@ def _fit(options: _Options, model: Model, data: _Data, careful: bool) -> Fit:
 @cache
 def _compiled() -> Any:
     options = sizes().compiler_options
-    return jax.jit(_fit, static_argnames=("options", "careful"), compiler_options=options)
+    return jax.jit(_fit, static_argnums=(0, 3), compiler_options=options)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -291,7 +286,7 @@ def _(options: _Options, primals: tuple[Model, _Data], tangents: Any) -> tuple[F
 
     def through_root(model: Model, data: _Data) -> Fit:
         checked = _check(model, data)
-        problem, params = differentiable(checked.problem, solution, checked.nobs)
+        problem, params = differentiable(complete(checked.problem), solution, checked.nobs)
         return _report(options, checked, problem, solution._replace(params=params), renew=True)
 
     # Masks could turn a NaN into a zero, so it is put in at both ends, for both modes.

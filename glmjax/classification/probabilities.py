@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from glmjax.classification.scored import Scored, read_scores
 from glmjax.errors import FitWarning, InputError
@@ -51,7 +51,9 @@ def log_loss(
     0.6931
     """
     scored = _probabilities(read_scores(y, score, levels, freq_weights, missing))
-    logs = special.xlogy(scored.y, scored.score) + special.xlog1py(1 - scored.y, -scored.score)
+    logs = scipy.special.xlogy(scored.y, scored.score) + scipy.special.xlog1py(
+        1 - scored.y, -scored.score
+    )
     return float(abs(np.average(logs, weights=scored.counts)))
 
 
@@ -120,13 +122,13 @@ class Calibration:
     @cached_property
     def intercept(self) -> float:
         """The shift in log odds that makes the mean risk right. Above 0, risks are too low."""
-        log_odds = special.logit(self._scored.score)
+        log_odds = scipy.special.logit(self._scored.score)
         return self._last_coef(np.ones((len(log_odds), 1)), log_odds)
 
     @cached_property
     def slope(self) -> float:
         """Of a logistic regression on the predicted log odds. Below 1, risks are too extreme."""
-        log_odds = special.logit(self._scored.score)
+        log_odds = scipy.special.logit(self._scored.score)
         return self._last_coef(np.column_stack([np.ones_like(log_odds), log_odds]), None)
 
     def _last_coef(self, X: np.ndarray, offset: np.ndarray | None) -> float:

@@ -1,6 +1,6 @@
 """Many fits as one vmapped program. An array with one axis too many varies by model."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -47,19 +47,28 @@ class Outcome(NamedTuple):
     misfit: Array  # what likelihood-ratio tests compare
 
 
-def solve_chunk(chunk: Chunk, plan: Plan, block_rows: int) -> Outcome:
-    def axes(tree: Array, shared_ndim: int) -> Array:
-        return jax.tree.map(lambda leaf: 0 if jnp.ndim(leaf) > shared_ndim else None, tree)
+def solve_chunk(chunk: Chunk, plan: Plan, tile: tuple[int, int]) -> Outcome:
+    """Fit a chunk in tiles of so many models by so many rows, which stay in the cache."""
+
+    def varying(tree: Any, shared_ndim: int) -> Any:
+        return jax.tree.map(lambda leaf: jnp.ndim(leaf) > shared_ndim, tree)
 
     model, design, *by_row = chunk.problem
-    design_axes = type(design)(axes(design[0], 2), *axes(design[1:], 1))
-    problem_axes = Problem(jax.tree.map(lambda _: None, model), design_axes, *axes(by_row, 1))
+    marked = jax.tree.map(lambda _: False, model)
     if model.family.exponential:  # a custom function's arrays are its own business
-        problem_axes = problem_axes._replace(
-            model=problem_axes.model.replace(family=axes(model.family, 0))
+        marked = marked.replace(family=varying(model.family, 0))
+    design = type(design)(varying(design[0], 2), *varying(design[1:], 1))
+    marks = jax.tree.leaves((marked, design, varying((by_row, chunk[1:]), 1)))
+    leaves, structure = jax.tree.flatten(chunk)
+
+    def member(own: list[Array]) -> Outcome:
+        merged = (
+            mine if mark else leaf for mine, leaf, mark in zip(own, leaves, marks, strict=True)
         )
-    chunk_axes = Chunk(problem_axes, *axes(chunk[1:5], 1))
-    return jax.vmap(lambda member: _solve(member, plan, block_rows), [chunk_axes])(chunk)
+        return _solve(structure.unflatten(merged), plan, tile[1])
+
+    own = [leaf if mark else None for leaf, mark in zip(leaves, marks, strict=True)]
+    return jax.lax.map(member, own, batch_size=tile[0])
 
 
 def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
@@ -75,6 +84,8 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
         anchor = model.anchor(*moments(y, weights))
         mean_offset = 0 if problem.offset is None else moments(problem.offset, weights)[0]
         start = jnp.concatenate([start * (anchor.eta - mean_offset), anchor.extra])
+        if model.family.pilot:
+            start = _from_pilot(device, problem, weights, start, settings)
     elif plan.start == "stepped":
         first = _look(problem, start, settings)
         # A long step could overshoot, and the line search would not know it.
@@ -95,7 +106,7 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
     if plan.with_misfit or model.family.estimates_dispersion:
         fitted = model.with_extra(state.params[p:])
         rows = Fitted(problem.predictor(state.params[:p]), y, weights, weights, weights, y < y)
-        sums = totals(fitted, rows, 0.0, 0.5)
+        sums = totals(fitted, rows, 0.0)
         pearson = sums.pearson
     if plan.with_misfit:
         misfit = sums.deviance - 2 * sums.peak if model.family.n_extra else sums.deviance
@@ -117,3 +128,20 @@ def _look(problem: Problem, start: Array, settings: Settings) -> State:
     eta = problem._replace(design=shared).predictor(start[: shared.width])
     sums = sweep(problem, Trial(start, settings.fisher, 0.0), eta=eta)
     return solver.advance(problem.model, solver.initial(start, settings), sums, settings)
+
+
+def _from_pilot(
+    device: Device, problem: Problem, weights: Array, start: Array, settings: Settings
+) -> Array:
+    """A rough fit of the family's pilot, with the spread about it as the variance to start from."""
+    model, p = problem.model, len(settings.reach)
+    rough = settings._replace(free=settings.free[:p], laxity=1e7, max_sweeps=5)
+    coef = device.maximize(
+        problem._replace(model=model.replace(family=model.family.pilot)), start[:p], rough
+    ).params
+    mu = model.link.inverse(problem.predictor(coef))
+    mean, spread = moments(mu, weights)
+    excess = moments((problem.y - mu) ** 2, weights)[0] - mean
+    return jnp.concatenate(
+        [coef, model.family.start_extra(mean, mean + excess / (1 + spread / mean**2))]
+    )

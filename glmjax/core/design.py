@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from glmjax.core.control import Array
-from glmjax.core.linalg import gram
+from glmjax.core.linalg import gram, project, total
+from glmjax.core.programs import Node
 
 
 class Columns(NamedTuple):
@@ -22,7 +23,7 @@ class Columns(NamedTuple):
         return coef @ self.columns
 
     def project(self, values: Array) -> Array:
-        return values @ self.columns.T
+        return project(self.columns, values)
 
     def gram(self, weights: Array) -> Array:
         return gram(self.columns, weights)
@@ -66,7 +67,7 @@ class Augmented(NamedTuple):
         return coef[:-1] @ self.columns + coef[-1] * self.candidate
 
     def project(self, values: Array) -> Array:
-        return jnp.append(values @ self.columns.T, (values * self.candidate).sum())
+        return jnp.append(project(self.columns, values), total(values * self.candidate))
 
     def gram(self, weights: Array) -> Array:
         last = self.project(weights * self.candidate)
@@ -100,5 +101,20 @@ class Matrix(NamedTuple):
             return (self.X * weights[:, None]).T @ self.X
         return lax.optimization_barrier(self.X.T * weights) @ self.X  # transposes as it scales
 
-    def block(self, first: Array, size: int) -> "Matrix":
-        return Matrix(lax.dynamic_slice_in_dim(self.X, first, size))
+
+class Flat(Node):
+    """Rows that lie end to end in `values`, from position `shift`.
+
+    A CPU device reads host memory in place if it is aligned, which a run of rows seldom is.
+    """
+
+    leaves = ("values", "shift")
+
+    def __init__(self, values: Array, shift: Array, width: int) -> None:
+        self.values, self.shift, self.width = values, shift, width
+
+    def block(self, first: Array, size: int) -> Matrix:
+        start = self.shift + first * self.width
+        return Matrix(
+            lax.dynamic_slice_in_dim(self.values, start, size * self.width).reshape(size, -1)
+        )

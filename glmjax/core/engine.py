@@ -55,8 +55,8 @@ def moments(y: Array, weights: Array) -> tuple[Array, Array]:
     """The weighted mean and variance."""
     total = weights.sum()
     total = total + (total == 0)
-    mean = weights @ y / total
-    return mean, weights @ (y - mean) ** 2 / total
+    mean = y @ weights / total
+    return mean, (y - mean) ** 2 @ weights / total
 
 
 def prepare(engine: Engine, problem: Problem, allowed: Array, fisher: Any) -> Task:

@@ -42,6 +42,7 @@ class Family(Node):
     takes_trials = False
     has_likelihood = True
     n_extra = 0  # parameters that are estimated beside the coefficients
+    pilot: Any = None  # a cheaper family, whose fit is a good start
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The two matrix operations that decide a fit's speed, each with its own rule under vmap."""
+"""The matrix operations that decide a fit's speed, some with their own rules under vmap."""
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,22 @@ from glmjax.core.control import Array, namespace
 _NARROW = 32  # up to this many columns, plain loops beat LAPACK and a pair table fits the cache
 
 
+def _contract(a: Array, b: Array) -> Array:
+    """`a @ b.T`. With no transpose to see, XLA keeps both in the layout that suits the product."""
+    return lax.dot_general(a, b, (([a.ndim - 1], [1]), ([], [])))
+
+
+@custom_vmap
+def project(columns: Array, values: Array) -> Array:
+    """`X' r`, from `columns = X'`. For one model, this beats XLA's matrix-vector product."""
+    return (columns * values).sum(axis=1)
+
+
+@project.def_vmap
+def _(size: int, batched: list[bool], columns: Array, values: Array) -> tuple[Array, bool]:
+    return jax.vmap(_contract, [0 if b else None for b in batched[::-1]])(values, columns), True
+
+
 @custom_vmap
 def gram(columns: Array, weights: Array) -> Array:
     """`X' W X`, from `columns = X'`."""
@@ -18,7 +34,7 @@ def gram(columns: Array, weights: Array) -> Array:
 
 
 def _gram(columns: Array, weights: Array) -> Array:
-    return (columns * weights) @ columns.T
+    return _contract(columns * weights, columns)
 
 
 @gram.def_vmap
@@ -31,6 +47,11 @@ def _(size: int, batched: list[bool], columns: Array, weights: Array) -> tuple[A
     pair = np.zeros((p, p), int)
     pair[i, j] = pair[j, i] = np.arange(len(i))
     return (weights @ (columns[i] * columns[j]).T)[:, pair], True
+
+
+def total(values: Array) -> Array:
+    """A sum over rows, as a product with ones, which XLA runs several times faster on a CPU."""
+    return values @ lax.optimization_barrier(jnp.ones(values.shape[-1], values.dtype))
 
 
 def masked_inverse(matrix: Array, mask: Array) -> Array:

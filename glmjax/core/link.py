@@ -1,5 +1,6 @@
 """The link between a linear predictor `eta` and a mean `mu`."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from jax.tree_util import Partial
 from glmjax.core.calculus import Elementwise, branch, invert
 from glmjax.core.control import Array
 from glmjax.core.programs import Node, Program
+from glmjax.core.special import weighted
 from glmjax.errors import InputError
 
 Interval = tuple[float, float]
@@ -24,6 +26,11 @@ class Mean(NamedTuple):
     mu: Array
     log: Array
     log1m: Array  # log(1 - mu)
+    finite: bool = False  # whether those are known to be finite, as the logit's always are
+
+    def times(self, count: Array, log: Array) -> Array:
+        """A count times one of the logarithms, which is zero if the count is."""
+        return count * log if self.finite else weighted(count, log)
 
     @classmethod
     def of(cls, mu: Array) -> "Mean":
@@ -46,6 +53,7 @@ class Link(Node):
     """
 
     leaves = ("_inverse", "_forward")
+    dimensionless = False  # whether a change of 1 in `eta` is sizeable whatever the data's units
 
     def __init__(
         self,
@@ -98,12 +106,15 @@ class BuiltinLink(Link):
         inverse: Elementwise,
         forward: Elementwise,
         *,
-        logs: Callable[[Array], tuple[Array, Array]] | None = None,
+        logs: Callable[[Array], tuple[Any, ...]] | None = None,
         limits: Mapping[Interval, Interval] | None = None,
     ) -> None:
         super().__init__(inverse, forward, name=name)
-        self._logs = logs
+        self._logs, self.dimensionless = logs, logs is not None
         self._limits = tuple((limits or {}).items())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (f"glmjax.links:{self.name}",)
 
     def mean(self, eta: Array) -> Mean:
         return Mean(self.inverse(eta), *self._logs(eta)) if self._logs else super().mean(eta)

@@ -15,6 +15,7 @@ class Sizes(NamedTuple):
     tile_cells: int  # rows times models, swept at a time in a batch
     tile_rows: int
     chunk_cells: int  # the most rows times models in one call of a batch
+    call_cells: int  # and how many make a call worth its overhead
     workers: int  # threads that feed the device
     compiler_options: dict[str, int]
 
@@ -25,10 +26,10 @@ class Sizes(NamedTuple):
     def slab_rows(self, width: int) -> int:
         return max(power_of_two(self.slab_cells // width), self.block_rows(width))
 
-    def chunk_models(self, rows: int, width: int) -> int:
-        """How many models to fit in one call. Each has a tile of rows and a few square matrices."""
-        tile = min(rows, self.tile_rows) + width**2
-        return max(min(self.tile_cells // tile, self.chunk_cells // rows), 1)
+    def tile_models(self, rows: int, width: int) -> int:
+        """How many models to sweep together. Each has a tile of rows and a few square matrices."""
+        fitting = self.tile_cells // (min(rows, self.tile_rows) + width**2)
+        return max(power_of_two(min(fitting, self.chunk_cells // rows) + 1) // 2, 1)
 
 
 def power_of_two(least: int) -> int:
@@ -37,19 +38,29 @@ def power_of_two(least: int) -> int:
 
 @cache
 def sizes() -> Sizes:
-    if jax.default_backend() != "cpu":  # large blocks, few transfers
+    if jax.default_backend() != "cpu":  # large blocks and few transfers
         return Sizes(
-            2**25, 4096, 2**25, 2**18, 2**25, 2**16, 2**26, 2 * jax.local_device_count(), {}
+            block_cells=2**25,
+            min_block_rows=4096,
+            slab_cells=2**25,
+            padded_cells=2**18,
+            tile_cells=2**25,
+            tile_rows=2**16,
+            chunk_cells=2**26,
+            call_cells=0,
+            workers=2 * jax.local_device_count(),
+            compiler_options={},
         )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return Sizes(
-        24_000,
-        256,
-        2**19,
-        2**21,
-        2**15,
-        512,
-        2**22,
-        cores or 1,
-        {"xla_cpu_prefer_vector_width": 512},
+        block_cells=24_000,
+        min_block_rows=256,
+        slab_cells=2**19,
+        padded_cells=2**21,
+        tile_cells=40_000,
+        tile_rows=256,
+        chunk_cells=2**22,
+        call_cells=2**18,
+        workers=cores or 1,
+        compiler_options={"xla_cpu_prefer_vector_width": 512},
     )

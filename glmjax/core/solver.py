@@ -20,7 +20,7 @@ from glmjax.core.sweep import Sums, Trial
 
 QUICK_SWEEPS = 16  # ordinary data need about six
 PATIENT_SWEEPS = 400
-_QUICK_CUTS = 5
+QUICK_CUTS = 5
 
 # Replaces Newton's step, given the parameters, the score and the inverse information.
 Proposal = Callable[[Array, Array, Array], Array]
@@ -155,7 +155,7 @@ def advance(
         rejections=state.rejections + 1,
         cuts=cuts,
         fisher=xp.asarray(settings.fisher),
-        phase=xp.where(hopeless | (settings.quick & (cuts > _QUICK_CUTS)), Phase.STUCK, 0),
+        phase=xp.where(hopeless | (settings.quick & (cuts > QUICK_CUTS)), Phase.STUCK, 0),
     )
 
     new = select(fall_back, state._replace(fisher=np.True_), backward)
@@ -213,7 +213,7 @@ def _measure(
     scale = xp.where(reach > 0, reach, 1)
     weight = (abs(xp.diagonal(sums.information)[:p]) / scale / scale).sum() + tiny
     rounding = eps * (_largest(params, reach) + xp.sqrt(abs(sums.objective) / weight))
-    unit = sums.tension / weight + rounding + tiny
+    unit = 1 if model.link.dimensionless else sums.tension / weight + rounding + tiny
     size = _largest(step, reach) / unit
     if model.family.n_extra:
         # These are judged against their own size. Only a true maximum may lie at zero.

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -16,6 +17,22 @@ def weighted(weight: Array, value: Array) -> Array:
     return weight * jnp.where((weight == 0) & ~jnp.isfinite(value), 0, value)
 
 
+@jax.custom_jvp
+def reciprocal(x: Array) -> Array:
+    """`1 / x`. Division is slow, and with this rule every derivative reuses the one quotient."""
+    return 1 / x
+
+
+@jax.custom_jvp
+def log1p(x: Array) -> Array:
+    """`log(1 + x)`, whose derivatives all share one `reciprocal`."""
+    return jnp.log1p(x)
+
+
+reciprocal.defjvps(lambda change, result, x: -change * result * result)
+log1p.defjvps(lambda change, result, x: change * reciprocal(1 + x))
+
+
 def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
     total: Array = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
@@ -23,15 +40,15 @@ def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
     return total
 
 
-def _stirling_series(reciprocal: Array) -> Array:
-    return reciprocal * _polynomial(_STIRLING, reciprocal * reciprocal)
+def _stirling_series(inverse: Array) -> Array:
+    return inverse * _polynomial(_STIRLING, inverse * inverse)
 
 
 def log1p_ratio(x: Array) -> Array:
     """`log(1 + x) / x`, smooth through zero."""
     small = x < 0.02
     series = _polynomial(tuple((-1) ** k / (k + 1) for k in range(10)), jnp.where(small, x, 0))
-    return jnp.where(small, series, jnp.log1p(x) / jnp.where(small, 1, x))
+    return jnp.where(small, series, log1p(x) * reciprocal(jnp.where(small, 1, x)))
 
 
 def poisson_peak(k: Array) -> Array:
@@ -51,11 +68,13 @@ def log_rising(y: Array, alpha: Array) -> Array:
     """
     shifted = alpha / (1 + _SHIFT * alpha)
     x = y * shifted
-    stirling = y * (log1p_ratio(x) - 1) + (y - 0.5) * jnp.log1p(x)
-    stirling += _stirling_series(shifted / (1 + x)) - _stirling_series(shifted)
-    scale = lax.stop_gradient(1 + x)  # keeps the product from overflowing
-    product = math.prod((1 + y * (alpha / (1 + k * alpha))) * (1 / scale) for k in range(_SHIFT))
-    return stirling + y * jnp.log1p(_SHIFT * alpha) - jnp.log(product) - _SHIFT * jnp.log(scale)
+    shrink = reciprocal(1 + x)
+    stirling = y * (log1p_ratio(x) - 1) + (y - 0.5) * log1p(x)
+    stirling += _stirling_series(shifted * shrink) - _stirling_series(shifted)
+    # The factors that the shift skips, four at a time so that their product does not overflow.
+    rates = [alpha / (1 + k * alpha) for k in range(_SHIFT)]
+    skipped = sum(log1p(math.prod(1 + y * rate for rate in rates[k::2]) - 1) for k in (0, 1))
+    return stirling + y * jnp.log1p(_SHIFT * alpha) - skipped
 
 
 def box_cox(log: Array, exponent: Array) -> Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from glmjax.core.control import Array, namespace
-from glmjax.core.link import Mean
+from glmjax.core.linalg import total
 from glmjax.core.model import Model
 from glmjax.core.special import weighted
 
@@ -31,32 +31,30 @@ class Totals(NamedTuple):
     deviance: Array
     pearson: Array  # zero unless the family estimates its dispersion from it
     peak: Array  # the log-likelihood of the saturated model
-    flat_deviance: Array  # of one constant mean
 
 
-def totals(model: Model, rows: Fitted, dispersion: Array, flat_mean: Array) -> Totals:
+def totals(model: Model, rows: Fitted, dispersion: Array) -> Totals:
     """Sums over a block of rows. The peak is taken at `dispersion`, and skipped if that is zero."""
     family, y, weights = model.family, rows.y, rows.weights
     dispersion = jnp.asarray(dispersion, y.dtype)
     inexact = jnp.where(rows.exact, 0, weights)
-    deviance = weighted(inexact, family.deviance(y, model.link.mean(rows.eta))).sum()
-    flat = weighted(weights, family.deviance(y, Mean.of(jnp.full_like(y, flat_mean)))).sum()
+    deviance = total(weighted(inexact, family.deviance(y, model.link.mean(rows.eta))))
 
     pearson = jnp.zeros_like(deviance)
     if family.estimates_dispersion:
         _, score, curvature = model.rows(rows.eta, y, True)
-        pearson = weighted(inexact, score**2 / jnp.where(curvature > 0, curvature, 1)).sum()
+        pearson = total(weighted(inexact, score**2 / jnp.where(curvature > 0, curvature, 1)))
 
     def peak() -> Array:
         if not family.weights_divide_dispersion:
-            return weighted(weights, family.peak(y, rows.trials, dispersion)).sum()
+            return total(weighted(weights, family.peak(y, rows.trials, dispersion)))
         counts = jnp.where(weights > 0, rows.counts, 0)
         precision = jnp.where(weights > 0, weights, 1) / jnp.where(weights > 0, counts, 1)
-        return weighted(counts, family.peak(y, rows.trials, dispersion / precision)).sum()
+        return total(weighted(counts, family.peak(y, rows.trials, dispersion / precision)))
 
     if not family.estimates_dispersion:
-        return Totals(deviance, pearson, peak(), flat)
-    return Totals(deviance, pearson, lax.cond(dispersion > 0, peak, lambda: pearson * 0), flat)
+        return Totals(deviance, pearson, peak())
+    return Totals(deviance, pearson, lax.cond(dispersion > 0, peak, lambda: pearson * 0))
 
 
 def log_likelihood(

@@ -1,6 +1,7 @@
 """How a fit ended."""
 
 from enum import IntEnum
+from functools import reduce
 
 from glmjax.core.careful import Solution
 from glmjax.core.control import Array, epsilon, namespace
@@ -36,7 +37,7 @@ def status_of(solution: Solution, n_extra: int) -> Array:
         found[Status.ALIASED] = solution.aliased.any()
         found[Status.BOUNDARY] = solution.boundary.any() | found.get(Status.BOUNDARY, False)
         found[Status.SEPARATED] = solution.separated.any()
-    return xp.stack([applies * int(status) for status, applies in found.items()]).max()
+    return reduce(xp.maximum, [applies * int(status) for status, applies in found.items()])
 
 
 def endings(statuses: Array, noun: str) -> str:

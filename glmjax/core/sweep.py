@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from glmjax.core.calculus import expand, slope
-from glmjax.core.control import Array
+from glmjax.core.control import Array, namespace
+from glmjax.core.linalg import total
 from glmjax.core.model import Model
 from glmjax.core.special import weighted
 
@@ -34,6 +35,16 @@ class Problem(NamedTuple):
         return Problem(self.model, self.design.block(first, size), *by_row)
 
 
+def complete(problem: Problem) -> Problem:
+    """The problem with arrays for the weights and offset that it leaves out. They take no memory."""
+    xp, y = namespace(problem.y), problem.y
+    one, zero = (xp.broadcast_to(y.dtype.type(value), y.shape) for value in (1, 0))
+    return problem._replace(
+        weights=one if problem.weights is None else problem.weights,
+        offset=zero if problem.offset is None else problem.offset,
+    )
+
+
 class Trial(NamedTuple):
     """What the solver asks of a sweep."""
 
@@ -46,7 +57,7 @@ class Sums(NamedTuple):
     objective: Array  # the log-likelihood's kernel; not finite if any row is infeasible
     score: Array
     information: Array
-    tension: Array  # the sum of the rows' absolute scores, which sets the scale of a step
+    tension: Array  # the sum of the rows' absolute scores, the scale of a step if the link has none
 
 
 def sweep(
@@ -64,8 +75,9 @@ def sweep(
     if model.bounded:
         objective = jnp.where(model.feasible(eta, trial.margin), objective, jnp.nan)
     score = weigh(score)
+    tension = None if model.link.dimensionless else total(abs(score))
     information = design.gram(weigh(curvature)) if with_information else None
-    sums = Sums(weigh(objective).sum(), design.project(score), information, abs(score).sum())
+    sums = Sums(total(weigh(objective)), design.project(score), information, tension)
     if not model.family.n_extra:
         return sums
 
@@ -73,13 +85,13 @@ def sweep(
         return model.with_extra(extra).loglik(eta, y)
 
     _, first, second = expand(lambda extra: loglik(eta, extra), extra)
-    sums = sums._replace(score=jnp.append(sums.score, weigh(first).sum()))
+    sums = sums._replace(score=jnp.append(sums.score, total(weigh(first))))
     if not with_information:
         return sums
     mixed = slope(lambda extra: slope(lambda eta: loglik(eta, extra), eta), extra)
     # In expectation the two kinds of parameter are orthogonal.
     edge = jnp.where(trial.fisher, 0, -design.project(weigh(mixed)))[:, None]
-    corner = -weigh(second).sum()
+    corner = -total(weigh(second))
     corner = jnp.where(trial.fisher, abs(corner), corner)
     return sums._replace(information=jnp.block([[information, edge], [edge.T, corner]]))
 
@@ -112,5 +124,5 @@ def fold(f: Callable[[Any], T], rows: Any, size: int, span: tuple[Array, Array] 
     zero = jax.tree.map(jnp.zeros_like, block.eval_shape(jnp.zeros((), int)))
     count = jnp.asarray((stop - start + size - 1) // size, int)
     return lax.fori_loop(
-        jnp.zeros((), int), count, lambda i, total: jax.tree.map(jnp.add, total, block(i)), zero
+        jnp.zeros((), int), count, lambda i, sums: jax.tree.map(jnp.add, sums, block(i)), zero
     )

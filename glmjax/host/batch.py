@@ -14,7 +14,7 @@ from glmjax.core.sizes import power_of_two, sizes
 from glmjax.host.design import Dense
 from glmjax.host.runtime import in_parallel, one_blas_thread, program, with_progress
 
-_solve_chunk = program(solve_chunk, static=("plan", "block_rows"))
+_solve_chunk = program(solve_chunk, static=("plan", "tile"))
 
 
 def split(members: np.ndarray, rows: int, width: int, total: int | None = None) -> list[np.ndarray]:
@@ -22,7 +22,11 @@ def split(members: np.ndarray, rows: int, width: int, total: int | None = None) 
 
     The size follows `total`, if given, so that a part of a batch reuses the whole one's program.
     """
-    size = min(sizes().chunk_models(rows, width), max(power_of_two(total or len(members)), 16))
+    total, tile = total or len(members), sizes().tile_models(rows, width)
+    size = min(tile, max(power_of_two(total), 16))
+    # Several tiles to a call spare the interpreter, if that leaves each worker several calls.
+    while size * rows < sizes().call_cells and total >= 16 * size * sizes().workers:
+        size *= 2
     padded = np.pad(members, (0, -len(members) % size), mode="edge") if len(members) else members
     return list(padded.reshape(-1, size))
 
@@ -43,9 +47,9 @@ def each(chunks: Sequence[np.ndarray], work: Callable[[np.ndarray], None]) -> No
 
 
 def solve(chunk: Chunk, plan: Plan) -> Outcome:
-    rows = chunk.problem.y.shape[-1]
-    block_rows = sizes().tile_rows if chunk.stop is None else min(sizes().tile_rows, rows // 8)
-    return _solve_chunk(chunk, plan=plan, block_rows=block_rows)
+    rows, width = chunk.problem.y.shape[-1], chunk.reach.shape[-1]
+    block = sizes().tile_rows if chunk.stop is None else min(sizes().tile_rows, rows // 8)
+    return _solve_chunk(chunk, plan=plan, tile=(sizes().tile_models(rows, width), block))
 
 
 class SharedDesign(NamedTuple):
@@ -62,7 +66,7 @@ class SharedDesign(NamedTuple):
 
     def nearest(self, eta: np.ndarray | float) -> np.ndarray:
         """The free coefficients whose predictor is nearest to `eta`."""
-        return self.inverse_gram @ self.design.project(np.where(self.rows > 0, eta, 0))
+        return self.inverse_gram @ (self.design.columns @ np.where(self.rows > 0, eta, 0))
 
 
 @np.errstate(all="ignore")

@@ -62,6 +62,22 @@ class Dense:
     def quadratic(self, matrix: np.ndarray) -> np.ndarray:
         return self._by_row(lambda rows: np.einsum("ij,ij->i", (X := self.take(rows)) @ matrix, X))
 
+    def sum_by(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The sum of the rows times `values` within each group, of shape (groups, width)."""
+        count = codes.max() + 1
+        if count == 1:
+            return self.project(values)[None]
+        from scipy.sparse import csc_array
+
+        total, size = np.zeros((count, self.width)), max(8 * _RUN_CELLS // self.width, count)
+        for first in range(0, len(codes), size):
+            run = slice(first, first + size)
+            starts = np.arange(len(codes[run]) + 1)
+            total += csc_array(
+                (values[run], codes[run], starts), (count, len(starts) - 1)
+            ) @ self.take(run)
+        return total
+
     def extent(self, rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         def of_run(run: slice) -> np.ndarray:
             X = self.take(run)

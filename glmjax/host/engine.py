@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from glmjax.core import solver
 from glmjax.core.careful import Failure, Solution, solve_carefully
 from glmjax.core.cones import Projector
 from glmjax.core.control import Array
 from glmjax.core.model import Anchor, Model
+from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings, State
-from glmjax.core.sweep import Problem, Sums, Trial
+from glmjax.core.sweep import Problem, Sums, Trial, complete
 from glmjax.host import padded, slabs
 from glmjax.host.cones import WorkingSet
 from glmjax.host.runtime import in_parallel, program
@@ -87,19 +89,12 @@ def solve(
     return solve_carefully(Host(), complete(problem), fisher, nobs)
 
 
-def complete(problem: Problem) -> Problem:
-    """The problem with arrays for the weights and offset that it leaves out. They take no memory."""
-    one, zero = (np.broadcast_to(value, len(problem.y)) for value in (1.0, 0.0))
-    return problem._replace(
-        weights=one if problem.weights is None else problem.weights,
-        offset=zero if problem.offset is None else problem.offset,
-    )
-
-
 def _solve_quickly(problem: Problem, fisher: bool, start: Array) -> Solution:
     """A large problem starts from the fit to a sample, and approaches by cheap sweeps."""
     n, p, model = len(problem.y), problem.design.width, problem.model
     count = max(n // 32, 80 * p, 4000)
+    if n >= 10 * (slab := sizes().slab_rows(p)):  # then the sample needs no program of its own
+        count = max(count, 2 * slab)
     sampled = start is None and n >= 5 * count
     part = sample(problem, count) if sampled else problem
     seen = survey(part)
@@ -108,7 +103,7 @@ def _solve_quickly(problem: Problem, fisher: bool, start: Array) -> Solution:
     coef = seen.ones * (anchor.eta - seen.mean_offset) if start is None else start
     start = np.concatenate([coef, anchor.extra])
     if sampled:
-        rough = slabs.maximize(part, start, settings._replace(laxity=1e6, max_sweeps=10))
+        rough = slabs.maximize(part, start, settings._replace(laxity=1e6, max_sweeps=12))
         if rough.converged:
             share = (
                 n / count if part.weights is None else problem.weights.sum() / part.weights.sum()
@@ -116,6 +111,8 @@ def _solve_quickly(problem: Problem, fisher: bool, start: Array) -> Solution:
             start = slabs.approach(
                 problem, rough.params, rough.information * share, settings, start
             )
+        elif rough.cuts > solver.QUICK_CUTS:  # more rows press on the link's limits all the harder
+            return Solution(rough.params, rough.covariance, rough.sweeps, Failure.NO_MAXIMUM)
         else:  # The sample may have missed a rare level. If not, the whole is most likely hard too.
             settings = settings._replace(reach=survey(problem).reach, max_sweeps=_DOUBTFUL_SWEEPS)
     state = slabs.maximize(problem, start, settings)

@@ -13,11 +13,11 @@ from glmjax.core.model import Model
 from glmjax.core.sizes import sizes
 from glmjax.core.statistics import Fitted, Totals, log_likelihood
 from glmjax.core.status import Status, status_of, theta_of
-from glmjax.core.sweep import Problem, Trial
+from glmjax.core.sweep import Problem, Trial, complete
 from glmjax.data import Dataset
 from glmjax.errors import InputError
 from glmjax.host.design import Dense
-from glmjax.host.engine import Host, complete, solve
+from glmjax.host.engine import Host, solve
 from glmjax.host.runtime import one_blas_thread
 from glmjax.host.totals import sum_totals
 
@@ -174,7 +174,7 @@ class Estimate:
     def counts(self) -> np.ndarray:
         """How many observations each row stands for."""
         frequencies = self.data.freq_weights
-        return np.ones_like(self.data.y) if frequencies is None else frequencies
+        return np.broadcast_to(1.0, self.data.y.shape) if frequencies is None else frequencies
 
     # Sums
 
@@ -231,7 +231,11 @@ class Estimate:
         if not self.has_intercept:
             return float(sum_totals(model, rows._replace(eta=self.problem.offset), 0.0).deviance)
         if self.data.offset is None and model.family.exponential:
-            return float(self.totals.flat_deviance)
+            mean = np.einsum("i,i", rows.weights, rows.y) / rows.weights.sum()
+            anchor = Host().anchor(self.model, mean, 1.0)
+            if anchor.mu == mean:
+                flat = np.broadcast_to(anchor.eta, rows.y.shape)
+                return float(sum_totals(model, rows._replace(eta=flat), 0.0).deviance)
         data = replace(self.data, X=np.ones((len(rows.y), 1)))
         null = estimate(model.replace(method="ml"), data)
         return float(null.totals.deviance) if null.status < Status.NOT_CONVERGED else np.nan

@@ -67,6 +67,10 @@ def in_parallel(f: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
             future.cancel()
 
 
+def in_background(f: Callable[..., Any], *arguments: Any) -> None:
+    _pool(os.getpid()).submit(f, *arguments)
+
+
 class _OneBlasThread(ContextDecorator):
     """While the pool uses every core, BLAS's own threads would only spin and get in its way."""
 
@@ -117,12 +121,12 @@ def stage(name: str, columns: Any, width: int, capacity: int, block: int) -> np.
     return buffer
 
 
-def stage_rows(problem: Problem, rows: slice, capacity: int, block: int) -> np.ndarray:
+def stage_rows(problem: Problem, rows: slice, capacity: int, block: int) -> tuple[np.ndarray, ...]:
     """The problem's values by row, in its own order, with ones and zeros for those it leaves out."""
     defaults = (None, 1.0, 0.0, None)
     by_row = [d if v is None else v[rows] for v, d in zip(problem[2:], defaults, strict=True)]
     by_row = [values for values in by_row if values is not None]
-    return stage("rows", by_row, len(by_row), capacity, block)
+    return tuple(stage("rows", by_row, len(by_row), capacity, block))
 
 
 def with_progress(

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmjax.core import solver
 from glmjax.core.control import Array
-from glmjax.core.design import Columns, Matrix
+from glmjax.core.design import Columns, Flat
 from glmjax.core.device import Device
 from glmjax.core.model import Model
 from glmjax.core.sizes import sizes
@@ -33,7 +33,7 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
     """The sums over all rows. Every slab has one shape, so one compiled program serves any `n`."""
     design, n, p = problem.design, len(problem.y), problem.design.width
     size = sizes().slab_rows(p)
-    direct = design.X.flags.c_contiguous and not design.bases and n >= size
+    direct = design.X.flags.c_contiguous and not design.bases and n >= 2 * size
     width = p if direct else _padded_width(p, n >= size)
     size, block = sizes().slab_rows(width), sizes().block_rows(width)
     k = width + len(trial.params) - p
@@ -45,7 +45,7 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
         if direct:  # the last slab overlaps the one before, and so keeps its shape
             rows = slice(min(first, n - size), min(first + size, n))
             slab, by_row = (
-                Matrix(design.X[rows]),
+                _in_place(design.X, rows),
                 [v if v is None else v[rows] for v in problem[2:]],
             )
         else:
@@ -57,8 +57,17 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
         return _sweep_slab(problem.model, slab, by_row, packed, with_information)
 
     total = reduce(np.add, in_parallel(of_slab, range(0, n, size)))
-    information = total[k + 1 : -1].reshape(k, k)[used][:, used] if with_information else None
-    return Sums(total[0], total[1 : k + 1][used], information, total[-1])
+    information = total[k + 1 :][: k * k].reshape(k, k)[used][:, used] if with_information else None
+    tension = None if problem.model.link.dimensionless else total[-1]
+    return Sums(total[0], total[1 : k + 1][used], information, tension)
+
+
+def _in_place(X: np.ndarray, rows: slice) -> Flat:
+    """The rows with eight more values around them, from an aligned address if there is room."""
+    values, p = X.reshape(-1), X.shape[1]
+    first, length = rows.start * p, (rows.stop - rows.start) * p + 8
+    start = min(max(first - (X.ctypes.data // 8 + first) % 8, 0), len(values) - length)
+    return Flat(values[start : start + length], np.int64(first - start), p)
 
 
 def _padded_width(p: int, large: bool) -> int:

@@ -1,7 +1,7 @@
 """Checks of a model as a whole: collinearity, overdispersion and the share that it explains."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from glmjax.errors import InputError
 from glmjax.families import Poisson
@@ -63,7 +63,7 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
     linear = np.divide(gap * (1 + 2 * bend * mu), variance, -np.ones_like(mu), where=variance > 0)
     excess = counts @ (pearson**2 - linear - 1)
     statistic = max((excess + df) / spread + estimate.kept.sum(), 0)
-    outcome = Outcome(df / spread, statistic, special.chdtrc(df / spread, statistic))
+    outcome = Outcome(df / spread, statistic, scipy.special.chdtrc(df / spread, statistic))
     return outcome, float(counts @ pearson**2 / df)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+import scipy
 
 from glmjax.catalogue import choose
 from glmjax.core.batch import Chunk, Plan
@@ -243,7 +243,7 @@ class Resamples:
         """Efron's bias-corrected and accelerated limits, given the statistic on `self.jackknife`."""
         tail, counted = wald.tail_area(level), (~np.isnan(values)).sum(axis=0)
         tied = np.isclose(values, observed, rtol=1e-7, atol=0)
-        bias = special.ndtri(
+        bias = scipy.special.ndtri(
             (((values < observed) & ~tied).sum(axis=0) + tied.sum(axis=0) / 2) / counted
         )
         weights = self.scheme.units.jackknife_weights[:, None] * np.isfinite(jackknife)
@@ -251,9 +251,12 @@ class Resamples:
         pull = (weights * jackknife).sum(axis=0) / weights.sum(axis=0) - jackknife
         spread = (weights * pull**2).sum(axis=0)
         acceleration = (weights * pull**3).sum(axis=0) / np.where(spread > 0, 6 * spread**1.5, 1)
-        z = bias + special.ndtri([[tail], [1 - tail]])
+        z = bias + scipy.special.ndtri([[tail], [1 - tail]])
         return quantiles(
-            values, special.ndtr(bias + z / np.maximum(1 - acceleration * z, 0)), tail, observed
+            values,
+            scipy.special.ndtr(bias + z / np.maximum(1 - acceleration * z, 0)),
+            tail,
+            observed,
         )
 
     @cached_property

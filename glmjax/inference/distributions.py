@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from glmjax.core.family import Family
 from glmjax.errors import InputError
@@ -159,10 +159,12 @@ class _CompoundPoisson(NamedTuple):
         return np.where(y == 0, np.exp(-claims), 0)
 
     def cdf(self, y: Any, claims: Any, scale: Any) -> np.ndarray:
-        return np.where(y < 0, 0, np.exp(-claims) + self._mix(special.gammainc, y, claims, scale))
+        return np.where(
+            y < 0, 0, np.exp(-claims) + self._mix(scipy.special.gammainc, y, claims, scale)
+        )
 
     def sf(self, y: Any, claims: Any, scale: Any) -> np.ndarray:
-        return self._mix(special.gammaincc, y, claims, scale)
+        return self._mix(scipy.special.gammaincc, y, claims, scale)
 
     def ppf(self, p: float, claims: Any, scale: Any) -> np.ndarray:
         """By bisection, from the bound that Chebyshev's inequality gives."""
@@ -182,6 +184,6 @@ class _CompoundPoisson(NamedTuple):
         amount = np.maximum(y, 0) / np.where(scale > 0, scale, 1)
         for step in range(int(((claims + reach - first) / stride).max(initial=0)) + 1):
             k = first + step * stride
-            chance = np.exp(special.xlogy(k, claims) - claims - special.gammaln(k + 1))
+            chance = np.exp(scipy.special.xlogy(k, claims) - claims - scipy.special.gammaln(k + 1))
             total += stride * chance * area(k * self.shape, amount)
         return total

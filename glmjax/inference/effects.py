@@ -11,7 +11,6 @@ from glmjax.errors import InputError
 from glmjax.host.design import Dense
 from glmjax.inference import prediction, wald
 from glmjax.inference.covariance import Covariance
-from glmjax.inference.products import sum_by
 from glmjax.inference.variables import Variable
 from glmjax.inference.words import rows_named
 
@@ -83,8 +82,8 @@ class Effect(ABC):
     def _gradient(self, by_design: np.ndarray, by_change: np.ndarray, change: np.ndarray) -> Any:
         """The average of the design's rows times `by_design`, and the change's by `by_change`."""
         people, groups = self.fitted.people, self.groups
-        total = sum_by(self.design, people * by_design, groups)
-        total += sum_by(Dense(change[:, :-1]), people * by_change, groups) @ self.to_coef
+        total = self.design.sum_by(people * by_design, groups)
+        total += Dense(change[:, :-1]).sum_by(people * by_change, groups) @ self.to_coef
         return total / np.bincount(groups, people)[:, None]
 
 

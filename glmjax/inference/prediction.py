@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from scipy import special
+import scipy
 
 from glmjax.core.calculus import expand, slope
 from glmjax.core.control import Array
@@ -15,7 +15,6 @@ from glmjax.host.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.distributions import distribution, variance
-from glmjax.inference.products import quadratic, times
 
 _NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
 _OVERFLOW = 700  # a predictor whose exponential is no longer finite
@@ -31,7 +30,7 @@ def on_basis(estimate: Estimate, X: np.ndarray) -> Dense:
 def linear_predictor(estimate: Estimate, X: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
     """NaN where the fit does not determine it, and infinite along a direction of separation."""
     solution = estimate.solution
-    eta = times(on_basis(estimate, X), solution.params[: estimate.width])
+    eta = on_basis(estimate, X).times(solution.params[: estimate.width])
     eta = eta if offset is None else eta + offset
     if estimate.kept.all():
         return eta
@@ -91,9 +90,9 @@ class Band(NamedTuple):
 @np.errstate(invalid="ignore")
 def link_errors(covariance: Covariance, design: Dense, eta: np.ndarray) -> np.ndarray:
     """Standard errors of the predictor `eta` of the rows of `design`, which is on the basis."""
-    variances, finite = quadratic(design, covariance.on_basis), np.isfinite(eta)
+    variances, finite = design.quadratic(covariance.on_basis), np.isfinite(eta)
     if covariance.finding:
-        variances[variances < quadratic(design, covariance.floor)] = np.nan
+        variances[variances < design.quadratic(covariance.floor)] = np.nan
     se = np.sqrt(variances, out=variances)
     if (np.isnan(se) & finite).any():
         covariance.warn_of_missing_errors()
@@ -145,7 +144,7 @@ def prediction_limits(
     if estimate.model.family.takes_trials:
         lowered = np.maximum(np.round(lowered), 1)
     widened = distribution(estimate, mu, lowered)
-    ends = np.array(widened.limits(special.ndtr(-wald.quantile(level, covariance.df))))
+    ends = np.array(widened.limits(scipy.special.ndtr(-wald.quantile(level, covariance.df))))
     if not estimate.model.family.estimates_dispersion:
         ends = np.round(ends * precision) / precision
     limits = np.full((2, len(known)), np.nan)

@@ -1,7 +1,7 @@
 """Residuals and influence. Each value is that of one observation, whatever its row's frequency."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from glmjax.catalogue import choose
 from glmjax.core.control import Array
@@ -99,4 +99,4 @@ def _quantile(estimate: Estimate, rows: Working, rng: np.random.Generator) -> np
     below, at, above = fitted.split(estimate.problem.y)
     share = rng.random(len(at))
     lower, upper = below + share * at, above + (1 - share) * at
-    return np.copysign(special.ndtri(np.minimum(lower, upper)), lower - upper)
+    return np.copysign(scipy.special.ndtri(np.minimum(lower, upper)), lower - upper)

@@ -8,7 +8,6 @@ from glmjax.core.engine import row_terms
 from glmjax.errors import InputError
 from glmjax.host.engine import by_row
 from glmjax.host.estimate import Estimate
-from glmjax.inference.products import quadratic
 from glmjax.inference.words import rows_named
 
 
@@ -50,7 +49,7 @@ def leverage(estimate: Estimate, rows: Working) -> np.ndarray:
     """The hat value of one observation in each row. Within rounding of 1, it is 1."""
     require_variance(estimate, "Leverage")
     require_interior(estimate, "Leverage")
-    values = rows.weight * quadratic(estimate.design(), estimate.expected_inverse)
+    values = rows.weight * estimate.design().quadratic(estimate.expected_inverse)
     values[values > 1 - 1e-10] = 1
     return values
 

@@ -6,7 +6,6 @@ import pandas as pd
 from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as refit
-from glmjax.inference.products import gram, sum_by
 from glmjax.inference.rows import Working, leverage, require_interior, working
 from glmjax.inference.words import rows_named
 
@@ -23,9 +22,9 @@ def meat(
         total = _clustered(estimate, counts * rows.score, clusters)
     elif kind in ("HC2", "HC3"):
         shrinkage = _shrinkage(estimate, rows, kind)
-        total = gram(estimate.design(), squares / (shrinkage if kind == "HC2" else shrinkage**2))
+        total = estimate.design().gram(squares / (shrinkage if kind == "HC2" else shrinkage**2))
     else:
-        total = gram(estimate.design(), squares)
+        total = estimate.design().gram(squares)
     if kind == "HC1":
         df = estimate.df_dispersion
         total *= (df + estimate.kept.sum() - bool(clusters)) / df
@@ -38,7 +37,7 @@ def _clustered(
     design = estimate.design()
 
     def one_way(codes: np.ndarray) -> np.ndarray:
-        sums = sum_by(design, scores, codes)
+        sums = design.sum_by(scores, codes)
         return sums.T @ sums * (len(sums) / (len(sums) - 1))
 
     if len(clusters) == 1:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from glmjax.catalogue import choose
 from glmjax.core.basis import find_span
@@ -37,7 +37,11 @@ class Procedure(NamedTuple):
         if not df:
             return Outcome(0, np.nan, np.nan)
         chi2, bottom = np.maximum(chi2, 0), self.df_denominator
-        p = special.chdtrc(df, chi2) if bottom == np.inf else special.fdtrc(df, bottom, chi2 / df)
+        p = (
+            scipy.special.chdtrc(df, chi2)
+            if bottom == np.inf
+            else scipy.special.fdtrc(df, bottom, chi2 / df)
+        )
         return Outcome(df, float(chi2 / df if self.as_f else chi2), float(p))
 
 

@@ -1,7 +1,10 @@
 """Wald statistics, p-values and intervals."""
 
+import math
+from statistics import NormalDist
+
 import numpy as np
-from scipy import special
+import scipy
 
 from glmjax.errors import InputError
 
@@ -13,8 +16,10 @@ def statistic(estimate: np.ndarray, se: np.ndarray) -> np.ndarray:
 
 def p_value(statistic: np.ndarray, df: float | np.ndarray) -> np.ndarray:
     """Two-sided, from the t distribution, or from the normal if `df` is infinite."""
-    tail = -np.abs(statistic)
-    return 2 * (special.ndtr(tail) if np.all(np.isinf(df)) else special.stdtr(df, tail))
+    if np.all(np.isinf(df)):  # the standard library spares a short script the import of SciPy's
+        with np.errstate(all="ignore"):
+            return np.vectorize(math.erfc, [float])(np.abs(statistic) / math.sqrt(2))
+    return 2 * scipy.special.stdtr(df, -np.abs(statistic))
 
 
 def tail_area(level: float) -> float:
@@ -27,7 +32,9 @@ def tail_area(level: float) -> float:
 def quantile(level: float, df: float | np.ndarray = np.inf) -> np.ndarray:
     """How many standard errors a two-sided interval reaches on each side."""
     tail = tail_area(level)
-    return -(special.ndtri(tail) if np.all(np.isinf(df)) else special.stdtrit(df, tail))
+    return -(
+        NormalDist().inv_cdf(tail) if np.all(np.isinf(df)) else scipy.special.stdtrit(df, tail)
+    )
 
 
 def interval(

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from glmjax.catalogue import choose
 from glmjax.checks import check_response
@@ -145,8 +145,8 @@ class Results:
             # With no finite coefficient, and a perfect fit even without the term, there are no data.
             empty = ~np.isfinite(full.coef).any(axis=1) & (abs(null.misfit) < 1e-12)
             statistic[empty | ~(df > 0)] = np.nan
-        p = special.chdtrc(df, statistic)
-        p = np.where(np.isfinite(self._df), special.fdtrc(df, self._df, statistic / df), p)
+        p = scipy.special.chdtrc(df, statistic)
+        p = np.where(np.isfinite(self._df), scipy.special.fdtrc(df, self._df, statistic / df), p)
         table = {"estimate": fits.coef[:, dropped][:, 0]} if dropped.sum() == 1 else {}
         table |= {"statistic": statistic, "df": df, "p_value": p, "fdr": false_discovery_rates(p)}
         return pd.DataFrame(table, self._batch.names)
