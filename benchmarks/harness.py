@@ -55,7 +55,11 @@ def time_call(call, share):
         began = time.perf_counter()
         answer = call()
         seconds.append(time.perf_counter() - began)
-    return seconds[0] / share, np.median(seconds[1:]) / share, answer
+    return (
+        seconds[0] + np.median(seconds[1:]) * (1 / share - 1),
+        np.median(seconds[1:]) / share,
+        answer,
+    )
 
 
 def time_in_r(data, setup, call, share):

@@ -1,5 +1,7 @@
 """One call of each Python library, from arrays to coefficients, with its default settings."""
 
+import os
+
 import numpy as np
 
 
@@ -52,6 +54,7 @@ def rustystats(X, y, family):
 
 def glmax_solver(family):
     """glmax's fit as a function of `(X, y)`, in float64."""
+    os.environ["EQX_ON_ERROR"] = "nan"  # or one failed model would end a whole batch
     import glmax
     import jax
 

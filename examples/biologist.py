@@ -150,7 +150,7 @@ def many_genes():
     effects = np.r_[rng.normal(0, 1.2, 50), np.zeros(450)]
     means = np.exp(rng.normal(4, 1, 500) + np.outer(samples["treated"], effects))
     counts = pd.DataFrame(rng.negative_binomial(10, 10 / (10 + means))).add_prefix("gene")
-    tests = gj.glm_many("~ treated", samples, "quasipoisson", responses=counts).test("treated")
+    tests = gj.glm_many("~ treated", samples, "negative_binomial", responses=counts).test("treated")
     show("Many genes", tests.nsmallest(5, "p_value"))
     ax = plots.volcano(tests)
     ax.set_xlabel("Fold change (natural log)")

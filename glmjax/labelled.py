@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,8 +14,9 @@ from glmjax.catalogue import build_model, choose
 from glmjax.checks import check_response, check_start
 from glmjax.core.family import Family
 from glmjax.core.link import Link
+from glmjax.core.model import Model
 from glmjax.core.status import Status
-from glmjax.data import from_arrays, from_formula
+from glmjax.data import Dataset, from_arrays, from_formula
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate, estimate
 from glmjax.host.totals import compile_ahead
@@ -93,21 +95,30 @@ def glm(
         "levels": levels,
         "missing": missing,
     }
+    fit_rows = partial(_estimate, model, fisher=fisher, start=start)
     if isinstance(formula, str):
-        rows = from_formula(formula, data, context=callers_names(), **options)
+        fitted = fit_rows(from_formula(formula, data, context=callers_names(), **options))
     else:
-        rows = from_arrays(formula, data, **options)
-    check_response(model.family, rows)
-    if rows.encoder.formula and not model.family.n_extra:  # its summary is likely to be printed
-        compile_ahead(model)
-    start = start if start is None else check_start(start, rows.encoder.terms)
-    fitted = announce(
-        estimate(model, rows, fisher, start, "loop" if rows.encoder.formula else "program")
-    )
-    covariance = Covariance(fitted, information, kind, rows.clusters)
+        try:  # A fit notices a value that is not finite, so clean data need no pass to look for one.
+            fitted = fit_rows(from_arrays(formula, data, scan_X=False, **options))
+        except InputError:
+            fitted = None
+        fitted = fitted or fit_rows(from_arrays(formula, data, **options))
+    announce(fitted)
+    covariance = Covariance(fitted, information, kind, fitted.data.clusters)
     if covariance.finding:
         warnings.warn(covariance.finding, FitWarning, stacklevel=2)
     return Result(covariance, Source.of(data if isinstance(formula, str) else formula, options))
+
+
+def _estimate(model: Model, rows: Dataset, fisher: bool, start: Any) -> Estimate:
+    check_response(model.family, rows)
+    start = start if start is None else check_start(start, rows.encoder.terms)
+    if not rows.encoder.formula:
+        return estimate(model, rows, fisher, start, route="program")
+    if not model.family.n_extra:  # its summary is likely to be printed
+        compile_ahead(model)
+    return estimate(model, rows, fisher, start)
 
 
 def callers_names() -> Mapping[str, Any]:

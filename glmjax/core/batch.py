@@ -78,7 +78,7 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
     model, y, p = problem.model, problem.y, len(kept)
     weights = jnp.ones_like(y) if problem.weights is None else problem.weights
     device = Device(block_rows, None if stop is None else (0, stop))
-    settings = Settings(free, reach, laxity=1.0 if plan.with_covariance else 1e3)
+    settings = Settings(free, reach, laxity=4.0 if plan.with_covariance else 1e3)
 
     if plan.start == "cold":
         anchor = model.anchor(*moments(y, weights))

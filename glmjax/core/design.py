@@ -97,7 +97,7 @@ class Matrix(NamedTuple):
         return values @ self.X
 
     def gram(self, weights: Array) -> Array:
-        if self.X.shape[1] > 64:
+        if self.width > 64:
             return (self.X * weights[:, None]).T @ self.X
         return lax.optimization_barrier(self.X.T * weights) @ self.X  # transposes as it scales
 

@@ -22,6 +22,7 @@ class _Round(NamedTuple):
     state: State
     leverage: Array
     dispersion: Array
+    moved: Array
     unfinished: Array
     count: Array
 
@@ -53,14 +54,18 @@ def reduce_bias(
         inverse = masked_inverse(state.information[:p, :p], kept)
         leverage, dispersion = leverages(engine, problem, state.params, inverse, nobs - kept.sum())
         change, params = state.params - last.state.params, state.params
-        floor = eps**1.3 * dispersion + 1e4 * eps**2 * (params @ state.information @ params)
-        settled = (change @ state.information @ change <= floor) & (state.size < eps**0.25)
+        moved = xp.sqrt(abs(change @ state.information @ change) / dispersion)  # in standard errors
+        rate = xp.where(last.count > 1, moved / last.moved, 1)
+        rounding = 100 * eps * xp.sqrt(params @ state.information @ params / dispersion)
+        close = (moved * rate <= eps**0.57 * (1 - rate)) | ~(moved > rounding)
+        settled = close & (state.size < eps**0.25)
         unfinished = state.converged & ~(settled & (last.count > 0))
         state = state._replace(sweeps=state.sweeps + last.state.sweeps)
-        return _Round(state, leverage, dispersion, unfinished, last.count + 1)
+        return _Round(state, leverage, dispersion, moved, unfinished, last.count + 1)
 
     share = kept.sum() / problem.weights.sum() * (not problem.model.family.estimates_dispersion)
+    one = xp.ones((), start.dtype)
     even = xp.full_like(problem.y, share)
-    first = _Round(initial(start, settings), even, xp.ones((), start.dtype), np.True_, np.int32(0))
+    first = _Round(initial(start, settings), even, one, one, np.True_, np.int32(0))
     last = repeat(lambda round: round.unfinished & (round.count < _ROUNDS), improve, first)
     return last.state._replace(phase=xp.where(last.unfinished, Phase.STUCK, last.state.phase))

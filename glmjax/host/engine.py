@@ -15,6 +15,7 @@ from glmjax.core.model import Anchor, Model
 from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial, complete
+from glmjax.errors import InputError
 from glmjax.host import padded, slabs
 from glmjax.host.cones import WorkingSet
 from glmjax.host.runtime import in_parallel, program
@@ -86,6 +87,8 @@ def solve(
             quick = _solve_quickly(problem, fisher, start)
         if not quick.failure:
             return quick
+    if not np.isfinite(problem.design.times(np.zeros(problem.design.width))).all():
+        raise InputError("The design holds a value that is not finite.")
     return solve_carefully(Host(), complete(problem), fisher, nobs)
 
 
@@ -105,6 +108,7 @@ def _solve_quickly(problem: Problem, fisher: bool, start: Array) -> Solution:
     if sampled:
         rough = slabs.maximize(part, start, settings._replace(laxity=1e6, max_sweeps=12))
         if rough.converged:
+            settings = settings._replace(laxity=4.0)  # over many rows, stale weights average out
             share = (
                 n / count if part.weights is None else problem.weights.sum() / part.weights.sum()
             )

@@ -43,7 +43,7 @@ def estimate(
     """Fit a checked dataset. Failure is a status, not an exception."""
     shared = data.X.flags.writeable or data.frame is None  # with the caller, who may change it
     if shared and data.X.size <= sizes().padded_cells:
-        data, shared = replace(data, X=data.X.copy(order="F")), False
+        data, shared = replace(data, X=data.X.copy(order="K")), False
     with one_blas_thread if data.X.size > sizes().slab_cells else nullcontext():
         fitted = Estimate(
             model, data, solve(pose(model, data), count_rows(data), fisher, start, route)

@@ -104,7 +104,7 @@ def approach(
             problem.model, last, sums._replace(information=information), settings
         )
         ratio = state.size / last.size
-        if ratio > 0.4 or 0 < state.size * ratio < solver.tolerance(start) / 2:
+        if ratio > 0.4 or 0 < state.size * ratio < solver.tolerance(start) * settings.laxity / 2:
             break
     if not np.isfinite(state.objective):
         return fallback

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmjax.core.linalg import inverse
 from glmjax.core.sweep import Problem
 from glmjax.host.design import Dense
 
@@ -26,7 +27,7 @@ def survey(problem: Problem) -> Survey:
         few = X[:: len(X) // (10 * len(low) + 100) + 1]
         gram = few.T @ few
         gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + 1e-9) + (gram.diagonal() == 0)
-        ones = np.linalg.solve(gram, few.sum(axis=0))
+        ones = inverse(gram) @ few.sum(axis=0)
 
     def average(values: np.ndarray) -> float:
         return (

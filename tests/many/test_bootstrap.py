@@ -25,9 +25,9 @@ def test_agrees_with_rs_boot(births):
     boot = births.bootstrap(40_000)
     assert_close(boot.se, want["se"], 0.02)
     for method in METHODS:  # a limit's Monte Carlo error is 0.02 standard errors
-        assert (abs(boot.conf_int(method=method) - np.array(want[method])).div(boot.se, axis=0) < 0.08).all(
-            axis=None
-        )
+        assert (
+            abs(boot.conf_int(method=method) - np.array(want[method])).div(boot.se, axis=0) < 0.08
+        ).all(axis=None)
 
 
 def test_intervals_cover_at_their_level():
