@@ -74,7 +74,8 @@ many.in_r(
 many_negative_binomial.in_r(
     "glmGamPoi",
     "library(glmGamPoi); Y <- t(Y)[1:(ncol(Y) / 10), ]",
-    "t(glm_gp(Y, X, size_factors = FALSE, overdispersion_shrinkage = FALSE, do_cox_reid_adjustment = FALSE)$Beta)",
+    "t(glm_gp(Y, X, size_factors = FALSE, overdispersion_shrinkage = FALSE, "
+    "do_cox_reid_adjustment = FALSE)$Beta)",
     share=0.1,
 )
 

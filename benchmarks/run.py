@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from benchmarks import batched, hard, single, startup  # noqa: F401  (they register their workloads)
+from benchmarks import batched, hard, shrinkage, single, startup  # noqa: F401
 from benchmarks.harness import WORKLOADS
 
 REPORTS = {f.__name__: f for f in (startup.exploring, hard.hard_cases, hard.memory)}

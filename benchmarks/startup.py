@@ -13,9 +13,11 @@ from benchmarks.harness import workload
 BIRTHS = Path(__file__).parents[1] / "tests/reference/data/birthwt.csv"
 FORMULA = "low ~ age + lwt + C(race) + smoke"
 SCRIPTS = {
-    "glmjax": "import glmjax as gj; fit = gj.glm(formula, data, 'binomial'); print(fit); b = fit.coef",
+    "glmjax": "import glmjax as gj; fit = gj.glm(formula, data, 'binomial');"
+    "print(fit); b = fit.coef",
     "statsmodels": "import statsmodels.api as sm, statsmodels.formula.api as smf;"
-    "fit = smf.glm(formula, data, family=sm.families.Binomial()).fit(); print(fit.summary()); b = fit.params",
+    "fit = smf.glm(formula, data, family=sm.families.Binomial()).fit();"
+    "print(fit.summary()); b = fit.params",
 }
 
 

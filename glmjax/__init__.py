@@ -13,13 +13,16 @@ try:
     from glmjax.contingency import two_by_two
     from glmjax.core.family import Family
     from glmjax.core.link import Link
+    from glmjax.core.penalty import Penalty
     from glmjax.core.status import Status
     from glmjax.errors import ConvergenceError, FitWarning, InputError
     from glmjax.labelled import glm
+    from glmjax.paths import glm_path
     from glmjax.pure import Fit, fit
     from glmjax.results.bootstrap import Bootstrap
     from glmjax.results.hypotheses import compare
     from glmjax.results.many import Results
+    from glmjax.results.path import Path
     from glmjax.results.result import Result
 finally:
     if _collecting:
@@ -33,6 +36,8 @@ __all__ = [
     "FitWarning",
     "InputError",
     "Link",
+    "Path",
+    "Penalty",
     "Result",
     "Results",
     "Status",
@@ -45,6 +50,7 @@ __all__ = [
     "glm",
     "glm_by",
     "glm_many",
+    "glm_path",
     "glm_scan",
     "links",
     "log_loss",

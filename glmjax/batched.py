@@ -1,32 +1,28 @@
 """`gj.glm_many`, `gj.glm_by` and `gj.glm_scan`: thousands of labelled fits at once."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
-from glmjax.catalogue import build_model, choose
+from glmjax.catalogue import choose
 from glmjax.checks import check_response, check_trials
 from glmjax.core.batch import Plan
 from glmjax.core.family import Family
 from glmjax.core.link import Link
-from glmjax.core.model import Model
 from glmjax.core.status import Status, endings
-from glmjax.data import Dataset, from_arrays, from_formula
 from glmjax.data.cells import Cells, is_matrix, read_cells
 from glmjax.errors import FitWarning, InputError
 from glmjax.host.estimate import count_rows
-from glmjax.labelled import callers_names
+from glmjax.labelled import callers_names, float64_model, read_rows
 from glmjax.many import shrinkage
 from glmjax.many.groups import Groups
 from glmjax.many.responses import Responses
 from glmjax.many.scan import CANDIDATE, Scan
 from glmjax.results.many import Results
 
-_ROW_OPTIONS = ("weights", "freq_weights", "trials", "offset", "exposure", "levels", "missing")
 _FEW_DF, _MANY_RESPONSES = 20, 100  # where shrinking theta becomes the default
 
 
@@ -60,11 +56,11 @@ def glm_many(
     >>> np.exp(fits.coef["treated"]).round(2).to_dict()
     {'a': 5.0, 'b': 0.5}
     """
-    model = _model(family, link, method)
+    model = float64_model(family, link, method)
     matrices = {name: value for name, value in options.items() if is_matrix(value)}
     by_row = {name: value for name, value in options.items() if name not in matrices}
     table = data if isinstance(formula, str) else formula
-    rows = _read(
+    rows = read_rows(
         formula, data if table is data else np.zeros(np.shape(formula)[0]), callers_names(), by_row
     )
     if table is data and rows.response:
@@ -80,7 +76,7 @@ def glm_many(
     if size_factors:
         depth = np.log(shrinkage.size_factors(y))
         rows = replace(rows, offset=depth if rows.offset is None else rows.offset + depth)
-    batch = Responses(model, rows, y.names, y, by_cell)
+    batch = Responses(model, replace(rows, X=rows.X.copy()), y.names, y, by_cell)
 
     df_resid = count_rows(rows) - rows.X.shape[1]
     if shrink is None:
@@ -133,7 +129,7 @@ def glm_by(
     >>> glm_by("sold ~ price", sales, by="store").coef["price"].round(2).to_dict()
     {'a': -2.0, 'b': -1.0}
     """
-    model, names = _model(family, link, method), [by] if isinstance(by, str) else list(by)
+    model, names = float64_model(family, link, method), [by] if isinstance(by, str) else list(by)
     if (
         not isinstance(formula, str)
         or not names
@@ -142,8 +138,9 @@ def glm_by(
         raise InputError(
             "glm_by needs a formula, and the name of a column, or a list of them, as `by`."
         )
-    rows = _read(formula, data, callers_names(), options, by=names)
-    codes, labels = rows.groups or (None, None)
+    rows = read_rows(formula, data, callers_names(), options, by=names)
+    assert rows.groups is not None
+    codes, labels = rows.groups
     batch = Groups(model, rows, labels, codes)
     fits = batch.fit()
     if np.all(fits.status == Status.INVALID) or not rows.response:
@@ -180,7 +177,10 @@ def glm_scan(
     >>> glm_scan("height ~ 1", people, candidates=variants).coef["candidate"].round(1).to_dict()
     {'v1': 10.0, 'v2': 5.0}
     """
-    model, rows = _model(family, link, method), _read(formula, data, callers_names(), options)
+    model, rows = (
+        float64_model(family, link, method),
+        read_rows(formula, data, callers_names(), options),
+    )
     check_response(model.family, rows)
     score = choose("test", test, ("fit", "score")) == "score"
     if score and method != "ml":
@@ -194,7 +194,7 @@ def glm_scan(
         _refuse_missing_codes(cells)
     elif not np.isnan(missing_value):
         cells = replace(cells, missing_value=missing_value)
-    batch = Scan(model, rows, cells.names, cells)
+    batch = Scan(model, replace(rows, X=rows.X.copy()), cells.names, cells)
     notes = [
         "Estimates are one step from the base model, and `candidate` has a score test."
     ] * score
@@ -202,26 +202,11 @@ def glm_scan(
     return _announce(Results(batch, fits, notes, _score_test=score))
 
 
-def _model(family: str | Family, link: str | Link | None, method: str) -> Model:
-    with jax.enable_x64(True):
-        return build_model(family, link, method, np.float64)
-
-
-def _read(
-    formula: Any, data: Any, context: Mapping[str, Any], options: dict[str, Any], **more: Any
-) -> Dataset:
-    for name in options:
-        choose("option", name, _ROW_OPTIONS)
-    if isinstance(formula, str):
-        return from_formula(formula, data, context=context, **options, **more)
-    rows = from_arrays(formula, data, **options)
-    return replace(rows, X=rows.X.copy())
-
-
 def _like(y: Cells, cells: Cells, name: str) -> Cells:
     if name not in ("weights", "trials", "offset", "exposure") or len(cells.names) != len(y.names):
         raise InputError(
-            f"`{name}` needs a value for each row or, unless it is `freq_weights`, for each cell of `responses`."
+            f"`{name}` needs a value for each row or, unless it is `freq_weights`, "
+            "for each cell of `responses`."
         )
     if set(cells.names) == set(y.names) and not cells.names.equals(y.names):
         raise InputError(
@@ -244,6 +229,7 @@ def _refuse_missing_codes(cells: Cells) -> None:
 def _announce(results: Results) -> Results:
     """Warn, once, if any model is not an ordinary one."""
     if np.any(results._fits.status != Status.CONVERGED):
-        message = f"{endings(results._fits.status, 'models')}. See `.status`, and `results[name]` for a model's diagnosis."
+        ended = endings(results._fits.status, "models")
+        message = f"{ended}. See `.status`, and `results[name]` for a model's diagnosis."
         warnings.warn(message, FitWarning, stacklevel=3)
     return results

@@ -9,8 +9,10 @@ from glmjax import families, links
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.model import Model
+from glmjax.core.penalty import Penalty
 from glmjax.errors import InputError
 
+WIDEST = 2000  # the columns up to which a fit that needs no information matrix still gives one
 _HINTS = {
     "tweedie": "Give its power: gj.families.tweedie(power=1.5).",
     "power": "Give its exponent: gj.links.power(0.25).",
@@ -31,6 +33,29 @@ def choose(option: str, value: Any, choices: Collection[str]) -> str:
     listed = ", ".join(map(repr, choices))
     raise InputError(
         f"Unknown {option} {value!r}. {hint} The choices are {listed}.".replace("  ", " ")
+    )
+
+
+def choose_solver(solver: Any, method: str, penalty: Any, bounds: Any) -> tuple[bool, Any]:
+    """Whether to take Fisher steps, and the optax optimiser, if there is one."""
+    if not hasattr(solver, "update"):
+        choose("solver", solver, ("newton", "fisher", "lbfgs"))
+    optimizer = None if solver in ("newton", "fisher") else solver
+    if penalty is not None and not isinstance(penalty, Penalty):
+        raise InputError(f"penalty is {penalty!r}. Give a gj.Penalty, such as gj.Penalty(0.1).")
+    if method != "ml" and (optimizer or penalty or bounds):
+        raise InputError(f"method={method!r} takes no penalty, bounds or optax solver.")
+    if optimizer and (bounds or (penalty and not _is_smooth(penalty))):
+        raise InputError("An optax solver needs a smooth objective: no bounds, and l1_ratio=0.")
+    return solver == "fisher", optimizer
+
+
+def _is_smooth(penalty: Penalty) -> bool:
+    ratio = penalty.l1_ratio
+    return (
+        penalty.matrix is not None
+        if ratio is None
+        else isinstance(ratio, int | float) and not ratio
     )
 
 

@@ -1,12 +1,16 @@
 """Checks of a dataset against the model that is to be fitted to it."""
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from glmjax.catalogue import choose
 from glmjax.core.family import Family
 from glmjax.core.link import POSITIVE
-from glmjax.data import Dataset
+from glmjax.core.penalty import Penalty
+from glmjax.data import Dataset, Encoder
 from glmjax.errors import InputError
 
 
@@ -52,3 +56,81 @@ def check_start(start: Any, terms: tuple[str, ...]) -> np.ndarray:
         raise InputError(
             f"start needs a number for each of the {len(terms)} terms: {', '.join(terms[:10])}."
         ) from None
+
+
+def check_penalty(penalty: Penalty, encoder: Encoder) -> Penalty:
+    """The penalty with an entry for every term, from sequences or from mappings by term."""
+    strength, ratio, factor, _, matrix = penalty
+    p = len(encoder.terms)
+    if not (isinstance(strength, Real) and 0 <= strength < np.inf):  # type: ignore[operator]
+        raise InputError(f"lambda is {strength!r}. It must be a finite number, and not negative.")
+    if ratio is not None and not 0 <= ratio <= 1:
+        raise InputError(f"l1_ratio is {ratio}. Give a number from 0 (ridge) to 1 (the lasso).")
+    if hasattr(factor, "items"):
+        given, factor = factor, np.ones(p)
+        for term, value in given.items():
+            factor[_columns_of(term, encoder)] = value
+    elif factor is not None:
+        factor = np.array(factor, float).ravel()
+        if len(factor) == p - 1:  # the intercept needs none
+            factor = np.insert(factor, encoder.groups.get("Intercept", (0,))[0], 0)
+    if factor is not None and not (len(factor) == p and np.all((factor >= 0) & (factor < np.inf))):
+        raise InputError(
+            f"The penalty factor needs a finite number, not negative, for each of the {p} terms but the intercept."
+        )
+    return Penalty(
+        float(strength),
+        ratio,
+        factor,
+        bool(penalty.standardize),
+        None if matrix is None else _check_matrix(matrix, encoder),
+    )
+
+
+def _check_matrix(given: Any, encoder: Encoder) -> np.ndarray:
+    p = len(encoder.terms)
+    matrix = np.zeros((p, p))
+    for term, block in given.items() if isinstance(given, Mapping) else [(None, given)]:
+        columns = np.arange(p) if term is None else _columns_of(term, encoder)
+        block = np.array(block, float)
+        if block.shape != (len(columns),) * 2:
+            raise InputError(
+                f"The penalty matrix has shape {block.shape}, for {len(columns)} columns."
+            )
+        matrix[np.ix_(columns, columns)] += (block + block.T) / 2
+    if not np.isfinite(matrix).all() or np.linalg.eigvalsh(matrix)[0] < -1e-10 * abs(matrix).max():
+        raise InputError("The penalty matrix must be finite and positive semidefinite.")
+    return matrix
+
+
+def check_bounds(bounds: Any, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+    """Lower and upper bounds for every term. A single pair applies to all but the intercept."""
+    ends = np.tile([[-np.inf], [np.inf]], len(encoder.terms))
+    slopes = [j for j, term in enumerate(encoder.terms) if term != "Intercept"]
+    for term, pair in (
+        bounds.items() if isinstance(bounds, Mapping) else [(None, bounds or (None, None))]
+    ):
+        columns = slopes if term is None else _columns_of(term, encoder)
+        try:
+            for side, end in zip(ends, pair, strict=True):
+                if end is not None:
+                    side[
+                        slice(None)
+                        if np.size(end) == len(side) > len(columns) and term is None
+                        else columns
+                    ] = end
+        except (TypeError, ValueError):
+            raise InputError(
+                "bounds must be (lower, upper), or a dict of such pairs by term. None is no bound."
+            ) from None
+    if not (ordered := ends[0] <= ends[1]).all():
+        raise InputError(
+            f"The lower bound of `{encoder.terms[ordered.argmin()]}` is not below its upper bound."
+        )
+    return ends[0], ends[1]
+
+
+def _columns_of(term: str, encoder: Encoder) -> list[int]:
+    """The columns of a coefficient, or of a formula's term."""
+    columns = {**encoder.groups, **{name: (j,) for j, name in enumerate(encoder.terms)}}
+    return list(columns[choose("term", term, columns)])

@@ -5,7 +5,7 @@ and the peak, which complete the log-likelihood, are written so that huge counts
 """
 
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +14,14 @@ from glmjax.core.control import Array, namespace
 from glmjax.core.family import Family
 from glmjax.core.link import POSITIVE, UNIT, Mean
 from glmjax.core.special import (
+    SHIFT,
     gamma_peak,
     half_deviance,
     log1p,
     log1p_ratio,
-    log_rising,
     poisson_peak,
+    reciprocal,
+    rising_excess,
     weighted,
 )
 from glmjax.core.tweedie import tweedie_peak
@@ -27,7 +29,7 @@ from glmjax.errors import InputError
 
 
 class _Exponential(Family):
-    leaves: Any = ()
+    leaves: ClassVar[tuple[str, ...]] = ()
     exponential = True
 
     def __init__(self, **parameters: Array) -> None:
@@ -158,12 +160,19 @@ class NegativeBinomial(Poisson):
     """Variance `mu + alpha mu ** 2`, where `alpha = 1 / theta`. At zero it is the Poisson."""
 
     leaves = ("alpha",)
-    name, canonical = "negative_binomial", None
+    name, canonical = "negative_binomial", ""
     alpha: Array
 
     def kernel(self, y: Array, mean: Mean) -> Array:
-        excess = self.alpha * mean.mu
-        return weighted(y, mean.log) - y * log1p(excess) - mean.mu * log1p_ratio(excess)
+        # It is y log(mu (1 + alpha c) / (c (1 + alpha mu))) - log(1 + alpha mu) / alpha, for any c.
+        # With c near y, no term is as large as the counts.
+        mu, c = mean.mu, y + SHIFT
+        gap = (mu - c) * reciprocal(1 + self.alpha * mu)
+        near = gap > -c / 2
+        log = log1p(gap * jnp.where(near, 1 / c, -self.alpha)) + jnp.where(
+            near, 0, mean.log - jnp.log(c)
+        )
+        return weighted(y, log) - mu * log1p_ratio(self.alpha * mu)
 
     def deviance(self, y: Array, mean: Mean) -> Array:
         shrink = jnp.log1p(self.alpha * y) - jnp.log1p(self.alpha * mean.mu)
@@ -186,10 +195,10 @@ class EstimatedNegativeBinomial(NegativeBinomial):
     n_extra, pilot = 1, Poisson()
 
     def kernel(self, y: Array, mean: Mean) -> Array:
-        return super().kernel(y, mean) + log_rising(y, self.alpha)
+        return super().kernel(y, mean) + rising_excess(y, self.alpha)
 
     def with_extra(self, extra: Array) -> Self:
-        return self.replace(alpha=namespace(extra).sinh(extra[0]) ** 2)
+        return self.replace(alpha=namespace(extra[0]).sinh(extra[0]) ** 2)
 
     def fixed(self, extra: Array) -> Family:
         return NegativeBinomial(alpha=self.with_extra(extra).alpha)

@@ -10,20 +10,26 @@ from typing import Any
 import jax
 import numpy as np
 
-from glmjax.catalogue import build_model, choose
-from glmjax.checks import check_response, check_start
+from glmjax.catalogue import WIDEST, build_model, choose, choose_solver
+from glmjax.checks import check_bounds, check_penalty, check_response, check_start
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.model import Model
+from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
+from glmjax.core.sweep import complete
 from glmjax.data import Dataset, from_arrays, from_formula
 from glmjax.errors import ConvergenceError, FitWarning, InputError
-from glmjax.host.estimate import Estimate, estimate
+from glmjax.host.estimate import Estimate, estimate, pose, secure
+from glmjax.host.penalized import PenalizedEstimate, solve_by_descent, solve_penalized
 from glmjax.host.totals import compile_ahead
 from glmjax.inference.covariance import INFORMATION, Covariance, choose_kind
-from glmjax.results.diagnosis import failure, findings
+from glmjax.results.diagnosis import announce, require_penalized
+from glmjax.results.penalized import PenalizedResult
 from glmjax.results.result import Result
 from glmjax.results.source import Source
+
+_ROW_OPTIONS = ("weights", "freq_weights", "trials", "offset", "exposure", "levels", "missing")
 
 
 def glm(
@@ -41,11 +47,13 @@ def glm(
     cluster: Any = None,
     levels: Sequence[Any] | None = None,
     information: str = "expected",
-    solver: str = "newton",
+    penalty: Penalty | None = None,
+    bounds: Any = None,
+    solver: Any = "newton",
     method: str = "ml",
     start: Any = None,
     missing: str = "drop",
-) -> Result:
+) -> Any:
     """Fit a generalized linear model, as `glm(formula, data, ...)` or as `glm(X, y, ...)`.
 
     Options with a value for each row take a column's name or an array.
@@ -66,7 +74,10 @@ def glm(
         levels: The order of a two-label response, the success last.
         information: `"expected"` (as in R), `"observed"`, or `"joint"`, which also allows for
             theta having been estimated.
-        solver: `"newton"` or `"fisher"`.
+        penalty: A `Penalty`. Its `factor` and `matrix` may be dicts by term. A penalised or
+            bounded fit predicts, and has no standard errors.
+        bounds: `(lower, upper)` for every term but the intercept, or a dict of such pairs by term.
+        solver: `"newton"`, `"fisher"`, `"lbfgs"` or an optax optimiser.
         method: `"ml"`, `"firth"` (mean bias reduction) or `"jeffreys"`.
         start: Coefficients to try first. None are needed.
         missing: `"drop"` or `"raise"`.
@@ -81,9 +92,8 @@ def glm(
     >>> ratio.round(2).tolist()
     [5.14, 2.05, 12.92]
     """
-    with jax.enable_x64(True):
-        model = build_model(family, link, method, np.float64)
-    fisher = choose("solver", solver, ("newton", "fisher")) == "fisher"
+    model = float64_model(family, link, method)
+    fisher, optimizer = choose_solver(solver, method, penalty, bounds)
     kind = choose_kind(cov, cluster is not None, choose("information", information, INFORMATION))
     options = {
         "weights": weights,
@@ -96,14 +106,28 @@ def glm(
         "missing": missing,
     }
     fit_rows = partial(_estimate, model, fisher=fisher, start=start)
-    if isinstance(formula, str):
+    if penalty or bounds or optimizer:
+        read = (
+            partial(from_formula, context=callers_names())
+            if isinstance(formula, str)
+            else from_arrays
+        )
+        fitted = _estimate_penalized(
+            model, read(formula, data, **options), penalty, bounds, optimizer, start
+        )
+        if isinstance(fitted, PenalizedEstimate):
+            if cov or cluster is not None:
+                raise InputError(
+                    "This fit has no standard errors, so it takes no `cov` or `cluster`."
+                )
+            return PenalizedResult.of(fitted)
+    elif isinstance(formula, str):
         fitted = fit_rows(from_formula(formula, data, context=callers_names(), **options))
     else:
-        try:  # A fit notices a value that is not finite, so clean data need no pass to look for one.
+        try:  # A fit notices a value that is not finite, so clean data need no search for one.
             fitted = fit_rows(from_arrays(formula, data, scan_X=False, **options))
         except InputError:
-            fitted = None
-        fitted = fitted or fit_rows(from_arrays(formula, data, **options))
+            fitted = fit_rows(from_arrays(formula, data, **options))
     announce(fitted)
     covariance = Covariance(fitted, information, kind, fitted.data.clusters)
     if covariance.finding:
@@ -121,21 +145,55 @@ def _estimate(model: Model, rows: Dataset, fisher: bool, start: Any) -> Estimate
     return estimate(model, rows, fisher, start)
 
 
+def _estimate_penalized(
+    model: Model, rows: Dataset, penalty: Penalty | None, bounds: Any, optimizer: Any, start: Any
+) -> Estimate:
+    check_response(model.family, rows)
+    prices, limits = (
+        check_penalty(penalty or Penalty(0), rows.encoder),
+        check_bounds(bounds, rows.encoder),
+    )
+    problem = complete(pose(model, rows))
+    if optimizer is None:
+        solution = solve_penalized(problem, prices, limits)
+    else:
+        start = start if start is None else check_start(start, rows.encoder.terms)
+        solution = solve_by_descent(problem, prices, limits, optimizer, start)
+        if not penalty and problem.design.width <= WIDEST:  # then there are errors, and a diagnosis
+            fitted = estimate(
+                model,
+                rows,
+                start=None if solution.failure else solution.params[: problem.design.width],
+            )
+            if not solution.failure or fitted.status != Status.CONVERGED:
+                return fitted
+        if solution.failure:
+            raise ConvergenceError(
+                f"The optimiser did not reach the maximum in {solution.sweeps:,} steps. Use "
+                'solver="newton" or "lbfgs", or another learning rate. With more terms than the '
+                "data determine, add a ridge penalty."
+            )
+    return require_penalized(
+        secure(rows, lambda rows: PenalizedEstimate(model, rows, solution, prices, limits))
+    )
+
+
+def float64_model(family: str | Family, link: str | Link | None, method: str) -> Model:
+    with jax.enable_x64(True):
+        return build_model(family, link, method, np.float64)
+
+
+def read_rows(
+    formula: Any, data: Any, context: Mapping[str, Any], options: dict[str, Any], **more: Any
+) -> Dataset:
+    for name in options:
+        choose("option", name, _ROW_OPTIONS)
+    if isinstance(formula, str):
+        return from_formula(formula, data, context=context, **options, **more)
+    return from_arrays(formula, data, **options, **more)
+
+
 def callers_names() -> Mapping[str, Any]:
     """The variables of the code that called the function that calls this."""
     frame = sys._getframe(2)
     return ChainMap(frame.f_locals, frame.f_globals)
-
-
-def announce(fitted: Estimate) -> Estimate:
-    """Raise if the fit failed, and warn, once, if it is unusual."""
-    if fitted.status == Status.NOT_CONVERGED:
-        raise ConvergenceError(failure(fitted))
-    if fitted.df_resid < 0:
-        raise InputError(
-            f"The frequency weights sum to {fitted.nobs:g}, fewer observations than the "
-            f"{fitted.rank} coefficients. Pass precisions or shares as `weights=`."
-        )
-    if fitted.status != Status.CONVERGED:
-        warnings.warn(" ".join(findings(fitted)), FitWarning, stacklevel=3)
-    return fitted

@@ -1,4 +1,4 @@
-"""A cohort in which 7 of 750 non-smokers and 12 of 250 smokers get cancer: the published figures."""
+"""Published figures for a cohort: 7 of 750 non-smokers and 12 of 250 smokers get cancer."""
 
 import numpy as np
 import pandas as pd

@@ -70,7 +70,7 @@ def find_span(design: Any, weights: Array, allowed: Array) -> Span:
     index = xp.arange(p)
 
     def noise(combinations: Array, own: Array) -> Array:
-        """A remainder is nothing if it is tiny, or within the rounding of the columns that left it."""
+        """A remainder is nothing if tiny, or within the rounding of the columns that left it."""
         return eps**0.7 * own + 30 * eps * (raw_norms @ abs(combinations))
 
     def orthogonalize(state: tuple[Array, ...]) -> tuple[Array, ...]:

@@ -25,6 +25,7 @@ class Chunk(NamedTuple):
     free: Array  # as in `Settings`, always with a batch axis if it is a matrix
     reach: Array
     kept: Array  # the columns that count toward the rank, free or not
+    nobs: Array = None  # for the dispersion in a penalty; by default, the rows in use
     stop: Array = None  # no model has a row past this one
 
 
@@ -36,6 +37,7 @@ class Plan(NamedTuple):
     start: str
     with_misfit: bool = False
     with_covariance: bool = True  # without it, the solver may stop a step sooner
+    patient: bool = False  # go on where a quick fit would leave the model to the careful one
     score_test: bool = False  # end with one Fisher step that frees the last column
 
 
@@ -65,20 +67,22 @@ def solve_chunk(chunk: Chunk, plan: Plan, tile: tuple[int, int]) -> Outcome:
         merged = (
             mine if mark else leaf for mine, leaf, mark in zip(own, leaves, marks, strict=True)
         )
-        return _solve(structure.unflatten(merged), plan, tile[1])
+        return _solve(jax.tree.unflatten(structure, merged), plan, tile[1])
 
     own = [leaf if mark else None for leaf, mark in zip(leaves, marks, strict=True)]
     return jax.lax.map(member, own, batch_size=tile[0])
 
 
 def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
-    problem, start, free, reach, kept, stop = member
+    problem, start, free, reach, kept, nobs, stop = member
     real = jax.tree.map(lambda leaf: leaf.astype(reach.dtype), tuple(problem[1:]))
     problem = Problem(problem.model.with_limits(reach), *real)
     model, y, p = problem.model, problem.y, len(kept)
     weights = jnp.ones_like(y) if problem.weights is None else problem.weights
     device = Device(block_rows, None if stop is None else (0, stop))
-    settings = Settings(free, reach, laxity=4.0 if plan.with_covariance else 1e3)
+    settings = Settings(
+        free, reach, quick=not plan.patient, laxity=4.0 if plan.with_covariance else 1e3
+    )
 
     if plan.start == "cold":
         anchor = model.anchor(*moments(y, weights))
@@ -100,7 +104,9 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
         state = device.maximize(problem, start, settings)
     else:
         problem = problem._replace(weights=weights)
-        state = reduce_bias(device, problem, start, settings, kept, (weights > 0).sum())
+        state = reduce_bias(
+            device, problem, start, settings, kept, (weights > 0).sum() if nobs is None else nobs[0]
+        )
 
     pearson = misfit = None
     if plan.with_misfit or model.family.estimates_dispersion:

@@ -10,7 +10,8 @@ with the rows.
 from glmjax.core.cones import Cone, Projector
 from glmjax.core.control import Array, epsilon, namespace, repeat, when
 from glmjax.core.engine import Engine, Task
-from glmjax.core.solver import State, maximize
+from glmjax.core.solver import State, Step, maximize, newton
+from glmjax.core.sweep import Sums
 
 _CLOSING = 0.8  # the part of its distance to a limit that a row may close in one step
 
@@ -94,21 +95,26 @@ def maximize_within(engine: Engine, task: Task) -> tuple[State, Array]:
     xp, walls, project = namespace(task.params), _Walls(task), engine.projector()
     p, free = len(task.coef), task.settings.free
 
-    def constrain(params: Array, score: Array, covariance: Array) -> Array:
+    def propose(params: Array, sums: Sums) -> Step:
+        wish = newton(sums, free)
+        step = when(xp.isfinite(wish.promise), lambda _: constrain(params, wish), wish.step)
+        return wish._replace(step=step, promise=sums.score @ step)
+
+    def constrain(params: Array, wish: Step) -> Array:
         slack, skin = walls.slack(params[:p]), walls.skin(params[:p])
         keep = xp.where(slack > skin / 2, xp.minimum(slack, skin), skin)
         room = xp.where(walls.reachable, slack - keep, _CLOSING * slack)
-        wish = covariance @ score
-        root = xp.linalg.cholesky(covariance + xp.diag(~free)) * free * xp.sqrt(abs(wish @ score))
-        step, left = walls.nearest(project, wish, root, room, skin / 16)
+        root = (
+            xp.linalg.cholesky(wish.covariance + xp.diag(~free)) * free * xp.sqrt(abs(wish.promise))
+        )
+        step, left = walls.nearest(project, wish.step, root, room, skin / 16)
         overrun = ((room - left) / slack).max()  # 1 or more only if rounding spoilt the projection
         return xp.where(overrun < 1, step, 0.9 * step / overrun)
 
     model = task.problem.model.damped(epsilon(task.params) ** 0.2 / walls.depth)
     problem = task.problem._replace(model=model)
-    settings = task.settings._replace(fisher=False)
     state = maximize(
-        model, lambda trial: engine.sweep(problem, trial), task.params, settings, constrain
+        model, lambda trial: engine.sweep(problem, trial), task.params, task.settings, propose
     )
 
     coef = state.params[:p]

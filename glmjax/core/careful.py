@@ -43,17 +43,23 @@ class Solution(NamedTuple):
     boundary: Array = None  # by row
 
     @property
+    def finite_coef(self) -> Array:
+        """Of a careful fit: finite coefficients on the design's own columns that fit its rows."""
+        assert self.basis is not None
+        return self.basis.matrix @ self.params[: len(self.kept)]
+
+    @property
     def coef(self) -> Array:
-        """On the design's own columns: NaN if aliased or undetermined, and infinite if forced."""
-        xp, finite = namespace(self.params), self.params[: len(self.kept)]
+        """Those, but NaN if aliased or undetermined, and infinite if separation forces it."""
+        xp = namespace(self.params)
         limits = xp.where(self.signs == 0, xp.nan, xp.copysign(xp.inf, self.signs))
-        return xp.where(self.aliased | self.diverging, limits, self.basis.matrix @ finite)  # type: ignore[union-attr]
+        return xp.where(self.aliased | self.diverging, limits, self.finite_coef)
 
 
-def solve_carefully(engine: Engine, problem: Problem, fisher: Array, nobs: Array) -> Solution:
+def solve_carefully(engine: Engine, problem: Problem, nobs: Array) -> Solution:
     """Fit a problem whose weights and offset are arrays and whose values are all finite."""
     xp, model = namespace(problem.y), problem.model
-    task = prepare(engine, problem, xp.ones(problem.design.width, bool), fisher)
+    task = prepare(engine, problem, xp.ones(problem.design.width, bool))
     whole, no_rows = task.span, xp.zeros(len(problem.y), bool)
 
     separation = Separation(task, no_rows, 0 * task.coef, 0 * task.coef)

@@ -8,6 +8,7 @@ from glmjax.core import solver
 from glmjax.core.cones import Projector, project
 from glmjax.core.control import Array
 from glmjax.core.model import Anchor, Model
+from glmjax.core.modes import highest
 from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial, fold, sweep
@@ -22,7 +23,8 @@ class Device(NamedTuple):
     span: tuple[Array, Array] | None = None  # the rows that count
 
     def maximize(self, problem: Problem, start: Array, settings: Settings) -> State:
-        return solver.maximize(problem.model, partial(self.sweep, problem), start, settings)
+        climb = partial(solver.maximize, problem.model, partial(self.sweep, problem))
+        return highest(problem.model, climb, start, settings)
 
     def sweep(self, problem: Problem, trial: Trial, with_information: bool = True) -> Sums:
         size = min(self.block_rows or sizes().block_rows(problem.design.width), len(problem.y))

@@ -1,7 +1,7 @@
 """What the handling of hard cases needs from the place where the rows are kept."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from glmjax.core.basis import Span, find_span
 from glmjax.core.cones import Projector
@@ -59,7 +59,7 @@ def moments(y: Array, weights: Array) -> tuple[Array, Array]:
     return mean, (y - mean) ** 2 @ weights / total
 
 
-def prepare(engine: Engine, problem: Problem, allowed: Array, fisher: Any) -> Task:
+def prepare(engine: Engine, problem: Problem, allowed: Array) -> Task:
     """Move to the span of the `allowed` columns, at the predictor that is nearest to constant."""
     xp = namespace(problem.y)
     rows = (problem.weights > 0).astype(problem.y.dtype)
@@ -68,7 +68,7 @@ def prepare(engine: Engine, problem: Problem, allowed: Array, fisher: Any) -> Ta
     anchor = engine.anchor(problem.model, *moments(problem.y, problem.weights))
     coef = span.inverse_gram @ problem.design.project(rows * (anchor.eta - problem.offset))
     free = xp.concatenate([span.kept, xp.full(len(anchor.extra), xp.any(rows > 0))])
-    settings = Settings(free, span.reach, fisher, quick=False, max_sweeps=PATIENT_SWEEPS)
+    settings = Settings(free, span.reach, quick=False, max_sweeps=PATIENT_SWEEPS)
     return Task(problem, span, anchor, xp.concatenate([coef, anchor.extra]), settings)
 
 

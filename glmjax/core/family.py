@@ -1,7 +1,7 @@
 """What a fit needs to know of a response's distribution."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 from jax.tree_util import Partial
@@ -28,7 +28,7 @@ class Family(Node):
     >>> robust = Family(lambda y, mu: jax.scipy.stats.t.logpdf(y - mu, df=4), name="Student t")
     """
 
-    leaves: Any = ("_loglik", "_link")
+    leaves: ClassVar[tuple[str, ...]] = ("_loglik", "_link")
 
     name: str
     link_name: str
@@ -36,7 +36,7 @@ class Family(Node):
     means = REAL
     rule = "finite"  # completes "the response must be ..."
     exponential = False  # the log-likelihood is affine in y, up to terms without mu
-    canonical: str | None = None  # the link whose observed and expected information agree
+    canonical = ""  # the link whose observed and expected information agree
     estimates_dispersion = False
     weights_divide_dispersion = False  # in the log-likelihood; otherwise they multiply it, as in R
     takes_trials = False

@@ -39,7 +39,7 @@ def differentiable(problem: Problem, solution: Solution, nobs: Array) -> tuple[P
     def score(params: Array) -> Array:
         adjusted = smooth
         if problem.model.method != "ml":
-            inverse = coef_covariance(smooth, params, solution.kept, fisher=True)
+            inverse, _ = coef_covariance(smooth, params, solution.kept, fisher=True)
             columns = smooth._replace(design=Columns(smooth.design.X.T))
             leverage, _ = leverages(Device(), columns, params, inverse, nobs - solution.kept.sum())
             adjusted = smooth._replace(leverage=leverage)
@@ -47,7 +47,7 @@ def differentiable(problem: Problem, solution: Solution, nobs: Array) -> tuple[P
         return jnp.where(free, sums.score, params)
 
     if not problem.model.bounded:
-        return smooth, _root(score, solution.params)
+        return smooth, root(score, solution.params)
 
     # The multipliers are `frame @ forces`: one unknown for each direction that the rows pin down.
     active = jnp.where(solution.boundary[:, None], Z, 0)
@@ -66,16 +66,18 @@ def differentiable(problem: Problem, solution: Solution, nobs: Array) -> tuple[P
 
     forces = -(normals @ score(solution.params)[:p]) / jnp.where(pinned, values, 1) ** 2
     unknowns = lax.stop_gradient(jnp.concatenate([solution.params, forces]))
-    return smooth, _root(conditions, unknowns)[:k]
+    return smooth, root(conditions, unknowns)[:k]
 
 
-def coef_covariance(problem: Problem, params: Array, kept: Array, fisher: bool) -> Array:
-    """The inverse of the coefficients' information, by operations that have derivatives."""
+def coef_covariance(
+    problem: Problem, params: Array, kept: Array, fisher: bool
+) -> tuple[Array, Array]:
+    """The inverse of the coefficients' information, by operations that have derivatives, and the
+    largest variance inflation."""
     p, both = len(kept), kept[:, None] & kept
     information = sweep(problem, Trial(params, fisher, 0.0)).information[:p, :p]
-    return jnp.where(
-        both, jnp.linalg.inv(jnp.where(both, information, jnp.eye(p, dtype=params.dtype))), 0
-    )
+    inverse = both * jnp.linalg.inv(jnp.where(both, information, jnp.eye(p, dtype=params.dtype)))
+    return inverse, abs(inverse.diagonal() * information.diagonal()).max()
 
 
 def _unusable(problem: Problem, extra: Array, eta: Array) -> Array:
@@ -87,7 +89,9 @@ def _unusable(problem: Problem, extra: Array, eta: Array) -> Array:
     )
 
 
-def _root(equations: Callable[[Array], Array], known: Array) -> Array:
+def root(equations: Callable[[Array], Array], known: Array) -> Array:
+    """`known`, which solves the equations, with the derivatives that follow from that."""
+
     def solve_tangent(linear: Callable[[Array], Array], rhs: Array) -> Array:
         return jnp.linalg.solve(jax.jacfwd(linear)(rhs), rhs)
 

@@ -51,6 +51,8 @@ def _(size: int, batched: list[bool], columns: Array, weights: Array) -> tuple[A
 
 def total(values: Array) -> Array:
     """A sum over rows, as a product with ones, which XLA runs several times faster on a CPU."""
+    if not isinstance(values, jax.Array):
+        return values.sum()
     return values @ lax.optimization_barrier(jnp.ones(values.shape[-1], values.dtype))
 
 
@@ -69,7 +71,7 @@ def standard_errors(L: Array, covariance: Array) -> Array:
 
 
 def inverse(matrix: Array) -> Array:
-    """The inverse of a symmetric matrix, with NaN on its diagonal unless it is positive definite."""
+    """The inverse of a symmetric matrix, with NaN on its diagonal if not positive definite."""
     if not isinstance(matrix, jax.Array):
         try:
             root = np.linalg.inv(np.linalg.cholesky(matrix))

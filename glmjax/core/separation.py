@@ -40,8 +40,8 @@ def set_aside(engine: Engine, task: Task, original: Problem) -> Separation:
         return original._replace(weights=xp.where(rows, 0, original.weights))
 
     def prove(nothing: Separation) -> Separation:
-        # The direction counts only if the rest's own rank agrees, and it takes no row the wrong way.
-        rest = prepare(engine, without(suspects), span.kept, task.settings.fisher)
+        # The direction counts only if the rest's own rank agrees, and it moves every suspect.
+        rest = prepare(engine, without(suspects), span.kept)
         direction = rest.span.null @ (to_coef @ guess)
         margins = signs * original.design.times(direction)
         forced = _forced_signs(project, cone, to_coef, xp.sign(direction) * rest.span.dependent)
@@ -52,7 +52,7 @@ def set_aside(engine: Engine, task: Task, original: Problem) -> Separation:
 
 
 def _toward(project: Projector, cone: Cone, target: Array) -> tuple[Array, Array]:
-    """A vector in the cone at an acute angle to `target`, or zero if there is none, and its margins.
+    """A vector in the cone at an acute angle to `target`, or else zero, and its margins.
 
     A short projection is mostly rounding, so it is scaled up and projected again.
     """

@@ -22,9 +22,6 @@ QUICK_SWEEPS = 16  # ordinary data need about six
 PATIENT_SWEEPS = 400
 QUICK_CUTS = 5
 
-# Replaces Newton's step, given the parameters, the score and the inverse information.
-Proposal = Callable[[Array, Array, Array], Array]
-
 
 class Phase(IntEnum):
     SEARCHING = 0
@@ -46,6 +43,17 @@ class Settings(NamedTuple):
     laxity: Array = 1.0  # multiplies the tolerance, if the information need not be current
 
 
+class Step(NamedTuple):
+    step: Array  # not finite if the information is not positive definite
+    promise: Array  # the rise in the objective if it were linear
+    inflation: Array  # the largest variance inflation
+    covariance: Array = None
+
+
+# Stands in for Newton's step, given the parameters and the sums there.
+Proposal = Callable[[Array, Sums], Step]
+
+
 class State(NamedTuple):
     params: Array  # the last accepted point, or the maximum once converged
     objective: Array
@@ -53,6 +61,7 @@ class State(NamedTuple):
     information: Array  # once converged, the expected information if the family has one
     covariance: Array  # its inverse on the free parameters, and zero elsewhere
     step: Array
+    promise: Array
     size: Array  # the step's length, in working residuals
     length: Array  # the fraction of the step now on trial
     rejections: Array  # in a row
@@ -83,11 +92,12 @@ def max_inflation(like: Array) -> float:
 def initial(start: Array, settings: Settings) -> State:
     xp = namespace(start)
     real, zero = start.dtype.type, np.int32(0)
-    unknown = xp.full((len(start),) * 2, xp.nan, start.dtype)
+    unknown = xp.broadcast_to(real(np.nan), (len(start),) * 2)
+    phase = xp.where(settings.max_sweeps > 0, zero, np.int32(Phase.STUCK))
     nowhere = xp.zeros_like(start)
     return State(
-        *(start, real(-np.inf), nowhere, unknown, unknown, nowhere, real(np.inf), real(1)),
-        *(zero, zero, xp.asarray(settings.fisher, bool), zero, zero),
+        *(start, real(-np.inf), nowhere, unknown, unknown, nowhere, real(0), real(np.inf), real(1)),
+        *(zero, zero, xp.asarray(settings.fisher, bool), zero, phase),
     )
 
 
@@ -104,27 +114,29 @@ def advance(
     """Accept or shorten the last trial, whose sums these are, and propose the next."""
     xp, eps = namespace(sums.score), epsilon(sums.score)
     params = state.params + state.length * state.step
-    covariance, inflation = _invert(sums.information, settings.free)
-    step = covariance @ sums.score
-
-    feasible, definite = xp.isfinite(sums.objective), xp.isfinite(step.sum() + inflation)
-    rounding = 100 * eps * (abs(sums.objective) + abs(params @ sums.information @ params))
+    feasible, diagonal = xp.isfinite(sums.objective), abs(sums.information.diagonal())
+    rounding = 100 * eps * (abs(sums.objective) + diagonal @ params**2)
     gain = sums.objective - state.objective + xp.where(xp.isfinite(rounding), rounding, 0)
-    improved = feasible & (gain >= 1e-4 * state.length * (state.score @ state.step))
+    improved = feasible & (gain >= 1e-4 * state.length * state.promise)
+
+    if propose:  # which may be costly, and need not use a matrix
+        idle = (state.step, state.promise, xp.ones_like(rounding))
+        step, promise, inflation = when(improved, lambda _: propose(params, sums)[:3], idle)
+        information, covariance = state.information, state.covariance
+    else:
+        step, promise, inflation, covariance = newton(sums, settings.free)
+        information = sums.information
+    definite = xp.isfinite(step.sum() + inflation)
     # A long step can gain overall and yet throw a few rows so far out that their weights vanish.
-    collapsed = (state.length * state.size > 1) & xp.any(
-        xp.diagonal(covariance) > 1e4 * xp.diagonal(state.covariance)
-    )
-    accepted = improved & definite & ~collapsed
+    collapsed = xp.any(covariance.diagonal() > 1e4 * state.covariance.diagonal())
+    accepted = improved & definite & ~(collapsed & (state.length * state.size > 1))
     has_fallback = not model.canonical or model.method != "ml"
     fall_back = improved & ~definite & ~state.fisher & has_fallback
 
-    if propose:
-        step = when(accepted, lambda _: propose(params, sums.score, covariance), step)
     size, noise = _measure(model, params, step, sums, inflation, state, settings)
     goal = tolerance(params) * xp.where(state.fisher, 0.01, settings.laxity)
     at_noise = (size <= noise) & (size >= state.size)
-    converged = (size <= goal) | at_noise | (abs(sums.score @ step) < settings.slack)
+    converged = (size <= goal) | at_noise | (abs(promise) < settings.slack)
     # The canonical links' weights change no faster than the predictor, so the information in hand
     # already belongs to the final parameters.
     done = Phase.FINISHING if has_fallback and not propose else Phase.CONVERGED
@@ -134,9 +146,10 @@ def advance(
         params=xp.where(phase == Phase.CONVERGED, params + step, params),
         objective=sums.objective,
         score=sums.score,
-        information=sums.information,
+        information=information,
         covariance=covariance,
         step=step,
+        promise=promise,
         size=size,
         length=xp.ones_like(size),
         rejections=xp.zeros_like(state.rejections),
@@ -160,7 +173,9 @@ def advance(
 
     new = select(fall_back, state._replace(fisher=np.True_), backward)
     new = select(state.phase == Phase.FINISHING, finished, select(accepted, forward, new))
-    spent = (new.phase == Phase.SEARCHING) & (state.sweeps + 1 >= settings.max_sweeps)
+    spent = (new.phase == Phase.SEARCHING) & (
+        state.sweeps + 1 >= settings.max_sweeps * (1 + 3 * settings.fisher)
+    )
     phase = xp.where(spent, Phase.STUCK, new.phase).astype(np.int32)
     return new._replace(sweeps=state.sweeps + 1, phase=phase)
 
@@ -185,9 +200,9 @@ def _largest(params: Array, reach: Array) -> Array:
     return (abs(params[: len(reach)]) * reach).max(initial=0)
 
 
-def _invert(information: Array, free: Array) -> tuple[Array, Array]:
-    """The inverse within the free directions, and the largest variance inflation among them."""
-    xp = namespace(information)
+def newton(sums: Sums, free: Array) -> Step:
+    """Newton's step within the free directions."""
+    xp, information = namespace(sums.score), sums.information
     moving = free if free.ndim == 1 else xp.any(free != 0, axis=0)
     reduced = information if free.ndim == 1 else free.T @ information @ free
     inverted = masked_inverse(reduced, moving)
@@ -195,7 +210,9 @@ def _invert(information: Array, free: Array) -> tuple[Array, Array]:
     # A column so small that its square is near underflow needs rescaling, like a collinear one.
     underflow = variances * np.finfo(reduced.dtype).tiny ** 0.9 * max_inflation(reduced)
     inflation = (variances * xp.diagonal(reduced) + underflow).max(initial=1)
-    return (inverted if free.ndim == 1 else free @ inverted @ free.T), inflation
+    covariance = inverted if free.ndim == 1 else free @ inverted @ free.T
+    step = covariance @ sums.score
+    return Step(step, sums.score @ step, inflation, covariance)
 
 
 def _measure(
@@ -211,7 +228,7 @@ def _measure(
     xp, reach, eps = namespace(step), settings.reach, epsilon(step)
     p, tiny = len(reach), np.finfo(step.dtype).tiny
     scale = xp.where(reach > 0, reach, 1)
-    weight = (abs(xp.diagonal(sums.information)[:p]) / scale / scale).sum() + tiny
+    weight = (abs(sums.information.diagonal()[:p]) / scale / scale).sum() + tiny
     rounding = eps * (_largest(params, reach) + xp.sqrt(abs(sums.objective) / weight))
     unit = 1 if model.link.dimensionless else sums.tension / weight + rounding + tiny
     size = _largest(step, reach) / unit

@@ -9,7 +9,7 @@ from jax import lax
 from glmjax.core.control import Array
 
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
-_SHIFT = 8  # Stirling's series is exact to 1e-15 from here on
+SHIFT = 8  # Stirling's series is exact to 1e-15 from here on
 
 
 def weighted(weight: Array, value: Array) -> Array:
@@ -53,28 +53,28 @@ def log1p_ratio(x: Array) -> Array:
 
 def poisson_peak(k: Array) -> Array:
     """The Poisson log-probability of a real `k >= 0` at mean `k`."""
-    large = k >= _SHIFT
-    big, small = jnp.where(large, k, _SHIFT), jnp.where(large | (k == 0), 1, k)
+    large = k >= SHIFT
+    big, small = jnp.where(large, k, SHIFT), jnp.where(large | (k == 0), 1, k)
     direct = small * (jnp.log(small) - 1) - lax.lgamma(small + 1)
     series = -0.5 * jnp.log(2 * math.pi * big) - _stirling_series(1 / big)
     return jnp.where(large, series, jnp.where(k == 0, 0, direct))
 
 
-def log_rising(y: Array, alpha: Array) -> Array:
-    """`lgamma(y + 1/alpha) - lgamma(1/alpha) + y log(alpha)`, smooth down to `alpha = 0`.
+def rising_excess(y: Array, alpha: Array) -> Array:
+    """`lgamma(y + 1/alpha) - lgamma(1/alpha) - y log(y + SHIFT + 1/alpha) + y`, smooth at `alpha = 0`.
 
     It is Stirling's series after a shift of the argument, so that its two derivatives cost a few
     divisions where digamma and trigamma would cost several times a whole sweep.
     """
-    shifted = alpha / (1 + _SHIFT * alpha)
+    shifted = alpha / (1 + SHIFT * alpha)
     x = y * shifted
     shrink = reciprocal(1 + x)
-    stirling = y * (log1p_ratio(x) - 1) + (y - 0.5) * log1p(x)
+    stirling = y * log1p_ratio(x) - 0.5 * log1p(x)
     stirling += _stirling_series(shifted * shrink) - _stirling_series(shifted)
     # The factors that the shift skips, four at a time so that their product does not overflow.
-    rates = [alpha / (1 + k * alpha) for k in range(_SHIFT)]
+    rates = [alpha / (1 + k * alpha) for k in range(SHIFT)]
     skipped = sum(log1p(math.prod(1 + y * rate for rate in rates[k::2]) - 1) for k in (0, 1))
-    return stirling + y * jnp.log1p(_SHIFT * alpha) - skipped
+    return stirling - skipped
 
 
 def box_cox(log: Array, exponent: Array) -> Array:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from glmjax.core.control import Array, namespace
+from glmjax.core.control import Array, epsilon, namespace
 from glmjax.core.linalg import total
 from glmjax.core.model import Model
 from glmjax.core.special import weighted
@@ -43,7 +43,11 @@ def totals(model: Model, rows: Fitted, dispersion: Array) -> Totals:
     pearson = jnp.zeros_like(deviance)
     if family.estimates_dispersion:
         _, score, curvature = model.rows(rows.eta, y, True)
-        pearson = total(weighted(inexact, score**2 / jnp.where(curvature > 0, curvature, 1)))
+        # No residual is known to better than rounding, which would otherwise pass for an effect.
+        rounding = curvature * (4 * epsilon(y) * (abs(rows.eta) + model.link.dimensionless)) ** 2
+        pearson = total(
+            weighted(inexact, score**2 / jnp.where(curvature > 0, curvature, 1) + rounding)
+        )
 
     def peak() -> Array:
         if not family.weights_divide_dispersion:
@@ -60,7 +64,7 @@ def totals(model: Model, rows: Fitted, dispersion: Array) -> Totals:
 def log_likelihood(
     model: Model, rows: Fitted, first: Totals, totals_at: Callable[[Array], Totals]
 ) -> Array:
-    """The log-likelihood, at the dispersion that the deviance implies if there is one to estimate."""
+    """The log-likelihood. An estimated dispersion is taken to be the one the deviance implies."""
     family, xp = model.family, namespace(rows.y)
     if not family.has_likelihood:
         return xp.full_like(first.deviance, xp.nan)

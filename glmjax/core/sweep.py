@@ -1,6 +1,8 @@
 """One pass over the rows: trial parameters in, sums out. Sums add, so rows may lie anywhere."""
 
+import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -36,7 +38,7 @@ class Problem(NamedTuple):
 
 
 def complete(problem: Problem) -> Problem:
-    """The problem with arrays for the weights and offset that it leaves out. They take no memory."""
+    """The problem with arrays for the weights and offset that it leaves out. They are views."""
     xp, y = namespace(problem.y), problem.y
     one, zero = (xp.broadcast_to(y.dtype.type(value), y.shape) for value in (1, 0))
     return problem._replace(
@@ -61,39 +63,60 @@ class Sums(NamedTuple):
 
 
 def sweep(
-    problem: Problem, trial: Trial, *, with_information: bool = True, eta: Array = None
+    problem: Problem,
+    trial: Trial,
+    *,
+    with_information: bool = True,
+    eta: Array = None,
+    by_row: Callable[..., Any] = operator.call,
 ) -> Sums:
-    """The sums over one block of rows. `eta` is the trial's predictor, if that is already known."""
+    """The sums over one block of rows.
+
+    `eta` is the trial's predictor, if that is already known. If the design works in NumPy,
+    `by_row` sends the rest to the device, as `Engine.by_row` does.
+    """
     model, design, y, weights, _, leverage = problem
-    p = len(trial.params) - model.family.n_extra
-    eta, extra = problem.predictor(trial.params[:p]) if eta is None else eta, trial.params[p:]
-
-    def weigh(values: Array) -> Array:
-        return values if weights is None else weighted(weights, values)
-
-    objective, score, curvature = model.with_extra(extra).rows(eta, y, trial.fisher, leverage)
-    if model.bounded:
-        objective = jnp.where(model.feasible(eta, trial.margin), objective, jnp.nan)
-    score = weigh(score)
+    xp, p = namespace(y, trial.params), len(trial.params) - model.family.n_extra
+    eta = problem.predictor(trial.params[:p]) if eta is None else eta
+    arrays = (eta, y, weights, leverage, trial.fisher, trial.margin, *trial.params[p:])
+    objective, score, curvature, *extra = by_row(_weighted_terms, model, *arrays)
+    information = design.gram(curvature) if with_information else None
     tension = None if model.link.dimensionless else total(abs(score))
-    information = design.gram(weigh(curvature)) if with_information else None
-    sums = Sums(total(weigh(objective)), design.project(score), information, tension)
-    if not model.family.n_extra:
+    sums = Sums(total(objective), design.project(score), information, tension)
+    if not extra:
         return sums
-
-    def loglik(eta: Array, extra: Array) -> Array:
-        return model.with_extra(extra).loglik(eta, y)
-
-    _, first, second = expand(lambda extra: loglik(eta, extra), extra)
-    sums = sums._replace(score=jnp.append(sums.score, total(weigh(first))))
+    first, second, mixed = extra
+    sums = sums._replace(score=xp.append(sums.score, total(first)))
     if not with_information:
         return sums
-    mixed = slope(lambda extra: slope(lambda eta: loglik(eta, extra), eta), extra)
     # In expectation the two kinds of parameter are orthogonal.
-    edge = jnp.where(trial.fisher, 0, -design.project(weigh(mixed)))[:, None]
-    corner = -total(weigh(second))
-    corner = jnp.where(trial.fisher, abs(corner), corner)
-    return sums._replace(information=jnp.block([[information, edge], [edge.T, corner]]))
+    edge = xp.where(trial.fisher, 0, -design.project(mixed))[:, None]
+    corner = xp.where(trial.fisher, abs(total(second)), -total(second))
+    return sums._replace(information=xp.block([[information, edge], [edge.T, corner]]))
+
+
+def _weighted_terms(
+    model: Model,
+    eta: Array,
+    y: Array,
+    weights: Array,
+    leverage: Array,
+    fisher: Array,
+    margin: Array,
+    *extra: Array,
+) -> list[Array]:
+    """Each row's objective, score and curvature, then its derivatives in the family's parameter."""
+    terms = list(model.with_extra(extra).rows(eta, y, fisher != 0, leverage))
+    if model.bounded:
+        terms[0] = jnp.where(model.feasible(eta, margin), terms[0], jnp.nan)
+    for value in extra:
+
+        def loglik(eta: Array, value: Array) -> Array:
+            return model.with_extra([value]).loglik(eta, y)
+
+        terms += expand(partial(loglik, eta), value)[1:]
+        terms.append(slope(lambda value: slope(lambda eta: loglik(eta, value), eta), value))
+    return terms if weights is None else [weighted(weights, term) for term in terms]
 
 
 def fold(f: Callable[[Any], T], rows: Any, size: int, span: tuple[Array, Array] | None = None) -> T:

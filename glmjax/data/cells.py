@@ -29,7 +29,7 @@ class Cells:
         block = block if isinstance(block, np.ndarray) else block.toarray()
         block = block if self.rows is None else block[self.rows]
         if isinstance(block, np.ma.MaskedArray):
-            block = block.astype(float).filled(np.nan)
+            block = np.ma.filled(block.astype(float), np.nan)
         if self.missing_value is not None:
             block = np.where(block == self.missing_value, np.nan, block)
         return block.T
@@ -58,6 +58,7 @@ def read_cells(values: Any, data: Dataset, table: Any, option: str) -> Cells:
         values = sparse.csc_array(values)
     elif not isinstance(values, np.ma.MaskedArray):
         values = np.asarray(as_array(values, option))
+    values = values[:, None] if values.ndim == 1 else values
     if values.ndim != 2 or values.shape[0] != data.n_input or not values.shape[1]:
         hint = " It looks transposed." if values.shape[-1:] == (data.n_input,) else ""
         raise InputError(

@@ -35,9 +35,10 @@ def check_width(columns: int, cause: str) -> None:
         )
 
 
-def allocate(rows: int, columns: int, cause: str) -> np.ndarray:
-    """An unfilled column-major design, unless it is too large."""
-    check_width(columns, cause)
+def allocate(rows: int, columns: int, cause: str, terms: int = 0) -> np.ndarray:
+    """An unfilled column-major design, unless it is too large, or too much wider than its `terms`."""
+    if columns > 2 * terms:
+        check_width(columns, cause)
     size, limit = 8 * rows * columns, _MEMORY_SHARE * machine_memory()
     need = f"A design of {rows:,} rows and {columns:,} columns needs {size / 1e9:,.1f} GB of memory"
     if size > limit:

@@ -1,6 +1,7 @@
 """Named columns from a pandas, polars or Arrow table, or from a dict."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -37,10 +38,11 @@ def read_table(
 ) -> tuple[dict[str, Column], Rows]:
     """The `wanted` columns, which may share the caller's memory, and a ledger of the rows."""
     names, wanted = column_names(data), list(dict.fromkeys(wanted))
+    counts = Counter(names)
     for name in wanted:
-        if name not in names:
+        if not counts[name]:
             raise unknown_name(name, names)
-        if names.count(name) > 1:
+        if counts[name] > 1:
             raise InputError(f"The data has duplicate columns named `{name}`. Rename or drop one.")
     if is_foreign(data):
         found = _read_foreign(data, wanted or names[:1])  # any column gives the number of rows

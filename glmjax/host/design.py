@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from glmjax.core.basis import Basis
 from glmjax.core.linalg import inverse
+from glmjax.core.penalty import Scales
 from glmjax.core.sizes import sizes
 from glmjax.host.runtime import in_parallel, one_blas_thread
 
 T = TypeVar("T")
-_RUN_CELLS, _RUNS_A_TASK = 2**16, 16
+_RUN_CELLS, _TASK_CELLS = 2**16, 2**20
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ class Dense:
             X = basis.apply(X) if basis.centre.any() else X @ basis.rotation
         return X
 
+    def with_columns(self, columns: np.ndarray) -> "Dense":
+        """A copy of some of `X`'s columns."""
+        if self.X.flags.f_contiguous:
+            return Dense(self.X.T[columns].T)
+        X = np.empty((len(self.X), len(columns)))
+        self._fold(lambda rows: self.X[rows].take(columns, 1, X[rows], "clip"), lambda *_: None)
+        return Dense(X)
+
     def rebased(self, basis: Basis) -> "Dense":
         rotation = basis.rotation
         if not basis.centre.any() and np.array_equal(rotation, np.diag(rotation.diagonal() != 0)):
@@ -50,17 +59,24 @@ class Dense:
     def project(self, values: np.ndarray) -> np.ndarray:
         if any(basis.centre.any() for basis in self.bases):
             return self._fold(lambda rows: values[rows] @ self.take(rows), np.add)
-        total = self._fold(lambda rows: values[rows] @ self.X[rows], np.add)
+        total = self._fold(lambda rows: values[..., rows] @ self.X[rows], np.add)
         for basis in self.bases:
             total = total @ basis.rotation
         return total
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        """`X' W X`, for weights that are not negative."""
+        """`X' W X`."""
+        if weights.min() < 0:
+            return self.gram(np.maximum(weights, 0)) - self.gram(np.maximum(-weights, 0))
         return self._fold(lambda rows: (X := self._scaled(rows, weights)).T @ X, np.add)
 
     def quadratic(self, matrix: np.ndarray) -> np.ndarray:
         return self._by_row(lambda rows: np.einsum("ij,ij->i", (X := self.take(rows)) @ matrix, X))
+
+    def scales(self, weights: np.ndarray) -> Scales:
+        mean = self.project(weights) / weights.sum()
+        squares = self._fold(lambda rows: weights[rows] @ np.square(self.take(rows) - mean), np.add)
+        return Scales(mean, np.sqrt(squares / weights.sum()))
 
     def sum_by(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """The sum of the rows times `values` within each group, of shape (groups, width)."""
@@ -94,7 +110,7 @@ class Dense:
         if (inverse(gram + empty).diagonal() * gram.diagonal()).max() < 1e3:
             return np.linalg.cholesky(gram + empty).T - empty
 
-        def merge(*parts: np.ndarray) -> np.ndarray:
+        def merge(*parts: np.ndarray) -> Any:
             return np.linalg.qr(np.concatenate(parts), mode="r")
 
         return self._fold(lambda rows: merge(0 * gram, self._scaled(rows, weights)), merge)
@@ -104,11 +120,12 @@ class Dense:
         size = max(_RUN_CELLS // self.width, 4 * self.width)
         return [slice(first, first + size) for first in range(0, len(self.X) or 1, size)]
 
-    def _fold(self, f: Callable[[slice], T], merge: Callable[[T, T], T]) -> T:
+    def _fold(self, f: Callable[[slice], T], merge: Callable[..., Any]) -> T:
         if self.X.size <= _RUN_CELLS:
             return f(slice(None))
         runs = self.runs()
-        shares = [runs[i : i + _RUNS_A_TASK] for i in range(0, len(runs), _RUNS_A_TASK)]
+        step = max(_TASK_CELLS // (runs[0].stop * self.width), 1)
+        shares = [runs[i : i + step] for i in range(0, len(runs), step)]
         with one_blas_thread:
             return reduce(merge, in_parallel(lambda share: reduce(merge, map(f, share)), shares))
 

@@ -12,13 +12,14 @@ from glmjax.core.careful import Failure, Solution, solve_carefully
 from glmjax.core.cones import Projector
 from glmjax.core.control import Array
 from glmjax.core.model import Anchor, Model
+from glmjax.core.modes import highest
 from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial, complete
 from glmjax.errors import InputError
 from glmjax.host import padded, slabs
 from glmjax.host.cones import WorkingSet
-from glmjax.host.runtime import in_parallel, program
+from glmjax.host.runtime import in_parallel, program, stage
 from glmjax.host.survey import sample, survey
 
 T = TypeVar("T")
@@ -31,25 +32,32 @@ def _anchor(model: Model, mean: Array, variance: Array) -> Anchor:
 
 
 @partial(program, static=("f",))
-def _by_row(f: Callable[..., Any], model: Model, arrays: Array) -> Any:
-    return f(model.with_limits(arrays), *arrays)
+def _by_row(f: Callable[..., Any], model: Model, arrays: Array, others: Any) -> Any:
+    rows = iter(arrays)
+    return f(
+        model.with_limits(arrays), *(next(rows) if other == () else other[0] for other in others)
+    )
 
 
 def by_row(f: Callable[..., T], model: Model, *arrays: Array) -> T:
     """`f(model, *arrays)` in float64, for a JAX function that works row by row.
 
-    Rows go in chunks of one of two sizes, so `f`, which must be defined once and not anew for
-    each call, is compiled at most twice for a model.
+    Rows go in chunks of one of three sizes, so `f`, which must be defined once and not anew for
+    each call, is compiled at most three times for a model. Scalars and None are passed as they are.
     """
-    n = len(arrays[0])
-    size = 1024 if n <= 8192 else 65536
+    others = [() if np.ndim(a) else (a if a is None else np.float64(a),) for a in arrays]
+    vectors = [array for array in arrays if np.ndim(array)]
+    n = len(vectors[0])
+    size = 1024 if n <= 3072 else 8192 * (1 if n <= 2**13 else 4)
 
     def chunk(first: int) -> Any:
-        count, stacked = min(size, n - first), np.zeros((len(arrays), size))
-        stacked[:, :count] = [array[first : first + count] for array in arrays]
-        return jax.tree.map(lambda values: values[:count], _by_row(f, model, stacked))
+        count = min(size, n - first)
+        staged = stage("by_row", [v[first : first + count] for v in vectors], len(vectors), size, 1)
+        return jax.tree.map(lambda values: values[:count], _by_row(f, model, staged, others))
 
-    parts = in_parallel(chunk, range(0, max(n, 1), size))
+    if n <= size:
+        return chunk(0)
+    parts = in_parallel(chunk, range(0, n, size))
     return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 
 
@@ -57,7 +65,7 @@ class Host:
     """Sends the rows to compiled programs, and does the rest in NumPy."""
 
     def maximize(self, problem: Problem, start: Array, settings: Settings) -> State:
-        return slabs.maximize(problem, start, settings)
+        return highest(problem.model, partial(slabs.maximize, problem), start, settings)
 
     def anchor(self, model: Model, mean: Array, variance: Array) -> Anchor:
         return _anchor(model, np.float64(mean), np.float64(variance))
@@ -89,7 +97,7 @@ def solve(
             return quick
     if not np.isfinite(problem.design.times(np.zeros(problem.design.width))).all():
         raise InputError("The design holds a value that is not finite.")
-    return solve_carefully(Host(), complete(problem), fisher, nobs)
+    return solve_carefully(Host(), complete(problem), nobs)
 
 
 def _solve_quickly(problem: Problem, fisher: bool, start: Array) -> Solution:
@@ -119,6 +127,6 @@ def _solve_quickly(problem: Problem, fisher: bool, start: Array) -> Solution:
             return Solution(rough.params, rough.covariance, rough.sweeps, Failure.NO_MAXIMUM)
         else:  # The sample may have missed a rare level. If not, the whole is most likely hard too.
             settings = settings._replace(reach=survey(problem).reach, max_sweeps=_DOUBTFUL_SWEEPS)
-    state = slabs.maximize(problem, start, settings)
+    state = Host().maximize(problem, start, settings)
     failure = Failure.NONE if state.converged else Failure.NO_MAXIMUM
     return Solution(state.params, state.covariance, state.sweeps, failure)

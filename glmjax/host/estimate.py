@@ -1,8 +1,10 @@
 """A fitted model in NumPy. Everything past the coefficients is computed when first asked for."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,20 +17,27 @@ from glmjax.core.statistics import Fitted, Totals, log_likelihood
 from glmjax.core.status import Status, status_of, theta_of
 from glmjax.core.sweep import Problem, Trial, complete
 from glmjax.data import Dataset
+from glmjax.data.memory import check_width
 from glmjax.errors import InputError
 from glmjax.host.design import Dense
 from glmjax.host.engine import Host, solve
 from glmjax.host.runtime import one_blas_thread
 from glmjax.host.totals import sum_totals
 
+E = TypeVar("E", bound="Estimate")
+
 
 def pose(model: Model, data: Dataset) -> Problem:
     """The dataset as the solver takes it: proportions, and one weight for each row."""
-    weights, y = None, data.y if data.trials is None else data.y / data.trials
-    for factor in (data.weights, data.freq_weights, data.trials):
-        if factor is not None:
-            weights = factor if weights is None else weights * factor
+    y = data.y if data.trials is None else data.y / data.trials
+    weights = product(data.weights, data.freq_weights, data.trials)
     return Problem(model, Dense(data.X), y, weights, data.offset)
+
+
+def product(*factors: Array) -> Array:
+    """Of the factors that are not None, or None if all are."""
+    given = [factor for factor in factors if factor is not None]
+    return reduce(np.multiply, given) if given else None
 
 
 def count_rows(data: Dataset) -> float:
@@ -41,13 +50,25 @@ def estimate(
     model: Model, data: Dataset, fisher: bool = False, start: Array = None, route: str = "loop"
 ) -> "Estimate":
     """Fit a checked dataset. Failure is a status, not an exception."""
-    shared = data.X.flags.writeable or data.frame is None  # with the caller, who may change it
+
+    check_width(data.X.shape[1], 'Use glm_path, a penalty, or solver="lbfgs".')
+
+    def fit(data: Dataset) -> Estimate:
+        return Estimate(
+            model, data, solve(pose(model, data), count_rows(data), fisher, start, route)
+        )
+
+    return secure(data, fit)
+
+
+def secure(data: Dataset, fit: Callable[[Dataset], E]) -> E:
+    """`fit(data)`, safe from the caller's later changes to `X`. A small `X` is copied. For a large
+    one the predictor is kept, and shows any change."""
+    shared = data.X.flags.writeable or data.frame is None
     if shared and data.X.size <= sizes().padded_cells:
         data, shared = replace(data, X=data.X.copy(order="K")), False
     with one_blas_thread if data.X.size > sizes().slab_cells else nullcontext():
-        fitted = Estimate(
-            model, data, solve(pose(model, data), count_rows(data), fisher, start, route)
-        )
+        fitted = fit(data)
         if shared:
             vars(fitted)["_witness"] = fitted.finite_eta
     return fitted

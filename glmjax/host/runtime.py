@@ -35,8 +35,9 @@ def program(function: Callable[..., T], static: tuple[str, ...] = ()) -> Callabl
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> T:
         with jax.enable_x64(True):
-            leaves, structure = jax.tree.flatten(compiled()(*arguments, **options))
-            return structure.unflatten([np.asarray(leaf)[()] for leaf in leaves])
+            return jax.tree.map(
+                lambda leaf: np.asarray(leaf)[()], compiled()(*arguments, **options)
+            )
 
     return call
 
@@ -49,7 +50,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 def in_parallel(f: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
     """`map(f, items)` on every core. Results come in order, so sums do not depend on timing.
 
-    Only a few items are queued at a time, so memory stays flat and an interrupt takes effect at once.
+    Only a few items are queued at a time, so memory stays flat and an interrupt acts at once.
     """
     if len(items) < 2 or threading.current_thread().name.startswith("glmjax"):
         yield from map(f, items)
@@ -109,7 +110,7 @@ def staging(name: str, *shape: int) -> np.ndarray:
 
 
 def stage(name: str, columns: Any, width: int, capacity: int, block: int) -> np.ndarray:
-    """`columns` in a buffer of shape `(width, capacity)`, with zeros around them to a whole block."""
+    """`columns` in a buffer of shape `(width, capacity)`, padded with zeros to a whole block."""
     buffer, (p, n) = staging(name, width, capacity), (len(columns), len(columns[0]))
     used = -(-n // block) * block
     if isinstance(columns, np.ndarray):
@@ -122,7 +123,7 @@ def stage(name: str, columns: Any, width: int, capacity: int, block: int) -> np.
 
 
 def stage_rows(problem: Problem, rows: slice, capacity: int, block: int) -> tuple[np.ndarray, ...]:
-    """The problem's values by row, in its own order, with ones and zeros for those it leaves out."""
+    """The problem's values by row, in order, with ones and zeros for those it leaves out."""
     defaults = (None, 1.0, 0.0, None)
     by_row = [d if v is None else v[rows] for v, d in zip(problem[2:], defaults, strict=True)]
     by_row = [values for values in by_row if values is not None]

@@ -1,4 +1,4 @@
-"""Large problems: the solver runs on the host, and each sweep sends slabs from a pool of threads."""
+"""The solver on the host, with sweeps that send slabs of rows from a pool of threads."""
 
 from functools import partial, reduce
 from typing import Any
@@ -42,6 +42,8 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
     params[used] = trial.params
 
     def of_slab(first: int) -> np.ndarray:
+        slab: Any
+        by_row: Any
         if direct:  # the last slab overlaps the one before, and so keeps its shape
             rows = slice(min(first, n - size), min(first + size, n))
             slab, by_row = (
@@ -80,6 +82,16 @@ def maximize(problem: Problem, start: np.ndarray, settings: Settings) -> State:
     return solver.maximize(problem.model, partial(sweep, problem), start, settings)
 
 
+def secant_update(information: np.ndarray, moved: np.ndarray, fall: np.ndarray) -> np.ndarray:
+    """BFGS: the information, corrected for the score's having fallen so much over that move."""
+    if not moved @ fall > 0:
+        return information
+    pushed = information @ moved
+    return information + np.c_[fall, pushed] @ np.array(
+        [fall / (moved @ fall), -pushed / (moved @ pushed)]
+    )
+
+
 def approach(
     problem: Problem,
     start: np.ndarray,
@@ -95,11 +107,9 @@ def approach(
     while state.phase == Phase.SEARCHING and not state.rejections:
         last, trial = state, solver.trial(state, settings)
         sums = sweep(problem, trial, with_information=False)
-        moved, fall = trial.params - last.params, last.score - sums.score
-        if moved @ fall > 0:
-            pushed = information @ moved
-            information = information + np.outer(fall, fall / (moved @ fall))
-            information -= np.outer(pushed, pushed / (moved @ pushed))
+        information = secant_update(
+            information, trial.params - last.params, last.score - sums.score
+        )
         state = solver.advance(
             problem.model, last, sums._replace(information=information), settings
         )

@@ -68,16 +68,17 @@ class Scheme:
             )
         if self.strata is not None and kind == "parametric":
             raise InputError("The parametric bootstrap keeps every row, so it takes no strata.")
+        grouped = estimate.model.family.takes_trials and np.any(estimate.problem.y % 1 != 0)
+        if kind == "individuals" and grouped and estimate.data.trials is None:
+            raise InputError('kind="individuals" needs the response as counts, with `trials=`.')
+        grouped = estimate.data.trials is not None or (
+            grouped and estimate.data.weights is not None
+        )
         few = estimate.nobs < max(_FEWEST_ROWS, 2 * estimate.rank)
-        if (
-            estimate.data.trials is not None
-            and few
-            and kind in ("rows", "bayesian")
-            and not self.cluster
-        ):
+        if grouped and few and kind in ("rows", "bayesian") and not self.cluster:
             raise InputError(
-                f"With trials the bootstrap resamples rows, and {estimate.nobs:g} are too few. If the "
-                'individuals in a row are independent, pass kind="individuals".'
+                f"With trials the bootstrap resamples rows, and {estimate.nobs:g} are too few. "
+                'If the individuals in a row are independent, pass kind="individuals".'
             )
         if kind != "parametric" and np.bincount(self.units.strata, self.units.counts).max() < 2:
             raise InputError(
@@ -160,7 +161,9 @@ def refit(
                 )
             )
             own = problem._replace(design=design, y=y, weights=weights, offset=estimate.data.offset)
-            outcome = batch.solve(Chunk(own, start, free, reach, estimate.kept), plan)
+            outcome = batch.solve(
+                Chunk(own, start, free, reach, estimate.kept, np.array([estimate.nobs])), plan
+            )
             done, ended = members[outcome.converged], outcome.params[outcome.converged]
             params[done], coef[done] = (
                 ended,
@@ -204,7 +207,7 @@ def refit(
 
 def _far_along(solution: Solution, design: Dense) -> np.ndarray:
     """Finite coefficients that predict as the solution does, in its separated rows too."""
-    finite = solution.basis.matrix @ solution.params[: design.width]
+    finite = solution.finite_coef
     if not solution.separated.any():
         return finite
     return (
@@ -240,7 +243,7 @@ class Resamples:
     def bca_limits(
         self, values: np.ndarray, observed: np.ndarray, level: float, jackknife: np.ndarray
     ) -> np.ndarray:
-        """Efron's bias-corrected and accelerated limits, given the statistic on `self.jackknife`."""
+        """Efron's bias-corrected and accelerated limits, given the jackknife's statistics."""
         tail, counted = wald.tail_area(level), (~np.isnan(values)).sum(axis=0)
         tied = np.isclose(values, observed, rtol=1e-7, atol=0)
         bias = scipy.special.ndtri(
@@ -288,10 +291,11 @@ def quantiles(
     with np.errstate(invalid="ignore"):
         between = below + (position % 1) * (above - below)
     result = np.select([below == -np.inf, above == np.inf], [below, above], between)
-    unsound = len(values) - counted > tail * len(values)
+    failed = len(values) - counted
+    unsound = failed > tail * len(values)
     if np.any(unsound & ~np.isnan(observed)):
         warnings.warn(
-            f"Up to {(len(values) - counted)[~np.isnan(observed)].max():,} of {len(values):,} replicates gave no value, "
+            f"Up to {failed[~np.isnan(observed)].max():,} of {len(values):,} replicates failed, "
             "more than one tail of the interval holds, so some limits are NaN. If rare levels drop "
             'out of replicates, use strata= or kind="bayesian".',
             FitWarning,

@@ -38,7 +38,7 @@ def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
     signs, profile = sides[side, 0], _Profile(estimate)
 
     def excess(which: np.ndarray, distance: np.ndarray) -> np.ndarray:
-        rise = profile.rise(terms[which], origin[which] + signs[which] * distance)
+        rise = profile.rise(side[which], terms[which], origin[which] + signs[which] * distance)
         return np.sqrt(np.maximum(rise, 0) / estimate.dispersion) - target
 
     origin = np.where(np.isfinite(coef), coef, 0)[terms]
@@ -53,7 +53,8 @@ def _find_roots(
     """The roots of increasing functions, by secant steps kept within a bracket.
 
     An `anchored` function is `-depth` at zero. The others only approach that, far below zero.
-    Each is infinite past the values that the link allows, and a root may lie on that edge.
+    Each is infinite past the values that the link allows, and a root may lie on that edge. A
+    value of NaN is a failed fit, which is tried again from nearer the last good one.
     """
     low, high = np.where(anchored, 0, -np.inf), np.full(len(guess), np.inf)
     last, last_value = np.where(anchored, 0, np.nan), np.full(len(guess), -depth)
@@ -63,12 +64,14 @@ def _find_roots(
         if not waiting.any():
             break
         value[waiting] = excess(np.flatnonzero(waiting), x[waiting])
-        low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
+        failed = np.isnan(value)
+        low, high = np.where(value < 0, x, low), np.where(value >= 0, x, high)
         secant = x - value * (x - last) / (value - last_value)
         stride = 2 * abs(x) + guess
         fallback = np.select(
             [np.isinf(high), np.isinf(low)], [x + stride, x - stride], (low + high) / 2
         )
+        fallback = np.where(failed, (x + last) / 2, fallback)
         usable = (
             (secant >= low)
             & (secant <= high)
@@ -77,11 +80,18 @@ def _find_roots(
         )
         # The error of a secant step is about the product of the last two.
         close = usable & (abs(value * last_value) < _TOLERANCE) & (abs(value) < 1e-4)
-        edge, endless = high - low < 1e-9 * guess, low > 1e12 * guess
-        found = np.select([close, edge, endless], [secant, low, np.inf], np.nan)
+        edge = high - low < 1e-9 * guess
+        flat = (
+            np.isinf(high)
+            & (x > last + guess)
+            & (abs(value - last_value) < 1e-9)
+            & (value > 1e-3 - depth)
+        )
+        found = np.select([close, edge, flat | (low > 1e12 * guess)], [secant, low, np.inf], np.nan)
         roots = np.where(waiting, found, roots)
-        waiting &= np.isnan(found) & ~np.isnan(value)
-        last, last_value, x = x, value.copy(), np.where(usable & (secant != x), secant, fallback)
+        waiting &= np.isnan(found) & ~(failed & ~(abs(x - last) > 1e-3 * guess))
+        last, last_value = np.where(failed, last, x), np.where(failed, last_value, value)
+        x = np.where(usable & (secant != x), secant, fallback)
     return roots
 
 
@@ -90,7 +100,7 @@ class _Profile:
 
     def __init__(self, estimate: Estimate) -> None:
         self.estimate, self.model = estimate, estimate.fixed_model
-        self.params = estimate.solution.params[: estimate.width]
+        self.latest = np.tile(estimate.solution.params[: estimate.width], (2, estimate.width, 1))
         # Holding a finite term leaves the same rows separated, so it is fitted without them.
         self.plain = ~estimate.diverging & ~estimate.boundary.any()
         to_coef, spread = estimate.to_coef, estimate.expected_inverse
@@ -107,13 +117,13 @@ class _Profile:
             kept = np.ix_(estimate.kept, estimate.kept)
             self.best += np.linalg.slogdet(spread[kept])[1]
 
-    def rise(self, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def rise(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The rise in (penalised) deviance. Infinite if no fit is feasible, NaN if it failed."""
         misfits, plain = np.full(len(terms), np.nan), self.plain[terms]
         if plain.any():
-            misfits[plain] = self._together(terms[plain], values[plain])
+            misfits[plain] = self._together(sides[plain], terms[plain], values[plain])
         if self.model.method != "ml":
-            return np.where(np.isnan(misfits), np.inf, misfits - self.best)
+            return np.where(np.isnan(misfits) & self.model.bounded, np.inf, misfits - self.best)
         hard = np.flatnonzero(np.isnan(misfits))
         for i in with_progress(hard, len(hard), " fits"):
             misfits[i] = self._alone(terms[i], values[i])
@@ -135,7 +145,7 @@ class _Profile:
         )
         return Problem(self.model, Z, *by_row), np.pad(np.maximum(-low, high), columns)
 
-    def _together(self, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def _together(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
         (problem, reach), estimate = self._padded, self.estimate
         p, width = estimate.width, len(reach)
         kept = np.pad(estimate.kept, (0, width - p))
@@ -144,15 +154,35 @@ class _Profile:
 
         def work(members: np.ndarray) -> None:
             held = terms[members]
-            shifts = (values[members] - estimate.coef[held]) / self.variance[held]
-            starts = self.params + shifts[:, None] * self.pull[held]
+            starts = self.latest[sides[members], held]
+            shifts = (
+                values[members] - (starts * estimate.to_coef[held]).sum(axis=1)
+            ) / self.variance[held]
+            starts = starts + shifts[:, None] * self.pull[held]
             # Solve the constraint for the coordinate that it weighs most, and free the others.
             normals = np.pad(estimate.to_coef[held], ((0, 0), (0, width - p))) * kept
             pivots, each = (abs(normals) / (reach + ~kept)).argmax(axis=1), np.arange(len(held))
             free = np.tile(np.diag(kept * 1.0), (len(held), 1, 1))
             free[each, pivots] -= normals / normals[each, pivots, None]
-            chunk = Chunk(problem, np.pad(starts, ((0, 0), (0, width - p))), free, reach, kept)
-            outcome = batch.solve(chunk, Plan("given", with_misfit=True, with_covariance=False))
+            chunk = Chunk(
+                problem,
+                np.pad(starts, ((0, 0), (0, width - p))),
+                free,
+                reach,
+                kept,
+                np.array([estimate.nobs]),
+            )
+            outcome = batch.solve(
+                chunk,
+                Plan(
+                    "given",
+                    with_misfit=True,
+                    with_covariance=False,
+                    patient=self.model.method != "ml",
+                ),
+            )
+            good = outcome.converged
+            self.latest[sides[members[good]], held[good]] = outcome.params[good, :p]
             misfits[members] = np.where(outcome.converged, outcome.misfit, np.nan)
 
         batch.each(batch.split(np.arange(len(terms)), len(problem.y), width, total=1), work)
@@ -165,4 +195,6 @@ class _Profile:
         held = fit_rows(self.model, replace(data, X=data.X * others, offset=offset))
         if held.status < Status.NOT_CONVERGED:
             return held.totals.deviance
-        return np.inf if self.model.bounded else np.nan
+        if self.model.bounded:
+            return np.inf
+        return held.totals.deviance if held.solution.sweeps > 10 else np.nan  # near its supremum

@@ -1,4 +1,4 @@
-"""Bootstrap replicates as weights. Replicate `i` depends on the seed and on `i`, and nothing else."""
+"""Bootstrap replicates as weights. Replicate `i` depends only on the seed and on `i`."""
 
 from dataclasses import dataclass
 from functools import cached_property

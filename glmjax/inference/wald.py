@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import scipy
@@ -29,7 +30,7 @@ def tail_area(level: float) -> float:
     return (1 - level) / 2
 
 
-def quantile(level: float, df: float | np.ndarray = np.inf) -> np.ndarray:
+def quantile(level: float, df: float | np.ndarray = np.inf) -> Any:
     """How many standard errors a two-sided interval reaches on each side."""
     tail = tail_area(level)
     return -(

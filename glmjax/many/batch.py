@@ -39,7 +39,7 @@ class Fits:
         known: np.ndarray,
         to_coef: np.ndarray | None = None,
     ) -> None:
-        """Keep the models of a chunk that converged. `known` marks their terms that are estimated."""
+        """Keep the models of a chunk that converged. `known` marks their estimated terms."""
         p, family = self.coef.shape[1], model.family
         coef, covariance = outcome.params[:, :p], outcome.covariance[:, :p, :p]
         rank = known.sum(axis=-1)
@@ -131,7 +131,7 @@ def with_extra(model: Model, free: np.ndarray, value: bool | np.ndarray = True) 
 
 
 def inherit_separation(fits: Fits, members: np.ndarray, template: Estimate) -> None:
-    """Complete models that were fitted on the rows that `template` leaves, and separate as it does."""
+    """Complete models that separate as `template` does, and were fitted on the rows it leaves."""
     members = members[(fits.status[members] != PENDING) & (fits.status[members] != Status.INVALID)]
     diverging = np.flatnonzero(template.diverging)
     fits.coef[np.ix_(members, diverging)] = template.coef[diverging]

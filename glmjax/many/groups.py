@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Groups(Batch):
         problem, order = pose(self.model, self.data), self._order
         invalid = np.unique(self.codes[~self.model.family.admits(problem.y)])
         by_size = np.argsort(self.sizes, kind="stable")
-        for fewest, capacity in zip(_CAPACITIES, _CAPACITIES[1:], strict=False):
+        for fewest, capacity in pairwise(_CAPACITIES):
             members = by_size[(self.sizes[by_size] > fewest) & (self.sizes[by_size] <= capacity)]
             if len(members) >= _WORTH_COMPILING or self.model.method != "ml":
                 work = partial(self._fit_chunk, problem, order, capacity, fits, dropped, plan)
@@ -83,11 +84,10 @@ class Groups(Batch):
             self.model, Columns(columns), gather(problem.y[rows]), gather(weights), offset
         )
         kept = reach > 0  # a level that the group lacks has a column of zeros
-        chunk = Chunk(
-            own, ones, with_extra(self.model, kept & ~dropped), reach, kept, np.int64(len(slots))
-        )
         counts = self.data.freq_weights
         nobs = sizes[:, 0] if counts is None else (present * counts[rows]).sum(axis=1)
+        free, stop = with_extra(self.model, kept & ~dropped), np.int64(len(slots))
+        chunk = Chunk(own, ones, free, reach, kept, nobs[:, None], stop)
         fits.record(members, self.model, batch.solve(chunk, plan), nobs, kept & ~dropped)
 
     def fit_alone(self, member: int, fits: Fits, dropped: np.ndarray, plan: Plan) -> Estimate:

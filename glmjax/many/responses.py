@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from glmjax.core.batch import Chunk, Plan
+from glmjax.core.control import Array
 from glmjax.core.model import Model
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem
@@ -13,7 +14,7 @@ from glmjax.data import Dataset
 from glmjax.data.cells import Cells
 from glmjax.families import NegativeBinomial
 from glmjax.host import batch
-from glmjax.host.estimate import Estimate, count_rows
+from glmjax.host.estimate import Estimate, count_rows, product
 from glmjax.host.runtime import with_progress
 from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_extra
 
@@ -47,30 +48,26 @@ class Responses(Batch):
 
     @np.errstate(all="ignore")
     def dataset(self, member: int) -> Dataset:
-        values = {k: np.ravel(v).astype(float) for k, v in self.cells(np.array([member])).items()}
+        cells = self.cells(np.array([member]))
+        values: dict[str, Array] = {name: np.ravel(v).astype(float) for name, v in cells.items()}
         data, used = replace(self.data, response=str(self.names[member]), **values), _used(values)
         return data if used.all() else data.take(used)
 
     def pose(
         self, members: np.ndarray, rows: np.ndarray | None
     ) -> tuple[Problem, np.ndarray, np.ndarray]:
-        """These models' problem, with no design; their numbers of observations; and which are valid."""
+        """These models' problem, with no design; their `nobs`; and which of them are valid."""
         values, family = self.cells(members), self.model.family
         y, offset, counts = values["y"], values.get("offset"), self.data.freq_weights
-        weights = None
-        for factor in (values.get("weights"), counts, values.get("trials")):
-            weights = weights if factor is None else factor if weights is None else weights * factor
+        weights = product(values.get("weights"), counts, values.get("trials"))
         y = y / values["trials"] if "trials" in values else y
         if rows is None and not self.by_cell and family.admits(np.array([y.min(), y.max()])).all():
             problem = Problem(self.model_of(members), None, y, weights, offset)
             return problem, np.array(count_rows(self.data)), np.ones(len(members), bool)
 
         used, weights = _used(values), 1.0 if weights is None else weights
-        good = (
-            family.admits(y)
-            & (weights > 0)
-            & np.isfinite(weights + (0 if offset is None else offset))
-        )
+        finite = np.isfinite(weights if offset is None else weights + offset)
+        good = family.admits(y) & (weights > 0) & finite
         valid = (good | ~used).all(axis=1) & used.any(axis=1)
         used &= valid[:, None] & (True if rows is None else rows)
         if offset is not None and offset.ndim == 2:
@@ -102,15 +99,20 @@ class Responses(Batch):
         def work(members: np.ndarray) -> None:
             problem, nobs, valid = self.pose(members, rows)
             chunk = Chunk(
-                problem._replace(design=shared.design), start, free, shared.reach, shared.kept
+                problem._replace(design=shared.design),
+                start,
+                free,
+                shared.reach,
+                shared.kept,
+                nobs[..., None],
             )
             fits.record(members, self.model, batch.solve(chunk, plan), nobs, known, shared.to_coef)
             fits.status[members[~valid]] = Status.INVALID
 
-        batch.each(batch.split(members, *self.data.X.shape, total=len(self.names)), work)
+        batch.each(batch.split(members, len(self.data.y), len(known), total=len(self.names)), work)
 
     def fit_hard(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
-        """Responses that are zero in the same rows separate alike, so one diagnosis serves them all."""
+        """Responses that are zero in the same rows separate alike, and share one diagnosis."""
         pending, patterns = fits.pending, []
         for members in batch.split(pending, *self.data.X.shape):
             problem, _, _ = self.pose(members, np.ones(len(self.data.y), bool))

@@ -11,7 +11,7 @@ from glmjax.data import Dataset
 from glmjax.data.cells import Cells
 from glmjax.host import batch
 from glmjax.host.estimate import count_rows, estimate, pose
-from glmjax.many.batch import Batch, Fits, inherit_separation, with_extra
+from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_extra
 
 CANDIDATE = "candidate"
 
@@ -67,8 +67,14 @@ class Scan(Batch):
                 own_plan = plan._replace(start="final")
             reach = np.column_stack([np.broadcast_to(shared.reach, (len(members), p)), largest])
             own = own._replace(design=Augmented(shared.design.columns, values))
-            outcome = batch.solve(Chunk(own, start, free, reach, kept), own_plan)
+            outcome = batch.solve(
+                Chunk(own, start, free, reach, kept, np.asarray(nobs)[..., None]), own_plan
+            )
             fits.record(members, model, outcome, nobs, known, to_coef)
+            if not rows.all():  # without some of those rows, the separation may be another one
+                gone = np.isnan(self.candidates.columns(members)[:, ~rows])
+                simple = base.rank - base.kept.sum() == 1
+                fits.status[members[gone.all(axis=1) if simple else gone.any(axis=1)]] = PENDING
             fits.status[members[np.isinf(largest)]] = Status.INVALID
 
         members = np.arange(len(self.names))

@@ -2,7 +2,7 @@
 
 Each response's Cox-Reid adjusted likelihood of `alpha = 1 / theta` is evaluated on a grid. A prior,
 log-normal about a trend in the mean count, is fitted to all of them by marginal likelihood. The
-posterior gives each response a dispersion, and the degrees of freedom that its uncertainty is worth.
+posterior gives each response a dispersion, and degrees of freedom for its uncertainty.
 """
 
 from dataclasses import replace
@@ -86,7 +86,7 @@ def shrink(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
 
 @program
 def _adjusted(problem: Problem, kept: Array) -> Array:
-    """The log-likelihood less half the log determinant of the information, by response and alpha."""
+    """The log-likelihood less half the information's log determinant, by response and alpha."""
     model, design, y, weights, eta, _ = problem
 
     def at(alpha: Array) -> Array:

@@ -12,6 +12,7 @@ from glmjax.plots.classifiers import calibration, confusion, roc
 from glmjax.plots.curves import curve
 from glmjax.plots.diagnostics import influence, mean_variance, qq, residuals
 from glmjax.plots.estimates import bootstrap, forest, volcano
+from glmjax.plots.paths import cross_validation, path
 
 __all__ = [
     "bootstrap",
@@ -19,10 +20,12 @@ __all__ = [
     "boundary_3d",
     "calibration",
     "confusion",
+    "cross_validation",
     "curve",
     "forest",
     "influence",
     "mean_variance",
+    "path",
     "qq",
     "residuals",
     "roc",

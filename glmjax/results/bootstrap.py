@@ -1,6 +1,7 @@
 """The result of `fit.bootstrap`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -51,30 +52,31 @@ class _Statistic:
 
     def _flat(self, coef: jax.Array) -> jax.Array:
         value = self.function(coef) if self.function else coef
-        return (
-            jnp.stack(list(value.values()))
-            if isinstance(value, Mapping)
-            else jnp.ravel(jnp.asarray(value))
-        )
+        parts = value.values() if isinstance(value, Mapping) else [value]
+        return jnp.concatenate([jnp.ravel(jnp.asarray(part)) for part in parts])
 
     @cached_property
     def names(self) -> pd.Index:
         if self.function is None:
             return pd.Index(self.terms, name="term")
         value = self.function(jnp.ones(len(self.terms)))
-        return (
-            pd.Index(list(value))
-            if isinstance(value, Mapping)
-            else pd.RangeIndex(jnp.asarray(value).size)
+        if not isinstance(value, Mapping):
+            return pd.RangeIndex(jnp.asarray(value).size)
+        sizes = {name: np.size(part) for name, part in value.items()}
+        return pd.Index(
+            [name if n == 1 else f"{name}[{i}]" for name, n in sizes.items() for i in range(n)]
         )
 
     def _map(self, f: Callable[[jax.Array], jax.Array], coefs: np.ndarray) -> np.ndarray:
         try:
             with jax.enable_x64(True):
+                if self.function:  # NumPy refuses an index out of range, where JAX would clamp it
+                    with suppress(AttributeError), np.errstate(all="ignore"):
+                        self.function(coefs[0].copy())
                 return np.asarray(
                     jax.jit(lambda coefs: jax.lax.map(f, coefs, batch_size=64))(coefs)
                 )
-        except TypeError as error:
+        except (TypeError, AttributeError, IndexError) as error:
             raise InputError(
                 "`statistic` must be a JAX function of the array of coefficients, such as "
                 f"`lambda coef: jnp.exp(coef[1])`. Tracing it gave: {str(error).splitlines()[0]}"
@@ -143,7 +145,7 @@ class Bootstrap:
         estimate = resamples.scheme.estimate
         if estimate.boundary.any() or estimate.separated.any():
             raise InputError(
-                'This fit has no standard errors to studentize by. Use method="bca" or "percentile".'
+                'This fit has no errors to studentize by. Use method="bca" or "percentile".'
             )
         own = statistic.errors(
             estimate.coef[None], Covariance(estimate).on_basis[None], estimate.to_coef

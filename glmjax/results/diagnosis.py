@@ -1,8 +1,13 @@
 """What was unusual about a fit, in sentences that say what to do about it."""
 
+import warnings
+from typing import Any
+
 import numpy as np
 
 from glmjax.core.careful import Failure
+from glmjax.core.status import Status
+from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate
 from glmjax.inference.words import listing, rows_named
 
@@ -67,3 +72,28 @@ def failure(estimate: Estimate) -> str:
         f"likelihood may have no maximum with the {model.link.name} link, as when responses lie "
         "beyond the means that the link can give. Try the family's default link, or fewer terms."
     )
+
+
+def announce(fitted: Estimate) -> Estimate:
+    """Raise if the fit failed, and warn, once, if it is unusual."""
+    if fitted.status == Status.NOT_CONVERGED:
+        raise ConvergenceError(failure(fitted))
+    if fitted.df_resid < 0:
+        raise InputError(
+            f"The frequency weights sum to {fitted.nobs:g}, fewer observations than the "
+            f"{fitted.rank} coefficients. Pass precisions or shares as `weights=`."
+        )
+    if fitted.status != Status.CONVERGED:
+        warnings.warn(" ".join(findings(fitted)), FitWarning, stacklevel=3)
+    return fitted
+
+
+def require_penalized(fitted: Any) -> Any:
+    """Raise if a penalised or bounded fit failed."""
+    if fitted.solution.failure:
+        raise ConvergenceError(
+            f"The fit did not converge at lambda {fitted.penalty.strength:g}. Terms without a penalty "
+            "may separate the response, or bounds may leave no mean that the link allows. Penalise "
+            "every term, use a larger lambda, or widen the bounds."
+        )
+    return fitted

@@ -1,5 +1,6 @@
 """The result of `gj.glm_many`, `gj.glm_by` and `gj.glm_scan`."""
 
+import difflib
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,8 +17,8 @@ from glmjax.errors import InputError
 from glmjax.host.estimate import estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
-from glmjax.labelled import announce
 from glmjax.many.batch import Batch, Fits
+from glmjax.results.diagnosis import announce
 from glmjax.results.report import title_of
 from glmjax.results.result import Result
 from glmjax.results.summary import Summary, number
@@ -142,7 +143,7 @@ class Results:
             full, null = self._full, self._batch.fit(dropped, Plan("cold", with_misfit=True))
             statistic = np.maximum(null.misfit - full.misfit, 0) / full.dispersion
             df = full.rank - null.rank
-            # With no finite coefficient, and a perfect fit even without the term, there are no data.
+            # No finite coefficient, and a perfect fit even without the term: all counts are zero.
             empty = ~np.isfinite(full.coef).any(axis=1) & (abs(null.misfit) < 1e-12)
             statistic[empty | ~(df > 0)] = np.nan
         p = scipy.special.chdtrc(df, statistic)
@@ -162,6 +163,11 @@ class Results:
 
     def __getitem__(self, name: Hashable) -> Result:
         """One model's ordinary result. For a model that failed, this raises the reason."""
+        if name not in self:
+            near = difflib.get_close_matches(str(name), map(str, self._batch.names[:100_000]))
+            raise KeyError(
+                f"No model is called {name!r}." + f" The nearest are {near}." * bool(near)
+            )
         member = self._batch.names.get_loc(name)
         if not isinstance(member, int | np.integer):
             raise InputError(f"{name!r} names several models. Give each its own name.")

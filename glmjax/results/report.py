@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from glmjax.results.result import Result
 
 _METHODS = {"ml": "", "firth": ", Firth's bias reduction", "jeffreys": ", Jeffreys penalty"}
+_PROFILE_WORK = 2e9  # past this, profiling every term takes more than several seconds
 
 
 def title_of(model: Model) -> str:
@@ -44,7 +45,10 @@ def describe_rows(data: Dataset, nobs: float) -> str:
 def summarize(fit: "Result", level: float, reference: bool) -> Summary:
     estimate, data = fit._estimate, fit._estimate.data
     measure = measure_of(estimate)
-    table = fit.tidy(level=level, reference=reference)
+    n, p = data.X.shape
+    slow = n * p**2 * (p + 50) > _PROFILE_WORK and level not in fit._profiles
+    method = "wald" if slow else fit._interval_method
+    table = fit.tidy(level=level, reference=reference, method=method)
     heading = [data.encoder.formula] if data.encoder.formula else []
     heading += [f"Success: {data.response} = {data.success}"] if data.success else []
     heading += [describe_rows(data, fit.nobs)]
@@ -64,7 +68,12 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
         columns[measure.effect.capitalize()] = values
     columns |= {f"Lower {100 * level:g}%": lower, f"Upper {100 * level:g}%": upper}
 
-    notes = [_fit_statistics(fit), _conventions(fit), _errors(fit._covariance), _caveats(fit)]
+    notes = [
+        _fit_statistics(fit),
+        _conventions(fit, method),
+        _errors(fit._covariance),
+        _caveats(fit),
+    ]
     if not reference and (levels := [level.description for level in references(estimate)]):
         notes.append(f"Reference levels: {listing(levels, 12)}.")
     notes = list(filter(None, [*notes, *findings(estimate), fit._covariance.finding]))
@@ -83,7 +92,7 @@ def _fit_statistics(fit: "Result") -> str:
     return ", ".join(parts) + "."
 
 
-def _conventions(fit: "Result") -> str:
+def _conventions(fit: "Result", method: str) -> str:
     measure, sentences = measure_of(fit._estimate), []
     if measure != COEFFICIENT:
         subject = "Intervals are for the" if measure.is_ratio else "Each estimate is a"
@@ -91,7 +100,11 @@ def _conventions(fit: "Result") -> str:
         if intercept_of(fit._estimate):
             sentence += f"; the intercept's row gives the baseline {measure.quantity}"
         sentences.append(sentence + ".")
-    if fit._interval_method == "profile":
+    if method != fit._interval_method:
+        sentences.append(
+            "Any shown are Wald's. Profile intervals take a while; conf_int() has them."
+        )
+    elif method == "profile":
         subject = "They" if measure.is_ratio else "Intervals"
         penalised = "" if fit._estimate.model.method == "ml" else "penalised "
         sentences.append(f"{subject} are {penalised}profile-likelihood intervals, not Wald's.")

@@ -71,16 +71,21 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
         return "profile" if (penalised or no_wald) and not self._covariance.robust else "wald"
 
     def tidy(
-        self, exponentiate: bool = False, level: float = 0.95, reference: bool = False
+        self,
+        exponentiate: bool = False,
+        level: float = 0.95,
+        reference: bool = False,
+        method: str | None = None,
     ) -> pd.DataFrame:
         """By term: `estimate`, `se`, `statistic`, `p_value`, `lower`, `upper` and `measure`.
 
         With `exponentiate`, the estimate and its limits are ratios, and `se` stays on the log
-        scale. With `reference`, each factor's reference level has a row too.
+        scale. With `reference`, each factor's reference level has a row too. `method` is
+        that of `conf_int`.
         """
         estimate, measure = self._estimate, measure_of(self._estimate)
         columns = [self.coef.rename("estimate"), self.se, self.statistic, self.p_value]
-        table = pd.concat([*columns, self.conf_int(level)], axis=1)
+        table = pd.concat([*columns, self.conf_int(level, method)], axis=1)
         table["measure"] = [measure.name(m, bool(exponentiate)) for m in meanings(estimate)]
         for position, term, _ in reversed(references(estimate) if reference else ()):
             row = pd.DataFrame({"estimate": 0.0, "measure": "reference"}, term_index((term,)))

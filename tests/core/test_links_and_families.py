@@ -10,7 +10,7 @@ from scipy import integrate, special, stats
 
 import glmjax as gj
 from glmjax.catalogue import build_model
-from glmjax.core.special import log_rising
+from glmjax.core.special import rising_excess
 from glmjax.core.tweedie import tweedie_peak
 from tests import oracle
 from tests.cases import assert_close, quietly, read
@@ -121,12 +121,37 @@ def test_a_function_that_jax_cannot_trace_is_explained():
 
 @settings(max_examples=50)
 @given(st.integers(0, 300), st.floats(-30, 6))
-def test_log_rising_is_a_sum_of_logs(y, log_alpha):
+def test_rising_excess_is_a_sum_of_logs(y, log_alpha):
+    alpha = np.exp(log_alpha)
     with jax.enable_x64(True):
-        got = jax.jit(log_rising)(float(y), np.exp(log_alpha))
-    assert got == pytest.approx(
-        np.log1p(np.arange(y) * np.exp(log_alpha)).sum(), rel=1e-12, abs=1e-12
-    )
+        got = jax.jit(rising_excess)(float(y), alpha)
+    want = np.log1p(np.arange(y) * alpha).sum() - y * np.log1p((y + 8) * alpha) + y
+    assert got == pytest.approx(want, rel=1e-12, abs=1e-11)
+
+
+def test_theta_survives_huge_counts():
+    x = np.arange(30) / 30
+    shape = np.exp(0.6 * np.sin(60 * x) + x)
+    fits = [
+        gj.glm("y ~ x", {"x": x, "y": np.round(size * shape)}, "negative_binomial")
+        for size in (1e9, 1e14)
+    ]
+    single = gj.fit(np.c_[np.ones(30), x], np.round(1e6 * shape), "negative_binomial")
+    assert fits[1].theta == pytest.approx(fits[0].theta, rel=1e-7)
+    assert single.theta == pytest.approx(fits[0].theta, rel=1e-3)
+
+
+def test_the_higher_of_two_maxima_in_theta_is_found():
+    tight = {"y": [500, 510, 490, 505, 495, 0, 0, 0, 1, 12], "g": [0] * 5 + [1] * 5}
+    fit = quietly(gj.glm, "y ~ g", tight, "negative_binomial")
+    assert fit.loglik >= gj.glm("y ~ g", tight, "poisson").loglik - 1e-9
+    loose = {
+        "y": [1, 0, 1, 0, 1, 219, 0, 1, 0, 0, 1, 237],
+        "g": [0] * 6 + [1] * 6,
+        "e": [1, 1, 1, 1, 1, 100] * 2,
+    }
+    batch = gj.glm_many("~ g", loose, "negative_binomial", responses=["y"], exposure="e")
+    assert [batch.theta["y"], batch["y"].theta] == pytest.approx([1.835] * 2, abs=1e-3)  # as MASS
 
 
 @pytest.mark.parametrize("power", [1.05, 1.5, 1.95, 2.1, 2.5, 4])

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import glmjax as gj
 from glmjax.host.design import Dense
-from glmjax.inference import products
 from tests.cases import assert_close, fit_case, quietly, reference
 
 
@@ -215,9 +214,9 @@ def test_passes_in_blocks_match_whole_products(rows, width, order):
     X = np.asarray(rng.normal(size=(rows, width)), order=order)
     weights, matrix, codes = rng.random(rows), rng.random((width, width)), np.arange(rows) % 4
     got = (
-        products.gram(Dense(X), weights),
-        products.quadratic(Dense(X), matrix),
-        products.sum_by(Dense(X), weights, codes),
+        Dense(X).gram(weights),
+        Dense(X).quadratic(matrix),
+        Dense(X).sum_by(weights, codes),
     )
     weighted = X.T * weights
     assert_same(got, [weighted @ X, (X @ matrix * X).sum(1), (weighted @ np.eye(4)[codes]).T], 1e-9)

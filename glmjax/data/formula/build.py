@@ -128,9 +128,9 @@ def _frame(
     columns: Mapping[str, Column], rows: Rows, X: np.ndarray, encoder: FormulaEncoder
 ) -> pd.DataFrame:
     """A copy of the columns used. Those that are in the design as they stand are views of it."""
-    index, copies = rows.select(rows.index), {}
+    index, copies, plain = rows.select(rows.index), {}, encoder.groups.keys() & encoder.variables
     for name, column in columns.items():
-        if column.dtype == np.float64 and name in encoder.variables and name in encoder.groups:
+        if column.dtype == np.float64 and name in plain:
             column = X[:, encoder.groups[name][0]]
         else:
             column = narrow(column.copy() if rows.kept is None else rows.select(column))

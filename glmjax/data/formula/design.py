@@ -92,7 +92,7 @@ def fill(blocks: Sequence[Block], values: Mapping[str, Values], rows: Rows) -> n
     """The design, written one column at a time into its final place."""
     widest = max(blocks, key=lambda block: block.width)
     cause = f"`{widest.term.name}` gives {widest.width:,} of the columns. {ID_REMEDY}"
-    X = allocate(len(rows), sum(block.width for block in blocks), cause)
+    X = allocate(len(rows), sum(block.width for block in blocks), cause, len(blocks))
     layout = ((block, names) for block in blocks for names in block.columns())
     for target, (block, names) in zip(X.T, layout, strict=True):
         parts: list[np.ndarray | float] = [

@@ -21,7 +21,7 @@ class Scope:
 
     def __init__(self, data: Any, context: Mapping[str, Any]) -> None:
         self._data, self.context = data, context
-        self.columns = column_names(data)
+        self.columns = dict.fromkeys(column_names(data))
 
     @cached_property
     def _n_rows(self) -> int:
@@ -36,7 +36,7 @@ class Scope:
     def require_column(self, name: str) -> None:
         """Refuse a name that is neither a column nor one of the caller's vectors."""
         if name not in self.columns and not is_vector(self.context.get(name)):
-            raise unknown_name(name, self.columns)
+            raise unknown_name(name, list(self.columns))
 
     def resolve(self, text: str, is_name: bool) -> Expression:
         """The expression `text`, tied to its columns and to copies of the caller's variables."""

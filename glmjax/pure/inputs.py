@@ -1,0 +1,90 @@
+"""The arguments of `gj.fit` as a problem. Shapes are errors, and values are a status."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from glmjax.core.control import Array
+from glmjax.core.design import Columns
+from glmjax.core.model import Model
+from glmjax.core.penalty import Penalty
+from glmjax.core.sweep import Problem, complete
+from glmjax.errors import InputError
+
+
+class Data(NamedTuple):
+    X: Array
+    y: Array
+    weights: Array
+    offset: Array
+    trials: Array
+    start: Array
+    penalty: Penalty | None
+    bounds: tuple[Array, Array] | None
+
+
+def as_array(values: Any) -> Array:
+    if values is None or isinstance(values, (jax.Array, np.ndarray)):
+        return values
+    return jnp.asarray(values) if isinstance(values, (list, tuple)) else np.asarray(values)
+
+
+def dtype_of(data: Data) -> Any:
+    widths = [array.dtype.itemsize for array in data[:2] if array.dtype.kind == "f"]
+    return np.float64 if jax.config.jax_enable_x64 and max(widths, default=8) == 8 else np.float32
+
+
+def _check_shapes(model: Model, data: Data) -> None:
+    if data.X.ndim != 2 or 0 in data.X.shape:
+        raise InputError(f"X has shape {data.X.shape}. It needs rows and columns, shape (n, p).")
+    n, p = data.X.shape
+    penalty, (lower, upper) = data.penalty or Penalty(0), data.bounds or (None, None)
+    given = dict(zip(data._fields[1:6], data[1:6], strict=True))
+    given |= {"factor": penalty.factor, "matrix": penalty.matrix, "lower": lower, "upper": upper}
+    shapes = {"matrix": (p, p)} | dict.fromkeys(("start", "factor", "lower", "upper"), (p,))
+    for name, values in given.items():
+        shape = shapes.get(name, (n,))
+        if values is not None and jnp.shape(values) != shape and (jnp.ndim(values) or name == "y"):
+            raise InputError(f"{name} has shape {values.shape}, and X needs it to be {shape}.")
+    if data.trials is not None and not model.family.takes_trials:
+        raise InputError(f"trials are for the binomial families, not {model.family.name}.")
+
+
+class Checked(NamedTuple):
+    problem: Problem
+    trials: Array  # behind each proportion: failing `trials`, the weights, as in R
+    nobs: Array
+    valid: Array
+
+
+def check(model: Model, data: Data) -> Checked:
+    """The problem, with harmless values in place of any that are not allowed."""
+    _check_shapes(model, data)
+    dtype, n = dtype_of(data), len(data.y)
+    X, y = data.X.astype(dtype), data.y.astype(dtype)
+    weights, offset, trials = (v if v is None else jnp.full(n, v, dtype) for v in data[2:5])
+    valid, used = jnp.array(True), jnp.ones(n, bool)
+    if trials is not None:
+        weights = jnp.ones_like(y) if weights is None else weights
+        valid = jnp.all((trials > 0) | ((trials == 0) & (y == 0)) | (weights == 0))
+        y = y / jnp.where(trials == 0, 1, trials)
+        weights = jnp.where(weights > 0, weights * trials, weights)
+    columns, good = X.T, model.family.admits(y) & jnp.isfinite(X).all(axis=1)
+    if offset is not None:
+        good &= jnp.isfinite(offset)
+    if weights is not None:  # then a row may be left out, whatever it holds
+        used = weights != 0
+        good &= (weights >= 0) & (weights < jnp.inf)
+        columns, y = jnp.where(jnp.isfinite(columns), columns, 0), jnp.where(good, y, 1)
+        weights, offset = (v if v is None else jnp.where(good, v, 0) for v in (weights, offset))
+    valid &= jnp.all(good | ~used) & used.any()
+    if data.penalty is not None:
+        strength, ratio, factor = (0 if value is None else value for value in data.penalty[:3])
+        valid &= (strength >= 0) & (ratio >= 0) & (ratio <= 1) & jnp.all(factor >= 0)
+    if data.bounds is not None and all(bound is not None for bound in data.bounds):
+        valid &= jnp.all(data.bounds[0] <= data.bounds[1])
+    problem = Problem(model.with_limits(y), Columns(columns), y, weights, offset)
+    trials = complete(problem).weights if trials is None else trials
+    return Checked(problem, jnp.where(used, trials, 1), used.sum(), valid)

@@ -1,0 +1,87 @@
+"""What `gj.fit` returns."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from glmjax.core.careful import Solution
+from glmjax.core.implicit import coef_covariance
+from glmjax.core.linalg import standard_errors
+from glmjax.core.solver import max_inflation
+from glmjax.core.statistics import Fitted, log_likelihood, totals
+from glmjax.core.status import Status, status_of, theta_of
+from glmjax.core.sweep import Problem, complete
+from glmjax.pure.inputs import Checked
+
+
+class Fit(NamedTuple):
+    """The result of `gj.fit`. Numbers that do not exist for the fit's `status` are NaN."""
+
+    coef: jax.Array  # (p,); NaN if aliased or undetermined, infinite if separation forces it
+    se: jax.Array  # (p,)
+    cov: jax.Array | None  # (p, p); None for a penalised or optax fit with over 2,000 columns
+    deviance: jax.Array
+    loglik: jax.Array
+    dispersion: jax.Array
+    theta: jax.Array | None  # if the family estimates one
+    iterations: jax.Array  # passes over the rows
+    status: jax.Array  # a `Status`, as an integer
+
+
+def report(checked: Checked, problem: Problem, solution: Solution, errors: str) -> Fit:
+    """The result, from a solution and the problem on its basis.
+
+    `errors` come from the `"solver"`, from a new sweep for the `"expected"` or `"observed"`
+    information, or are `"nan"` or `"none"`, which leaves out `cov` altogether.
+    """
+    problem = complete(problem)
+    p, family, params = problem.design.width, problem.model.family, solution.params
+    model, plain = problem.model.with_extra(params[p:]), solution.basis is None
+    kept = jnp.ones(p, bool) if plain else solution.kept
+    separated = jnp.zeros(len(problem.y), bool) if plain else solution.separated
+    on_limit = separated if plain else solution.boundary
+
+    # A row that `problem` gave no weight has its mean on its response.
+    weights = complete(checked.problem).weights
+    exact = separated | on_limit | ((problem.weights == 0) & (weights > 0))
+    eta = problem.predictor(params[:p])
+    rows = Fitted(eta, problem.y, weights, jnp.ones_like(eta), checked.trials, exact)
+    sums = totals(model, rows, 0.0)
+    loglik = log_likelihood(model, rows, sums, lambda dispersion: totals(model, rows, dispersion))
+    dispersion = jnp.ones_like(loglik)
+    if family.estimates_dispersion:
+        df_resid = (checked.nobs - separated.sum() - kept.sum()).astype(eta.dtype)
+        dispersion = jnp.where(df_resid > 0, sums.pearson / jnp.maximum(df_resid, 1), jnp.nan)
+
+    sound = solution.failure == 0
+    if errors in ("nan", "none"):
+        covariance = jnp.full((p, p) if errors == "nan" else (1, 1), jnp.nan, eta.dtype)
+    elif errors == "solver":
+        covariance = solution.covariance[:p, :p]
+    else:
+        finite = problem._replace(weights=jnp.where(separated, 0, problem.weights))
+        covariance, inflation = coef_covariance(
+            finite, params, kept, family.exponential and errors == "expected"
+        )
+        if solution.covariance is None:  # an optimiser does not notice aliasing
+            sound &= inflation < max_inflation(eta) ** 1.5
+    coef, known, covariance = params[:p], kept, covariance * dispersion
+    if solution.basis is None:
+        se = jnp.sqrt(jnp.diagonal(covariance))
+    else:
+        matrix, known = solution.basis.matrix, ~(solution.aliased | solution.diverging)
+        coef, known = solution.coef, known & ~on_limit.any()
+        se, covariance = standard_errors(matrix, covariance), matrix @ covariance @ matrix.T
+
+    status = jnp.where(
+        checked.valid, status_of(solution._replace(failure=~sound), family.n_extra), Status.INVALID
+    )
+    numbers = (
+        coef,
+        jnp.where(known, se, jnp.nan),
+        None if errors == "none" else jnp.where(known[:, None] & known, covariance, jnp.nan),
+        *(sums.deviance, loglik, dispersion, theta_of(params[p:]) if family.n_extra else None),
+    )
+    numbers = jax.tree.map(lambda v: jnp.where(status < Status.NOT_CONVERGED, v, jnp.nan), numbers)
+    return Fit._make((*numbers, solution.sweeps, status.astype(jnp.int32)))
