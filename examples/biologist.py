@@ -169,6 +169,14 @@ def limits_of_maximum_likelihood(pima):
     fit = gj.glm(formula, pima.head(6), "binomial")
     show("Eight terms and six rows", f"{fit.status.name}; no estimate at all for {fit.aliased}")
 
+    # A penalty gives an answer. Ridge shrinks every coefficient, and the lasso sets some to zero.
+    for name, ratio in (("Ridge", 0), ("The lasso", 1)):
+        show(name, gj.glm(formula, pima.head(6), "binomial", penalty=gj.Penalty(0.1, ratio)))
+    path = gj.glm_path(formula, pima, "binomial", n_lambdas=40, min_ratio=0.01, cv=10)
+    show("Choosing the penalty by cross-validation", path)
+    save(plots.path(path), "lasso_path")
+    save(plots.cross_validation(path), "cross_validation")
+
 
 if __name__ == "__main__":
     pima = read("pima")

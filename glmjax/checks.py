@@ -76,7 +76,8 @@ def check_penalty(penalty: Penalty, encoder: Encoder) -> Penalty:
             factor = np.insert(factor, encoder.groups.get("Intercept", (0,))[0], 0)
     if factor is not None and not (len(factor) == p and np.all((factor >= 0) & (factor < np.inf))):
         raise InputError(
-            f"The penalty factor needs a finite number, not negative, for each of the {p} terms but the intercept."
+            f"The penalty factor needs a finite number, not negative, for each of the {p} terms "
+            "but the intercept."
         )
     return Penalty(
         float(strength),

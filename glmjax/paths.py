@@ -92,7 +92,8 @@ def glm_path(
         mean, se = cross_validate(problem, penalty, limits, -falling, folds)
     if np.isinf(mean).all():
         raise ConvergenceError(
-            "At every lambda, some fold failed or gave a held-out row no probability. Use larger lambdas."
+            "At every lambda, some fold failed or gave a held-out row no probability. "
+            "Use larger lambdas."
         )
     return Path(first, strengths, np.array(fits)[back], (mean[back], se[back]))
 

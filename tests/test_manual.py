@@ -17,6 +17,7 @@ PAGES = [
 PRINTS = {
     "risk_ratios": "Risk ratio",
     "custom_link": "Aranda-Ordaz shape: 1.4",
+    "tune_penalty": "Best lambda",
     "genes": "same verdict on 99.",
     "clinician": "risk ratio",
     "biologist": "AUC",

@@ -1,4 +1,4 @@
-"""The negative binomial's likelihood can have a maximum at a small dispersion and another at a large.
+"""A negative binomial likelihood can have one maximum at a small dispersion and one at a large.
 
 That happens when rows with large counts fit tightly and rows with small counts do not. So after
 converging, the solver probes each side, and climbs again from any that could be higher.

@@ -29,7 +29,7 @@ class Penalty(NamedTuple):
 
 
 class Prices(NamedTuple):
-    """A penalty in units of log-likelihood, with the bounds. Each has an entry for each parameter."""
+    """A penalty in units of log-likelihood, with the bounds. Each is given by parameter."""
 
     l1: Array
     l2: Array

@@ -61,7 +61,7 @@ def poisson_peak(k: Array) -> Array:
 
 
 def rising_excess(y: Array, alpha: Array) -> Array:
-    """`lgamma(y + 1/alpha) - lgamma(1/alpha) - y log(y + SHIFT + 1/alpha) + y`, smooth at `alpha = 0`.
+    """`lgamma(y + 1/alpha) - lgamma(1/alpha) - y log(y + SHIFT + 1/alpha) + y`, smooth at zero.
 
     It is Stirling's series after a shift of the argument, so that its two derivatives cost a few
     divisions where digamma and trigamma would cost several times a whole sweep.

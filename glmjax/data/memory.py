@@ -36,7 +36,7 @@ def check_width(columns: int, cause: str) -> None:
 
 
 def allocate(rows: int, columns: int, cause: str, terms: int = 0) -> np.ndarray:
-    """An unfilled column-major design, unless it is too large, or too much wider than its `terms`."""
+    """An unfilled column-major design, unless too large, or too much wider than its `terms`."""
     if columns > 2 * terms:
         check_width(columns, cause)
     size, limit = 8 * rows * columns, _MEMORY_SHARE * machine_memory()

@@ -58,7 +58,7 @@ class Gram(_Factoring):
 
 
 class LowRank(_Factoring):
-    """`B' B` plus a diagonal, where `B` has fewer rows than columns. The product is never formed."""
+    """`B' B` plus a diagonal, where `B` has fewer rows than columns. It is never formed."""
 
     def __init__(self, B: np.ndarray, prices: Prices) -> None:
         self.B, self.squares = B, np.einsum("ij,ij->j", B, B)

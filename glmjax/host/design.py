@@ -68,7 +68,7 @@ class Dense:
         """`X' W X`."""
         if weights.min() < 0:
             return self.gram(np.maximum(weights, 0)) - self.gram(np.maximum(-weights, 0))
-        return self._fold(lambda rows: (X := self._scaled(rows, weights)).T @ X, np.add)
+        return self._fold(lambda rows: (X := self._scaled(rows, weights)).T @ X, np.add, tall=True)
 
     def quadratic(self, matrix: np.ndarray) -> np.ndarray:
         return self._by_row(lambda rows: np.einsum("ij,ij->i", (X := self.take(rows)) @ matrix, X))
@@ -113,18 +113,18 @@ class Dense:
         def merge(*parts: np.ndarray) -> Any:
             return np.linalg.qr(np.concatenate(parts), mode="r")
 
-        return self._fold(lambda rows: merge(0 * gram, self._scaled(rows, weights)), merge)
+        return self._fold(
+            lambda rows: merge(0 * gram, self._scaled(rows, weights)), merge, tall=True
+        )
 
-    def runs(self) -> list[slice]:
-        """Consecutive runs of rows that fit the cache."""
-        size = max(_RUN_CELLS // self.width, 4 * self.width)
-        return [slice(first, first + size) for first in range(0, len(self.X) or 1, size)]
-
-    def _fold(self, f: Callable[[slice], T], merge: Callable[..., Any]) -> T:
+    def _fold(self, f: Callable[[slice], T], merge: Callable[..., Any], tall: bool = False) -> T:
+        """`f` on runs of rows that fit the cache, on every core. A `tall` run has several times
+        as many rows as columns, which a result that is a square matrix needs to be worth it."""
         if self.X.size <= _RUN_CELLS:
             return f(slice(None))
-        runs = self.runs()
-        step = max(_TASK_CELLS // (runs[0].stop * self.width), 1)
+        size = max(_RUN_CELLS // self.width, 4 * self.width if tall else 8)
+        runs = [slice(first, first + size) for first in range(0, len(self.X), size)]
+        step = max(_TASK_CELLS // (size * self.width), 1)
         shares = [runs[i : i + step] for i in range(0, len(runs), step)]
         with one_blas_thread:
             return reduce(merge, in_parallel(lambda share: reduce(merge, map(f, share)), shares))

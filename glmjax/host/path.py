@@ -233,7 +233,7 @@ class Tracker:
     def _fit(
         self, start: np.ndarray, strength: float, zero: np.ndarray | None = None
     ) -> np.ndarray | None:
-        """The maximum on the working set, with the `zero` parameters held as near zero as may be."""
+        """The maximum on the working set, with the `zero` parameters held where they started."""
         prices = self.prices.times(strength)
         if zero is not None:
             prices = prices._replace(

@@ -18,9 +18,7 @@ def assign_folds(problem: Problem, count: int, groups: np.ndarray | None, seed: 
     """Each row's fold. A group stays together, and otherwise folds are balanced in the response."""
     rng, units = np.random.default_rng(seed), len(problem.y) if groups is None else groups.max() + 1
     if not 2 <= count <= units:
-        raise InputError(
-            f"cv is {count}. Give from 2 to {units:,} folds, one for each {'row' if groups is None else 'group'}."
-        )
+        raise InputError(f"cv is {count}. Give from 2 to {units:,} folds.")
     groups = np.arange(units) if groups is None else groups
     means = np.bincount(groups, problem.y) / np.bincount(groups)
     # In order of response, each run of `count` units is dealt out at random, one to each fold.

@@ -113,10 +113,11 @@ class Path:
         if self._validation is not None:
             columns["Held-out"] = [number(value) for value in self.cv["mean"].iloc[shown]]
             notes = [
-                f"The mean held-out deviance is least at lambda {number(self.lambda_min)}, and within "
-                f"one standard error of that at {number(self.lambda_1se)}. `best()` gives the model."
+                f"The mean held-out deviance is least at lambda {number(self.lambda_min)}, and "
+                f"within one standard error of that at {number(self.lambda_1se)}. "
+                "`best()` gives the model."
             ]
-        title = f"{title_of(first.model)}: the path of {describe(first.penalty.l1_ratio, first.penalty.matrix is not None)}"
+        title = f"{title_of(first.model)}: the path of {describe(first.penalty)}"
         heading = [
             *filter(None, [first.data.encoder.formula]),
             describe_rows(first.data, first.nobs),

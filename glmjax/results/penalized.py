@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmjax.core.penalty import Penalty
 from glmjax.errors import InputError
 from glmjax.host.penalized import PenalizedEstimate
 from glmjax.inference.covariance import Covariance
@@ -42,12 +43,11 @@ class _NoCovariance(Covariance):
         return np.nan if len(self.estimate.extra) else None
 
 
-def describe(ratio: float | None, has_matrix: bool) -> str:
-    if has_matrix:
+def describe(penalty: Penalty) -> str:
+    if penalty.matrix is not None:
         return "a quadratic penalty"
-    return {None: "the lasso", 1: "the lasso", 0: "ridge"}.get(
-        ratio
-    ) or f"the elastic net ({ratio:g})"
+    names = {None: "the lasso", 1: "the lasso", 0: "ridge"}
+    return names.get(penalty.l1_ratio) or f"the elastic net ({penalty.l1_ratio:g})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,7 +91,7 @@ class PenalizedResult(Predictions):
         )
         title = title_of(estimate.model)
         if self.strength:
-            title += f", {describe(penalty.l1_ratio, penalty.matrix is not None)} at lambda {number(self.strength)}"
+            title += f", {describe(penalty)} at lambda {number(self.strength)}"
         shown = coef if len(coef) <= _MOST_ROWS else coef[coef != 0][:_MOST_ROWS]
         columns = {"Estimate": [number(value) for value in shown]}
         if measure.is_ratio:
