@@ -92,7 +92,7 @@ def _check_matrix(given: Any, encoder: Encoder) -> np.ndarray:
     p = len(encoder.terms)
     matrix = np.zeros((p, p))
     for term, block in given.items() if isinstance(given, Mapping) else [(None, given)]:
-        columns = np.arange(p) if term is None else _columns_of(term, encoder)
+        columns = list(range(p)) if term is None else _columns_of(term, encoder)
         block = np.array(block, float)
         if block.shape != (len(columns),) * 2:
             raise InputError(

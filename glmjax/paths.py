@@ -75,13 +75,13 @@ def glm_path(
         strengths = (
             _check_lambdas(lambdas)
             if lambdas is not None
-            else _spaced(tracker, n_lambdas, min_ratio)
+            else _spaced(tracker, rows.X.shape, n_lambdas, min_ratio)
         )
         falling, back = np.unique(-strengths, return_inverse=True)
         fits = list(with_progress(tracker.follow(-falling), len(falling), " lambdas"))
         failed = len(fits) < len(falling)
         solution = Solution(
-            tracker.null if failed else fits[0], None, tracker.sweeps_made, Failure(failed)
+            tracker.origin if failed else fits[0], None, tracker.sweeps, Failure(failed)
         )
         penalty = penalty._replace(strength=-falling[len(fits) if failed else 0])
         first = require_penalized(
@@ -106,13 +106,12 @@ def _check_lambdas(lambdas: Any) -> np.ndarray:
     return strengths
 
 
-def _spaced(tracker: Tracker, count: int, min_ratio: float | None) -> np.ndarray:
-    n, p = tracker.problem.design.X.shape
-    min_ratio = (1e-4 if n > p else 1e-2) if min_ratio is None else min_ratio
+def _spaced(
+    tracker: Tracker, shape: tuple[int, ...], count: int, min_ratio: float | None
+) -> np.ndarray:
+    min_ratio = (1e-4 if shape[0] > shape[1] else 1e-2) if min_ratio is None else min_ratio
     if not (isinstance(count, int | np.integer) and 1 <= count <= 10_000 and 0 < min_ratio < 1):
         raise InputError("n_lambdas must be from 1 to 10,000, and min_ratio between 0 and 1.")
-    if tracker.failed:
-        return np.ones(1)
     if not (largest := tracker.largest_strength) > 0:
         raise InputError("There is no path: no penalised term varies, or the response does not.")
     return largest * min_ratio ** np.linspace(0, 1, count)

@@ -41,6 +41,11 @@ class Prices(NamedTuple):
         matrix = None if self.matrix is None else strength * self.matrix
         return self._replace(l1=strength * self.l1, l2=strength * self.l2, matrix=matrix)
 
+    def on(self, slots: Array) -> "Prices":
+        """For some of the parameters."""
+        matrix = None if self.matrix is None else self.matrix[slots][:, slots]
+        return Prices(self.l1[slots], self.l2[slots], matrix, self.lower[slots], self.upper[slots])
+
     def pull(self, params: Array) -> Array:
         """The gradient of the quadratic part."""
         return self.l2 * params + (0 if self.matrix is None else self.matrix @ params)

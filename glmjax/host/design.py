@@ -70,6 +70,10 @@ class Dense:
             return self.gram(np.maximum(weights, 0)) - self.gram(np.maximum(-weights, 0))
         return self._fold(lambda rows: (X := self._scaled(rows, weights)).T @ X, np.add, tall=True)
 
+    def cross(self, other: "Dense") -> np.ndarray:
+        """`X' Y`, for another design on the same rows."""
+        return self._fold(lambda rows: self.take(rows).T @ other.take(rows), np.add, tall=True)
+
     def quadratic(self, matrix: np.ndarray) -> np.ndarray:
         return self._by_row(lambda rows: np.einsum("ij,ij->i", (X := self.take(rows)) @ matrix, X))
 

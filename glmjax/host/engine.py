@@ -56,7 +56,7 @@ def by_row(f: Callable[..., T], model: Model, *arrays: Array) -> T:
         return jax.tree.map(lambda values: values[:count], _by_row(f, model, staged, others))
 
     if n <= size:
-        return chunk(0)
+        return jax.tree.map(np.array, chunk(0))
     parts = in_parallel(chunk, range(0, n, size))
     return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 

@@ -15,10 +15,8 @@ from glmjax.core.penalty import Penalty, Prices, Scales, unit_prices
 from glmjax.core.sweep import Problem
 from glmjax.host.engine import Host
 from glmjax.host.estimate import Estimate
-from glmjax.host.path import Tracker
+from glmjax.host.path import Bounds, Tracker
 from glmjax.host.runtime import program
-
-Bounds = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +26,7 @@ class PenalizedEstimate(Estimate):
 
     @cached_property
     @np.errstate(all="ignore")
-    def rank(self) -> Any:  # type: ignore[override]
+    def rank(self) -> Any:
         """The effective number of coefficients."""
         tracker = Tracker(self.problem._replace(design=self.design()), self.penalty, self.bounds)
         return round(tracker.effective_df(self.solution.params, self.penalty.strength), 6)
@@ -42,8 +40,8 @@ def solve_penalized(problem: Problem, penalty: Penalty, bounds: Bounds) -> Solut
     strengths = [largest * 0.7**k for k in range(1, 40) if largest * 0.7**k > strength] + [strength]
     fits = list(tracker.follow(np.array(strengths)))
     if len(fits) < len(strengths):
-        return Solution(tracker.origin, None, tracker.sweeps_made, Failure.NO_MAXIMUM)
-    return Solution(fits[-1], None, tracker.sweeps_made)
+        return Solution(tracker.origin, None, tracker.sweeps, Failure.NO_MAXIMUM)
+    return Solution(fits[-1], None, tracker.sweeps)
 
 
 @partial(program, static=("optimizer",))

@@ -68,7 +68,7 @@ class Scheme:
             )
         if self.strata is not None and kind == "parametric":
             raise InputError("The parametric bootstrap keeps every row, so it takes no strata.")
-        grouped = estimate.model.family.takes_trials and np.any(estimate.problem.y % 1 != 0)
+        grouped = estimate.model.family.takes_trials and bool(np.any(estimate.problem.y % 1))
         if kind == "individuals" and grouped and estimate.data.trials is None:
             raise InputError('kind="individuals" needs the response as counts, with `trials=`.')
         grouped = estimate.data.trials is not None or (

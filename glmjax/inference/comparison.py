@@ -80,8 +80,7 @@ def _constraints(small: Estimate, large: Estimate) -> tuple[np.ndarray, np.ndarr
         raise InputError('The larger fit is separated, so it has no Wald test. Use test="lr".')
     outer, inner, kept = large.design(), small.design(), large.kept
     root = np.linalg.cholesky(outer.gram(np.ones_like(large.data.y))[np.ix_(kept, kept)])
-    overlap = sum(outer.take(run).T @ inner.take(run) for run in outer.runs())
-    spanned = np.linalg.solve(root, np.asarray(overlap)[np.ix_(kept, small.kept)])
+    spanned = np.linalg.solve(root, outer.cross(inner)[np.ix_(kept, small.kept)])
     normals = np.linalg.qr(spanned, "complete").Q[:, small.rank :].T
     constraints = np.zeros((len(normals), large.width))
     constraints[:, kept] = normals @ root.T

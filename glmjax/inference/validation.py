@@ -9,8 +9,7 @@ from glmjax.core.penalty import Penalty
 from glmjax.core.sweep import Problem
 from glmjax.errors import InputError
 from glmjax.host.engine import by_row
-from glmjax.host.path import Tracker
-from glmjax.host.penalized import Bounds
+from glmjax.host.path import Bounds, Tracker
 from glmjax.host.runtime import in_parallel, with_progress
 
 

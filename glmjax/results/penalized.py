@@ -31,11 +31,11 @@ class _Unavailable(InputError, AttributeError):
 
 class _NoCovariance(Covariance):
     @property
-    def se(self) -> np.ndarray:  # type: ignore[override]
+    def se(self) -> np.ndarray:
         return np.full(self.estimate.width, np.nan)
 
     @property
-    def matrix(self) -> np.ndarray:  # type: ignore[override]
+    def matrix(self) -> np.ndarray:
         return np.broadcast_to(np.nan, (self.estimate.width,) * 2)
 
     @property

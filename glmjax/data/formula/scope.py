@@ -105,7 +105,7 @@ class _Resolver(ast.NodeTransformer):
         if name in self.scope.context:
             self._capture(name)
         elif not _is_built_in(name):
-            raise unknown_name(name, self.scope.columns)
+            raise unknown_name(name, list(self.scope.columns))
         return node
 
     def _column(self, name: str) -> ast.Name:
