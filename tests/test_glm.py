@@ -21,7 +21,7 @@ DATA = pd.DataFrame({"y": [1, 0, 3, 2.0], "x": [1, 2, 3, 5], "w": [1, 1, -1, 1]}
         ("binomial", {"trials": 2}, "is 3 of 2 trials in row c"),
         ("gamma", {}, "`y` is 0 in row b.*must be positive.*tweedie"),
         ("poisson", {"trials": 5}, "`trials` is for the binomial"),
-        ("poisson", {"weights": "w"}, "`w` is -1.* in row c"),
+        ("poisson", {"weights": "w"}, "`w` is -1.* in row 'c'"),
         ("poisson", {"weights": [1, 2]}, "length 2"),
         ("poisson", {"weights": 0}, "No rows are left"),
         ("poisson", {"freq_weights": 0.25}, "sum to 1, fewer observations than the 2 coefficients"),

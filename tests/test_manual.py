@@ -45,5 +45,5 @@ def test_page(page):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_example(path, capsys):
-    runpy.run_path(path, run_name="__main__")
+    runpy.run_path(str(path), run_name="__main__")
     assert PRINTS[path.stem] in capsys.readouterr().out

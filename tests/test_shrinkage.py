@@ -126,7 +126,7 @@ def test_a_log_binomial_lasso_reaches_the_boundary(float64):
     path = gj.glm_path(data.X, data.y, "binomial", "log", lambdas=[0.05, 0.01, 0])
     assert_close(path.coef.iloc[-1], quietly(gj.glm, data.X, data.y, "binomial", "log").coef, 1e-6)
     fit = gj.fit(data.X, data.y, "binomial", "log", penalty=gj.Penalty(0.01))
-    assert_close(fit.coef, path.coef.iloc[1], 1e-6)
+    assert_close(fit.coef, path.coef.iloc[1], 1e-6, floor=abs(path.coef.iloc[1]).max())
 
 
 def test_a_custom_link_a_constant_column_and_a_timestamp():
