@@ -12,9 +12,8 @@ from benchmarks import batched, hard, shrinkage, single, startup  # noqa: F401
 from benchmarks.harness import WORKLOADS
 
 REPORTS = {f.__name__: f for f in (startup.exploring, hard.hard_cases, hard.memory)}
-AGREEMENT = {
-    "bootstrap": 0.25
-}  # Monte Carlo error; elsewhere 0.02, for peers' loose default tolerances
+# Monte Carlo error. Other workloads get 0.02, for peers' loose default tolerances.
+AGREEMENT = {"bootstrap": 0.25}
 
 
 def in_new_process(function, *arguments):
@@ -49,7 +48,9 @@ def compare(load, options):
         first, times[contender], answer = result
         if contender == "glmjax":
             ours = answer
-        gap = np.nanquantile(abs(answer - ours[: len(answer)]), 0.95) / abs(ours).max()
+        shared = ours[: len(answer)]
+        used = (answer != 0) | (shared != 0)  # a lasso's zeros would agree by default
+        gap = np.nanquantile(abs(answer - shared)[used], 0.95) / abs(ours).max()
         agrees = gap < AGREEMENT.get(load.name, 0.02)
         agreed &= agrees
         verdict = f"differs by {gap:.0e}" + ("" if agrees else "  DISAGREES")
