@@ -123,6 +123,12 @@ def test_jeffreys_profile_keeps_every_column_in_the_penalty():
     assert fit.conf_int().loc["NV"].round(2).tolist() == [0.61, 7.85]
 
 
+def test_a_nearly_flat_firth_profile_is_followed_to_its_limit():
+    fit = gj.glm("am ~ wt + hp + qsec", read("mtcars"), "binomial", method="firth")
+    # A general optimiser puts the penalised deviance's rise at 3.834 at -35, and 3.920 at -36.
+    assert fit.conf_int().lower["wt"] == pytest.approx(-35.09, abs=0.02)
+
+
 def test_an_unbounded_jeffreys_objective_is_named():
     with pytest.raises(gj.ConvergenceError, match=r"no interior solution.*unbounded"):
         gj.glm("y ~ age + arm", read("data/logbin-start.csv"), "binomial", "log", method="jeffreys")

@@ -117,13 +117,11 @@ class Roc:
         self._require_paired(other)
         y, counts = self._scored.y, self._scored.counts
         gaps = self._row_placements() - other._row_placements()
-        se = np.sqrt(sum(_variance_of_mean(gaps, counts * member) for member in (y, 1 - y)))
-        estimate = np.array(self.auc - other.auc)
+        variance = sum(_variance_of_mean(gaps, counts * member) for member in (y, 1 - y))
+        estimate, se = np.array(self.auc - other.auc), np.array(np.sqrt(variance))
         statistic = wald.statistic(estimate, se) if gaps.any() else np.array(0.0)
-        p_value, limits = (
-            wald.p_value(statistic, np.inf),
-            wald.interval(estimate, se, level, np.inf),
-        )
+        p_value = wald.p_value(statistic, np.inf)
+        limits = wald.interval(estimate, se, level, np.inf)
         return pd.Series(
             np.array([estimate, se, statistic, p_value, *np.clip(limits, -1, 1)]),
             ["estimate", "se", "statistic", "p_value", "lower", "upper"],

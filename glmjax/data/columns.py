@@ -50,7 +50,7 @@ def _from_foreign(values: Any) -> Column:
     import narwhals as nw
 
     if type(values).__module__.startswith("pyarrow"):
-        import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
+        import pyarrow as pa
 
         values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     series = nw.from_native(values, series_only=True)

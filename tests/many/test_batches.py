@@ -196,6 +196,28 @@ def test_the_score_scan_is_raos_test(study, columns):
     assert results.test("candidate").statistic[0] == pytest.approx(want.statistic, rel=1e-7)
 
 
+def test_a_candidate_missing_in_the_separated_rows_does_not_inherit_their_separation():
+    data = {"g": list("aaaabbbbcc"), "y": [0, 1, 0, 1, 1, 0, 1, 0, 0, 0]}
+    candidates = {"v": [0, 1, 2, 0, 1, 1, 0, 2, np.nan, np.nan]}
+    results = quietly(gj.glm_scan, "y ~ g", data, "binomial", candidates=candidates)
+    assert results.status["v"] == gj.Status.ALIASED
+    assert np.isnan(results.coef.loc["v", "g[T.c]"])
+
+
+def test_bias_reduction_in_a_batch_counts_frequency_weights_as_rows():
+    data = pd.DataFrame({"x": range(6), "y": [1, 3, 2, 7, 4, 12], "f": [5, 1, 4, 2, 3, 5]})
+    model = {"family": "gamma", "link": "log", "method": "firth"}
+    results = gj.glm_many("~ x", data, responses=["y"], freq_weights="f", **model)
+    repeated = gj.glm("y ~ x", data.loc[data.index.repeat(data.f)], **model)
+    assert_close(results.coef.loc["y"], repeated.coef, 1e-7)
+
+
+def test_groups_may_be_labelled_by_tuples():
+    data = DATA.assign(key=[(g, 1) for g in DATA.g])
+    results = gj.glm_by("t ~ x", data, by="key")
+    assert_close(results["b", 1].coef, gj.glm("t ~ x", data[data.g == "b"]).coef, 1e-7)
+
+
 def test_a_code_for_missing_genotypes_is_not_taken_for_a_value(study):
     with pytest.raises(gj.InputError, match="missing_value=-1"):
         gj.glm_scan("case ~ age", study[0], "binomial", candidates=study[1])
