@@ -104,9 +104,8 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
         state = device.maximize(problem, start, settings)
     else:
         problem = problem._replace(weights=weights)
-        state = reduce_bias(
-            device, problem, start, settings, kept, (weights > 0).sum() if nobs is None else nobs[0]
-        )
+        count = (weights > 0).sum() if nobs is None else nobs[0]
+        state = reduce_bias(device, problem, start, settings, kept, count, plan.start == "given")
 
     pearson = misfit = None
     if plan.with_misfit or model.family.estimates_dispersion:

@@ -13,7 +13,7 @@ from glmjax.core.control import Array, epsilon, namespace, repeat
 from glmjax.core.engine import Engine, row_terms
 from glmjax.core.linalg import masked_inverse
 from glmjax.core.solver import Phase, Settings, State, initial
-from glmjax.core.sweep import Problem
+from glmjax.core.sweep import Problem, Trial
 
 _ROUNDS = 1000
 
@@ -43,16 +43,29 @@ def leverages(
 
 
 def reduce_bias(
-    engine: Engine, problem: Problem, start: Array, settings: Settings, kept: Array, nobs: Array
+    engine: Engine,
+    problem: Problem,
+    start: Array,
+    settings: Settings,
+    kept: Array,
+    nobs: Array,
+    warm: bool = False,
 ) -> State:
-    """The adjusted estimate. The penalty covers all `kept` columns, free to move or not."""
+    """The adjusted estimate. The penalty covers all `kept` columns, free to move or not.
+
+    The first round spreads the leverage evenly, unless the start is `warm`. Such a start may put
+    rows so far out that the penalty overflows with any leverage but their own.
+    """
     xp, eps, p = namespace(start), epsilon(start), len(kept)
+
+    def renew(params: Array, information: Array) -> tuple[Array, Array]:
+        inverse = masked_inverse(information[:p, :p], kept)
+        return leverages(engine, problem, params, inverse, nobs - kept.sum())
 
     def improve(last: _Round) -> _Round:
         inner = settings._replace(slack=0.1 * last.dispersion, max_sweeps=60)
         state = engine.maximize(problem._replace(leverage=last.leverage), last.state.params, inner)
-        inverse = masked_inverse(state.information[:p, :p], kept)
-        leverage, dispersion = leverages(engine, problem, state.params, inverse, nobs - kept.sum())
+        leverage, dispersion = renew(state.params, state.information)
         change, params = state.params - last.state.params, state.params
         moved = xp.sqrt(abs(change @ state.information @ change) / dispersion)  # in standard errors
         rate = xp.where(last.count > 1, moved / last.moved, 1)
@@ -63,9 +76,14 @@ def reduce_bias(
         state = state._replace(sweeps=state.sweeps + last.state.sweeps)
         return _Round(state, leverage, dispersion, moved, unfinished, last.count + 1)
 
-    share = kept.sum() / problem.weights.sum() * (not problem.model.family.estimates_dispersion)
     one = xp.ones((), start.dtype)
-    even = xp.full_like(problem.y, share)
-    first = _Round(initial(start, settings), even, one, one, np.True_, np.int32(0))
+    if warm:
+        leverage, dispersion = renew(
+            start, engine.sweep(problem, Trial(start, True, 0.0)).information
+        )
+    else:
+        share = kept.sum() / problem.weights.sum() * (not problem.model.family.estimates_dispersion)
+        leverage, dispersion = xp.full_like(problem.y, share), one
+    first = _Round(initial(start, settings), leverage, dispersion, one, np.True_, np.int32(0))
     last = repeat(lambda round: round.unfinished & (round.count < _ROUNDS), improve, first)
     return last.state._replace(phase=xp.where(last.unfinished, Phase.STUCK, last.state.phase))
