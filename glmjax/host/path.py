@@ -36,7 +36,7 @@ class Tracker:
         self._sizes = scales.sd if penalty.standardize else 1
 
         # A column far from zero is centred, if the intercept is free to make up for it.
-        free = scales.intercept & np.isinf(bounds).all(axis=0) & (penalty.matrix is None)
+        free = scales.intercept & np.isinf(np.array(bounds)).all(axis=0) & (penalty.matrix is None)
         far = free.any() & ~scales.constant & (abs(scales.mean) > 100 * scales.sd)
         self._centre, self._ones = np.where(far, scales.mean, 0), scales.ones
         self._reach = scales._replace(mean=scales.mean - self._centre).reach

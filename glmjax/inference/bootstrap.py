@@ -184,8 +184,11 @@ def refit(
 
         batch.each(batch.split(np.arange(count), len(problem.y), p), work)
 
-    hard, scale = np.flatnonzero(status < 0), abs(estimate.design(raw=True).X).max(axis=0)
-    onto_basis = np.linalg.pinv(estimate.to_coef * scale[:, None], 0) * scale if len(hard) else None
+    hard = np.flatnonzero(status < 0).tolist()
+    if not hard:
+        return params, coef, status, covariance
+    scale = abs(estimate.design(raw=True).X).max(axis=0)
+    onto_basis = np.linalg.pinv(estimate.to_coef * scale[:, None], 0) * scale
     for i in with_progress(hard, len(hard), " hard replicates"):
         y, weights = draw(i)
         own = problem._replace(
