@@ -124,9 +124,10 @@ def test_wide_and_tall_paths(shape, family, ratio):
 def test_a_log_binomial_lasso_reaches_the_boundary(float64):
     data = from_formula("y ~ score + arm", read("data/logbin-boundary.csv"), context={})
     path = gj.glm_path(data.X, data.y, "binomial", "log", lambdas=[0.05, 0.01, 0])
-    assert_close(path.coef.iloc[-1], quietly(gj.glm, data.X, data.y, "binomial", "log").coef, 1e-6)
+    want = quietly(gj.glm, data.X, data.y, "binomial", "log").coef  # one of them is zero
+    assert_close(path.coef.iloc[-1], want, 1e-6, floor=abs(want).max())
     fit = gj.fit(data.X, data.y, "binomial", "log", penalty=gj.Penalty(0.01))
-    assert_close(fit.coef, path.coef.iloc[1], 1e-6, floor=abs(path.coef.iloc[1]).max())
+    assert_close(fit.coef, path.coef.iloc[1], 1e-6)
 
 
 def test_a_custom_link_a_constant_column_and_a_timestamp():
