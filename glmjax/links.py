@@ -8,7 +8,7 @@ from jax.scipy.special import log_ndtr, ndtr, ndtri
 from jax.tree_util import Partial
 
 from glmjax.core.control import Array
-from glmjax.core.link import POSITIVE, REAL, UNIT, BuiltinLink, Link
+from glmjax.core.link import POSITIVE, REAL, UNIT, BuiltinLink, Link, Mean
 from glmjax.core.special import log1p
 
 
@@ -30,6 +30,18 @@ def _cloglog_logs(eta: Array) -> tuple[Array, Array]:
     hazard = jnp.exp(eta)
     tiny = eta < -20
     return jnp.where(tiny, eta - hazard / 2, _log1mexp(-jnp.where(tiny, 1, hazard))), -hazard
+
+
+def _softplus(eta: Array) -> Array:
+    return -_logit_logs(eta)[1]
+
+
+def _softplus_logs(eta: Array) -> tuple[Array, Array]:
+    tiny = eta < -40
+    mean = Mean.of(_softplus(jnp.where(tiny, -40, eta)))
+    return jnp.where(tiny, eta, mean.log), jnp.where(
+        tiny, -jnp.exp(jnp.minimum(eta, 0)), mean.log1m
+    )
 
 
 def _cauchy_cdf(eta: Array) -> Array:
@@ -85,8 +97,10 @@ sqrt = BuiltinLink(
 )
 softplus = BuiltinLink(
     "softplus",
-    lambda eta: -_logit_logs(eta)[1],
+    _softplus,
     lambda mu: mu + jnp.log(-jnp.expm1(-mu)),
+    logs=_softplus_logs,
+    has_units=True,
     limits={UNIT: (-math.inf, math.log(math.e - 1))},
 )
 

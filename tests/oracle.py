@@ -32,6 +32,8 @@ REACHES_ZERO_AT_INFINITY = {"log", "logit", "probit", "cloglog", "loglog", "cauc
 @np.errstate(all="ignore")
 def row_scores(family, link, eta, y, theta=np.inf):
     """Each row's score and expected weight."""
+    if link in ("log", "softplus"):
+        eta = np.maximum(eta, -300)  # the score is at its limit, and the variance would underflow
     mu, rest, slope = LINKS[link](eta)
     if family == "binomial":
         pulls = np.where(y > 0, y / mu, 0) - np.where(y < 1, (1 - y) / rest, 0)

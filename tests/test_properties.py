@@ -127,3 +127,17 @@ def check_draw(family, link, seed):
 def test_every_outcome_checks_out(family, link):
     for seed in range(DRAWS):
         check_draw(family, link, [seed, MODELS.index((family, link))])
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "seed"),
+    [
+        pytest.param("binomial", "identity", 1164, id="a mean that rounds to just below one"),
+        pytest.param("binomial", "log", 1294, id="a singular observed information"),
+        pytest.param("poisson", "softplus", 1036, id="a pull with no curvature"),
+        pytest.param("poisson", "softplus", 1046, id="a mean that underflows"),
+        pytest.param("negative_binomial", "log", 1524, id="a variance exactly equal to the mean"),
+    ],
+)
+def test_rare_draws(family, link, seed):
+    check_draw(family, link, [seed, MODELS.index((family, link))])

@@ -108,9 +108,10 @@ class BuiltinLink(Link):
         *,
         logs: Callable[[Array], tuple[Any, ...]] | None = None,
         limits: Mapping[Interval, Interval] | None = None,
+        has_units: bool = False,
     ) -> None:
         super().__init__(inverse, forward, name=name)
-        self._logs, self.dimensionless = logs, logs is not None
+        self._logs, self.dimensionless = logs, logs is not None and not has_units
         self._limits = tuple((limits or {}).items())
 
     def __reduce__(self) -> tuple[Any, ...]:

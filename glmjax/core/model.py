@@ -92,7 +92,8 @@ class Model(Node):
         means = jnp.stack([mean, jnp.sqrt(mean**2 + variance), jnp.full_like(mean, 0.5)])
         low, high = self.family.means
         etas = self.link.forward(means, self.family.means)
-        best = jnp.argmax((means > low) & (means < high) & self.feasible(etas))
+        inside = (means > low) & (means < high * (1 - 100 * epsilon(means)))  # beyond rounding
+        best = jnp.argmax(inside & self.feasible(etas))
         extra = self.family.start_extra(mean, variance)
         return Anchor(means[best], etas[best], extra, jnp.array(self.limits, mean.dtype))
 
@@ -113,6 +114,10 @@ class Model(Node):
         if leverage is not None:
             penalty, pull, bend = self._penalty(eta, leverage)
             objective, score, curvature = objective + penalty, score + pull, curvature - bend
+        if not (self.canonical or self.bounded or self.link.dimensionless):
+            # Where a link is straight, a row may pull with no curvature to limit Newton's step.
+            least = epsilon(eta) ** 0.5 * abs(score) / (1 + abs(eta))
+            curvature = jnp.where(abs(curvature) < least, least, curvature)
         if curvature is not expected:
             curvature = jnp.where(fisher, expected, curvature)
         if self.damping is not None:

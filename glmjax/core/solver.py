@@ -126,11 +126,13 @@ def advance(
     else:
         step, promise, inflation, covariance = newton(sums, settings.free)
         information = sums.information
-    definite = xp.isfinite(step.sum() + inflation)
+    has_fallback, singular = not model.canonical or model.method != "ml", eps**-0.85
+    # Rounding can make a singular observed information look definite.
+    doubtful = (inflation > singular) & ~state.fisher & has_fallback
+    definite = xp.isfinite(step.sum() + inflation) & ~doubtful
     # A long step can gain overall and yet throw a few rows so far out that their weights vanish.
     collapsed = xp.any(covariance.diagonal() > 1e4 * state.covariance.diagonal())
     accepted = improved & definite & ~(collapsed & (state.length * state.size > 1))
-    has_fallback = not model.canonical or model.method != "ml"
     fall_back = improved & ~definite & ~state.fisher & has_fallback
 
     size, noise = _measure(model, params, step, sums, inflation, state, settings)
@@ -140,7 +142,7 @@ def advance(
     # The canonical links' weights change no faster than the predictor, so the information in hand
     # already belongs to the final parameters.
     done = Phase.FINISHING if has_fallback and not propose else Phase.CONVERGED
-    limit = xp.where(settings.quick, max_inflation(params), eps**-0.85)
+    limit = xp.where(settings.quick, max_inflation(params), singular)
     phase = xp.where(inflation > limit, Phase.ILL_CONDITIONED, xp.where(converged, done, 0))
     forward = state._replace(
         params=xp.where(phase == Phase.CONVERGED, params + step, params),
@@ -235,5 +237,7 @@ def _measure(
     if model.family.n_extra:
         # These are judged against their own size. Only a true maximum may lie at zero.
         floor = xp.where(state.fisher > settings.fisher, tiny, tolerance(step) ** 0.5)
+        flat = sums.information[-1, -1] <= eps**0.75 * abs(sums.objective)  # exact equidispersion
+        floor = xp.where(flat & (abs(params[-1]) < tolerance(step)), 1, floor)
         size = xp.maximum(size, (abs(step[p:]) / (abs(params[p:]) + floor)).max())
     return size, 10 * tolerance(step) + 1e3 * xp.sqrt(inflation) * rounding / unit

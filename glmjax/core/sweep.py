@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from glmjax.core.calculus import expand, slope
-from glmjax.core.control import Array, namespace
+from glmjax.core.control import Array, epsilon, namespace
 from glmjax.core.linalg import total
 from glmjax.core.model import Model
 from glmjax.core.special import weighted
@@ -91,7 +91,8 @@ def sweep(
         return sums
     # In expectation the two kinds of parameter are orthogonal.
     edge = xp.where(trial.fisher, 0, -design.project(mixed))[:, None]
-    corner = xp.where(trial.fisher, abs(total(second)), -total(second))
+    rounding = epsilon(eta) ** 0.8 * abs(sums.objective)
+    corner = xp.where(trial.fisher, abs(total(second)) + rounding, -total(second))
     return sums._replace(information=xp.block([[information, edge], [edge.T, corner]]))
 
 
