@@ -237,7 +237,7 @@ def _measure(
     if model.family.n_extra:
         # These are judged against their own size. Only a true maximum may lie at zero.
         floor = xp.where(state.fisher > settings.fisher, tiny, tolerance(step) ** 0.5)
-        flat = sums.information[-1, -1] <= eps**0.75 * abs(sums.objective)  # exact equidispersion
+        flat = sums.information.diagonal()[-1] <= eps**0.75 * abs(sums.objective)  # equidispersion
         floor = xp.where(flat & (abs(params[-1]) < tolerance(step)), 1, floor)
         size = xp.maximum(size, (abs(step[p:]) / (abs(params[p:]) + floor)).max())
     return size, 10 * tolerance(step) + 1e3 * xp.sqrt(inflation) * rounding / unit
