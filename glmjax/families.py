@@ -209,12 +209,19 @@ class EstimatedNegativeBinomial(NegativeBinomial):
 
 
 gaussian = Gaussian()
+"""Any number, with constant variance. The default link is `identity`."""
 binomial = Binomial()
+"""Yes or no, or successes out of `trials`. The default link is `logit`."""
 poisson = Poisson()
+"""Counts with variance `mu`. The default link is `log`."""
 gamma = Gamma()
+"""Positive amounts with variance proportional to `mu ** 2`. The default link is `inverse`."""
 inverse_gaussian = InverseGaussian()
+"""Positive, with variance proportional to `mu ** 3`. The default link is `inverse_squared`."""
 quasibinomial = QuasiBinomial()
+"""The binomial's variance times an estimated dispersion, with no likelihood."""
 quasipoisson = QuasiPoisson()
+"""Poisson's variance times an estimated dispersion, with no likelihood."""
 
 
 def negative_binomial(theta: Array | None = None) -> Family:

@@ -55,46 +55,56 @@ def _power_inverse(exponent: Array, eta: Array) -> Array:
 identity = BuiltinLink(
     "identity", lambda eta: eta, lambda mu: mu, limits={POSITIVE: POSITIVE, UNIT: UNIT}
 )
+"""`eta = mu`"""
 log = BuiltinLink(
     "log", jnp.exp, jnp.log, logs=lambda eta: (eta, _log1mexp(eta)), limits={UNIT: (-math.inf, 0.0)}
 )
+"""`eta = log(mu)`"""
 logit = BuiltinLink(
     "logit", jax.nn.sigmoid, jax.scipy.special.logit, logs=lambda eta: (*_logit_logs(eta), True)
 )
+"""`eta = log(mu / (1 - mu))`"""
 probit = BuiltinLink("probit", ndtr, ndtri, logs=lambda eta: (log_ndtr(eta), log_ndtr(-eta)))
+"""`eta` is the standard normal quantile of `mu`."""
 cloglog = BuiltinLink(
     "cloglog",
     lambda eta: -jnp.expm1(-jnp.exp(eta)),
     lambda mu: jnp.log(-jnp.log1p(-mu)),
     logs=_cloglog_logs,
 )
+"""`eta = log(-log(1 - mu))`"""
 loglog = BuiltinLink(
     "loglog",
     lambda eta: jnp.exp(-jnp.exp(-eta)),
     lambda mu: -jnp.log(-jnp.log(mu)),
     logs=lambda eta: _cloglog_logs(-eta)[::-1],
 )
+"""`eta = -log(-log(mu))`"""
 cauchit = BuiltinLink(
     "cauchit",
     _cauchy_cdf,
     lambda mu: jnp.tan(jnp.pi * (mu - 0.5)),
     logs=lambda eta: (jnp.log(_cauchy_cdf(eta)), jnp.log(_cauchy_cdf(-eta))),
 )
+"""`eta = tan(pi (mu - 1/2))`"""
 inverse = BuiltinLink(
     "inverse",
     jnp.reciprocal,
     jnp.reciprocal,
     limits={POSITIVE: (math.inf, 0.0), UNIT: (math.inf, 1.0)},
 )
+"""`eta = 1 / mu`"""
 inverse_squared = BuiltinLink(
     "inverse_squared",
     jax.lax.rsqrt,
     lambda mu: mu**-2,
     limits={REAL: (math.inf, 0.0), POSITIVE: (math.inf, 0.0), UNIT: (math.inf, 1.0)},
 )
+"""`eta = 1 / mu ** 2`"""
 sqrt = BuiltinLink(
     "sqrt", jnp.square, jnp.sqrt, limits={REAL: POSITIVE, POSITIVE: POSITIVE, UNIT: UNIT}
 )
+"""`eta = sqrt(mu)`"""
 softplus = BuiltinLink(
     "softplus",
     _softplus,
@@ -103,6 +113,7 @@ softplus = BuiltinLink(
     has_units=True,
     limits={UNIT: (-math.inf, math.log(math.e - 1))},
 )
+"""`mu = log(1 + exp(eta))`"""
 
 
 def power(exponent: Array) -> Link:

@@ -50,10 +50,15 @@ class Confusion:
     """The result of `gj.confusion`. A rate with nothing in its denominator is NaN."""
 
     tp: float
+    """Positive rows that are called positive."""
     fp: float
+    """Negative rows that are called positive."""
     tn: float
+    """Negative rows that are called negative."""
     fn: float
+    """Positive rows that are called negative."""
     threshold: float
+    """The lowest score that is called positive."""
     _classes: str
 
     @property

@@ -80,6 +80,7 @@ class Link(Node):
         return _apply(self._forward, self._inverse, mu, means)
 
     def mean(self, eta: Array) -> Mean:
+        """The mean at `eta`, with its logarithms."""
         return Mean.of(self.inverse(eta))
 
     def limits(self, means: Interval, dtype: Any) -> Array:

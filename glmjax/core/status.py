@@ -11,11 +11,17 @@ class Status(IntEnum):
     """How a fit ended. If several apply, the last is reported."""
 
     CONVERGED = 0
-    ALIASED = 1  # some columns depend on those to their left, and were left out
-    BOUNDARY = 2  # some fitted means sit on a limit, or theta is infinite
-    SEPARATED = 3  # the likelihood keeps rising as some coefficients go to infinity
+    """An ordinary maximum."""
+    ALIASED = 1
+    """Some columns depend on those to their left, and were left out."""
+    BOUNDARY = 2
+    """Some fitted means sit on a limit, or theta is infinite."""
+    SEPARATED = 3
+    """The likelihood keeps rising as some coefficients go to infinity."""
     NOT_CONVERGED = 4
-    INVALID = 5  # the data hold a value that the model does not allow
+    """No maximum was found."""
+    INVALID = 5
+    """The data hold a value that the model does not allow."""
 
     def __str__(self) -> str:
         return self.name

@@ -18,15 +18,24 @@ from glmjax.pure.inputs import Checked
 class Fit(NamedTuple):
     """The result of `gj.fit`. Numbers that do not exist for the fit's `status` are NaN."""
 
-    coef: jax.Array  # (p,); NaN if aliased or undetermined, infinite if separation forces it
-    se: jax.Array  # (p,)
-    cov: jax.Array | None  # (p, p); None for a penalised or optax fit with over 2,000 columns
+    coef: jax.Array
+    """Shape (p,). NaN if aliased or undetermined, and infinite if separation forces it."""
+    se: jax.Array
+    """Standard errors, shape (p,)."""
+    cov: jax.Array | None
+    """Shape (p, p). None for a penalised or optax fit with over 2,000 columns."""
     deviance: jax.Array
+    """Twice the log-likelihood's shortfall from a perfect fit, at unit dispersion."""
     loglik: jax.Array
+    """With all constants, as R gives it."""
     dispersion: jax.Array
-    theta: jax.Array | None  # if the family estimates one
-    iterations: jax.Array  # passes over the rows
-    status: jax.Array  # a `Status`, as an integer
+    """Pearson's estimate, or 1 if the family fixes it."""
+    theta: jax.Array | None
+    """The negative binomial's, if it was estimated."""
+    iterations: jax.Array
+    """The solver's passes over the rows."""
+    status: jax.Array
+    """A `Status`, as an integer."""
 
 
 def report(checked: Checked, problem: Problem, solution: Solution, errors: str) -> Fit:

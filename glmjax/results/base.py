@@ -37,10 +37,12 @@ class Base:
 
     @property
     def family(self) -> Family:
+        """The response's distribution."""
         return self._estimate.model.family
 
     @property
     def link(self) -> Link:
+        """The function that takes a mean to the linear predictor."""
         return self._estimate.model.link
 
     @property
@@ -57,6 +59,7 @@ class Base:
 
     @property
     def se(self) -> pd.Series:
+        """Standard errors by term, from `cov`. NaN where they do not exist."""
         return self._by_term(self._covariance.se, "se")
 
     @property
@@ -66,12 +69,14 @@ class Base:
 
     @property
     def p_value(self) -> pd.Series:
+        """Two-sided, of Wald's test that a coefficient is zero."""
         return self._by_term(
             wald.p_value(self.statistic.to_numpy(), self._covariance.df), "p_value"
         )
 
     @property
     def cov(self) -> pd.DataFrame:
+        """The coefficients' covariance: the model's, or robust or clustered if asked for."""
         return pd.DataFrame(self._covariance.matrix, list(self.terms), list(self.terms), copy=True)
 
     @property
@@ -83,6 +88,7 @@ class Base:
 
     @property
     def status(self) -> Status:
+        """How the fit ended."""
         return self._estimate.status
 
     @property
@@ -97,10 +103,12 @@ class Base:
 
     @property
     def rank(self) -> int:
+        """The number of coefficients that are not aliased; with a penalty, the effective number."""
         return self._estimate.rank
 
     @property
     def df_resid(self) -> float:
+        """The residual degrees of freedom, `nobs - rank`."""
         return self._estimate.df_resid
 
     @property
@@ -115,10 +123,12 @@ class Base:
 
     @property
     def theta_se(self) -> float | None:
+        """The standard error of `theta`, if that was estimated."""
         return self._covariance.theta_se
 
     @property
     def deviance(self) -> float:
+        """Twice the log-likelihood's shortfall from a perfect fit, at unit dispersion."""
         return float(self._estimate.totals.deviance)
 
     @property
@@ -137,10 +147,12 @@ class Base:
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion. An estimated dispersion or theta counts as a parameter."""
         return 2 * self._n_parameters - 2 * self.loglik
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion: `aic` with `log(nobs)` in place of 2 for each parameter."""
         return float(np.log(self.nobs)) * self._n_parameters - 2 * self.loglik
 
     # What was unusual

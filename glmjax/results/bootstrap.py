@@ -116,6 +116,7 @@ class Bootstrap:
 
     @property
     def status(self) -> pd.Series:
+        """How each replicate's fit ended."""
         return pd.Series(np.array(list(Status), object)[self._resamples.status], name="status")
 
     @property
@@ -159,6 +160,7 @@ class Bootstrap:
         )
 
     def summary(self, level: float = 0.95, method: str = "percentile") -> Summary:
+        """The table that `print` shows. The arguments are those of `conf_int`."""
         scheme, limits = self._resamples.scheme, self.conf_int(level, method)
         columns = {
             "Estimate": [number(v) for v in self.estimate],

@@ -47,6 +47,7 @@ class Results:
 
     @property
     def terms(self) -> tuple[str, ...]:
+        """The coefficients' names, which all the models share."""
         return self._batch.terms
 
     def _table(self, values: np.ndarray) -> pd.DataFrame:
@@ -61,14 +62,17 @@ class Results:
 
     @property
     def coef(self) -> pd.DataFrame:
+        """The estimates: models by terms."""
         return self._table(self._fits.coef)
 
     @property
     def se(self) -> pd.DataFrame:
+        """Their standard errors, NaN where there are none."""
         return self._table(self._fits.se)
 
     @property
     def statistic(self) -> pd.DataFrame:
+        """Wald's: `coef / se`."""
         return self._table(wald.statistic(self._fits.coef, self._fits.se))
 
     @property
@@ -78,10 +82,12 @@ class Results:
 
     @property
     def status(self) -> pd.Series:
+        """How each fit ended."""
         return self._column(_STATUSES[self._fits.status], "status")
 
     @property
     def dispersion(self) -> pd.Series:
+        """Each model's Pearson estimate, or 1 if the family fixes it."""
         return self._column(self._fits.dispersion, "dispersion")
 
     @property

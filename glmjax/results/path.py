@@ -27,10 +27,12 @@ class Path:
 
     @property
     def terms(self) -> tuple[str, ...]:
+        """The coefficients' names."""
         return self._first.data.encoder.terms
 
     @property
     def lambdas(self) -> np.ndarray:
+        """The penalty's strength in each fit."""
         return self._lambdas.copy()
 
     @property
@@ -45,6 +47,7 @@ class Path:
 
     @property
     def n_nonzero(self) -> pd.Series:
+        """By lambda, how many coefficients are not zero. `Intercept` is not counted."""
         return (
             (self.coef.drop(columns="Intercept", errors="ignore") != 0)
             .sum(axis=1)
@@ -57,6 +60,7 @@ class Path:
 
     @property
     def deviance(self) -> pd.Series:
+        """By lambda, on the fitted rows."""
         return pd.Series(self._deviances, self._index, name="deviance")
 
     def at(self, strength: float) -> PenalizedResult:
@@ -101,6 +105,7 @@ class Path:
         )
 
     def summary(self) -> Summary:
+        """The table that `print` shows, of up to ten lambdas."""
         first, notes = self._first, []
         shown = np.unique(np.linspace(0, len(self._lambdas) - 1, 10).round().astype(int))
         columns = {

@@ -56,6 +56,7 @@ class PenalizedResult(Predictions):
 
     @classmethod
     def of(cls, estimate: PenalizedEstimate) -> "PenalizedResult":
+        """The result that labels `estimate`."""
         return cls(_NoCovariance(estimate))
 
     @property
@@ -75,6 +76,7 @@ class PenalizedResult(Predictions):
         raise _Unavailable(f"This fit has no `{name}`. {self._reason}")
 
     def predict_interval(self, *_: Any, **__: Any) -> pd.DataFrame:
+        """Raises `InputError`, since there are no standard errors to make an interval from."""
         raise InputError(f"This fit has no intervals. {self._reason}")
 
     def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
@@ -82,6 +84,7 @@ class PenalizedResult(Predictions):
         return (np.exp(self.coef) if exponentiate else self.coef).to_frame("estimate")
 
     def summary(self) -> Summary:
+        """The table that `print` shows. Of over 60 terms, it leaves out the zeros."""
         estimate: Any = self._estimate
         data, penalty, measure, coef = (
             estimate.data,

@@ -50,10 +50,15 @@ class Summary:
     """Prints as aligned text, and shows as a table in a notebook."""
 
     title: str
-    heading: Sequence[str]  # lines under the title
+    """The first line."""
+    heading: Sequence[str]
+    """The lines under the title."""
     labels: Sequence[str]
+    """The rows' names."""
     columns: Mapping[str, Sequence[str]]
+    """Each column's formatted cells, by its name."""
     notes: Sequence[str]
+    """The paragraphs under the table."""
 
     def __repr__(self) -> str:
         labels = ["", *map(_printable, self.labels)]

@@ -13,12 +13,19 @@ class Verdict:
     """A test, with the quantities that it is about if there are any."""
 
     name: str
+    """Which test this is."""
     df: float
+    """Its degrees of freedom."""
     statistic: float
+    """The test statistic."""
     p_value: float
-    df_denominator: float = np.inf  # of the F distribution that gave the p-value, if one did
+    """The chance of so large a statistic if the null hypothesis is true."""
+    df_denominator: float = np.inf
+    """Of the F distribution that gave the p-value. Infinite if a chi-square did."""
     estimate: pd.Series | None = None
+    """The quantities tested."""
     se: pd.Series | None = None
+    """Their standard errors."""
 
     def __repr__(self) -> str:
         df = f"{round(self.df, 1):,.10g}"
