@@ -19,6 +19,7 @@ from glmjax.core.sweep import Problem, Trial, complete
 from glmjax.data import Dataset
 from glmjax.data.memory import check_width
 from glmjax.errors import InputError
+from glmjax.host.census import Census, Marked
 from glmjax.host.design import Dense
 from glmjax.host.engine import Host, solve
 from glmjax.host.runtime import one_blas_thread
@@ -196,6 +197,38 @@ class Estimate:
         """How many observations each row stands for."""
         frequencies = self.data.freq_weights
         return np.broadcast_to(1.0, self.data.y.shape) if frequencies is None else frequencies
+
+    # What summaries and predictions need to know of the rows. A saved model keeps these.
+
+    @cached_property
+    def census(self) -> Census:
+        return Census.of(self.data, self.nobs)
+
+    @cached_property
+    def separation(self) -> Marked:
+        return Marked.of(self.data, self.solution.separated)
+
+    @cached_property
+    def on_boundary(self) -> Marked:
+        return Marked.of(self.data, self.solution.boundary)
+
+    @cached_property
+    def yes_or_no(self) -> bool:
+        """Whether every response is 0 or 1, with no offset to make it a rate."""
+        y = self.data.y
+        return self.data.offset is None and bool(np.all((y == 0) | (y == 1)))
+
+    @cached_property
+    def constant_column(self) -> int | None:
+        """The first column of the design that is constant and not zero."""
+        X = self.data.X
+        candidates = np.flatnonzero((X[:100] == X[0]).all(axis=0) & (X[0] != 0))
+        return next((int(j) for j in candidates if (X[:, j] == X[0, j]).all()), None)
+
+    @cached_property
+    def reach(self) -> float:
+        """The largest predictor without its offset, which sets the scale of rounding errors."""
+        return float(np.abs(self.finite_eta - self.problem.offset).max())
 
     # Sums
 

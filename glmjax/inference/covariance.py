@@ -75,21 +75,25 @@ class Covariance:
         """The covariance on the estimate's basis. It is NaN if a mean sits on a limit."""
         if self.robust:
             return self.bread @ self._meat[0] @ self.bread
-        on_limit = self.estimate.solution.boundary is not None and self.estimate.boundary.any()
-        return self.bread * (np.nan if on_limit else self.estimate.dispersion)
+        return self.bread * (np.nan if self.estimate.on_boundary.size else self.estimate.dispersion)
 
     @property
     def df(self) -> float:
         """Degrees of freedom of the t distribution of a Wald statistic; infinite for the normal."""
-        if self.clusters:
+        if self.n_clusters:
             return min(self.n_clusters) - 1
         estimate = self.estimate
         return estimate.df_dispersion if estimate.model.family.estimates_dispersion else np.inf
 
+    @cached_property
+    def negligible(self) -> float:
+        """The multiple of the bread that is the `floor`."""
+        return float(1e-12 * self._meat[1]) if self.robust else 0.0
+
     @property
     def floor(self) -> np.ndarray:
         """A covariance so small that a robust variance below it is the rounding error of zero."""
-        return self.bread * (1e-12 * self._meat[1] if self.robust else 0)
+        return self.bread * self.negligible
 
     @np.errstate(invalid="ignore")
     def _errors(self, gradients: np.ndarray) -> np.ndarray:
@@ -107,7 +111,7 @@ class Covariance:
         return errors
 
     def warn_of_missing_errors(self) -> None:
-        if self.estimate.boundary.any():
+        if self.estimate.on_boundary.size:
             reason = "they do not exist when a fitted mean is on its limit. Use the bootstrap."
         elif self.robust:
             reason = f"the variance is {self.fault}"
@@ -118,12 +122,12 @@ class Covariance:
     @property
     def fault(self) -> str:
         """What can be wrong with a robust variance."""
-        if len(self.clusters) == 2:
+        if len(self.n_clusters) == 2:
             return (
                 "negative or zero, as a two-way clustered variance can be. Cluster one way, on "
                 "the grouping with fewer clusters."
             )
-        unit = "cluster" if self.clusters else "row"
+        unit = "cluster" if self.n_clusters else "row"
         return f"zero, because the model fits each {unit} that bears on it exactly."
 
     @property
@@ -150,7 +154,7 @@ class Covariance:
         with np.errstate(over="ignore"):
             return np.where(np.outer(known, known), to_coef @ self.on_basis @ to_coef.T, np.nan)
 
-    @property
+    @cached_property
     def theta_se(self) -> float | None:
         """The standard error of an estimated theta. Unless `"joint"`, it holds the means fixed."""
         estimate = self.estimate

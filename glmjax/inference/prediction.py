@@ -60,7 +60,7 @@ def mean(estimate: Estimate, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not model.bounded and not np.isinf(eta).any():
         return mu, outside
     limits, ends = estimate.limits, model.family.means
-    rounding = 1e-9 * np.abs(estimate.finite_eta - estimate.problem.offset).max()
+    rounding = 1e-9 * estimate.reach
     outside = (eta < limits.min() - rounding) | (eta > limits.max() + rounding)
     for limit, end, other in zip(limits, ends, limits[::-1], strict=True):
         if np.isfinite(end):

@@ -8,7 +8,7 @@ from glmjax.core.engine import row_terms
 from glmjax.errors import InputError
 from glmjax.host.engine import by_row
 from glmjax.host.estimate import Estimate
-from glmjax.inference.words import rows_named
+from glmjax.inference.words import marked_rows
 
 
 class Working(NamedTuple):
@@ -63,9 +63,9 @@ def require_variance(estimate: Estimate, subject: str) -> None:
 
 
 def require_interior(estimate: Estimate, subject: str) -> None:
-    if estimate.boundary.any():
+    if estimate.on_boundary.size:
         raise InputError(
             f"{subject} needs the information, which does not exist on a boundary: the fitted mean "
-            f"is on its limit in {rows_named(estimate.data.index[estimate.boundary])}. Use the "
+            f"is on its limit in {marked_rows(estimate.on_boundary)}. Use the "
             "bootstrap, or a link without limits."
         )

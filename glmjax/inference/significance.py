@@ -66,7 +66,7 @@ def procedure(covariance: Covariance, test: str | None, wald_only: bool = False)
         )
     if not estimate.dispersion > 0:
         raise InputError("The model fits every row exactly, so no test has a scale. Drop a term.")
-    df = covariance.df if test == "f" or covariance.clusters else np.inf
+    df = covariance.df if test == "f" or covariance.n_clusters else np.inf
     return Procedure(default if test == "f" else test, test == "f", df)
 
 
@@ -119,7 +119,7 @@ def wald(covariance: Covariance, constraints: np.ndarray, gaps: np.ndarray) -> f
 
 
 def _why_singular(covariance: Covariance, count: int) -> str:
-    if covariance.clusters and count > covariance.df:
+    if covariance.n_clusters and count > covariance.df:
         return (
             f"{min(covariance.n_clusters)} clusters cannot test {count} constraints at once: the "
             f"most is {covariance.df}. Test fewer coefficients."

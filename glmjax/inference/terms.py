@@ -18,11 +18,10 @@ def formula_of(encoder: Encoder) -> "FormulaEncoder | None":
 
 def intercept_of(estimate: Estimate) -> str | None:
     """The intercept's name. In a matrix, it is the first constant column."""
-    encoder, X = estimate.data.encoder, estimate.data.X
+    encoder = estimate.data.encoder
     if encoder.formula is not None:
         return "Intercept" if "Intercept" in encoder.groups else None
-    candidates = np.flatnonzero((X[:100] == X[0]).all(axis=0) & (X[0] != 0))
-    return next((encoder.terms[j] for j in candidates if (X[:, j] == X[0, j]).all()), None)
+    return None if estimate.constant_column is None else encoder.terms[estimate.constant_column]
 
 
 def groups_of(estimate: Estimate) -> Mapping[str, np.ndarray]:

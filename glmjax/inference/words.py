@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from glmjax.host.census import Marked
+
 
 def listing(items: Sequence[Any], most: int = 6) -> str:
     """`a, b and c`, cut short if there are many."""
@@ -14,3 +16,10 @@ def listing(items: Sequence[Any], most: int = 6) -> str:
 
 def rows_named(labels: Sequence[Any]) -> str:
     return f"row {labels[0]}" if len(labels) == 1 else f"{len(labels):,} rows ({listing(labels)})"
+
+
+def marked_rows(marked: Marked) -> str:
+    """As `rows_named`, from the first few labels."""
+    if (unnamed := marked.size - len(marked.first)) == 0:
+        return rows_named(marked.first)
+    return f"{marked.size:,} rows ({', '.join(marked.first)} and {unnamed:,} more)"

@@ -9,29 +9,29 @@ from glmjax.core.careful import Failure
 from glmjax.core.status import Status
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate
-from glmjax.inference.words import listing, rows_named
+from glmjax.inference.words import listing, marked_rows
 
 
 def findings(estimate: Estimate) -> list[str]:
     """One paragraph for each way in which the fit is not an ordinary one."""
-    terms, index = np.array(estimate.data.encoder.terms), estimate.data.index
+    terms = np.array(estimate.data.encoder.terms)
     notes = []
-    if estimate.separated.any():
+    if estimate.separation.size:
         coef = estimate.coef
         limits = [f"{t} goes to {c:+}" for t, c in zip(terms, coef, strict=True) if np.isinf(c)]
         loose = terms[estimate.diverging & np.isnan(coef)].tolist()
         limits += [f"the data do not determine {listing(loose)}"] if loose else []
         rest = "" if estimate.diverging.all() else " The other terms have their limiting values."
         notes.append(
-            f"Separation: the model fits {rows_named(index[estimate.separated])} perfectly, so "
+            f"Separation: the model fits {marked_rows(estimate.separation)} perfectly, so "
             f"no finite maximum exists: {listing(limits, 12)}.{rest} "
             'For finite estimates, use method="firth".'
         )
-    if estimate.boundary.any():
-        ends = [f"{end:g}" for end in np.unique(estimate.problem.y[estimate.boundary])]
+    if estimate.on_boundary.size:
+        ends = [f"{end:g}" for end in estimate.on_boundary.means]
         notes.append(
             f"Boundary: the fitted mean is exactly {' or '.join(ends)} in "
-            f"{rows_named(index[estimate.boundary])}. The estimates are the true constrained "
+            f"{marked_rows(estimate.on_boundary)}. The estimates are the true constrained "
             "maximum. Standard errors do not exist there; use the profile intervals or the "
             "bootstrap."
         )

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from glmjax.core.link import UNIT, BuiltinLink
 from glmjax.families import Poisson
 from glmjax.host.estimate import Estimate
@@ -34,13 +32,12 @@ COEFFICIENT = Measure("linear predictor", "coefficient", False)
 
 
 def measure_of(estimate: Estimate) -> Measure:
-    family, link, data = estimate.model.family, estimate.model.link, estimate.data
+    family, link = estimate.model.family, estimate.model.link
     if not isinstance(link, BuiltinLink) or not family.exponential:
         return COEFFICIENT
     quantity = "risk" if family.means == UNIT else "mean"
     if isinstance(family, Poisson):  # on a yes/no outcome it is the usual stand-in for log-binomial
-        binary = data.offset is None and np.all((data.y == 0) | (data.y == 1))
-        quantity = "risk" if binary else "rate"
+        quantity = "risk" if estimate.yes_or_no else "rate"
     if link.name == "identity":
         return Measure(quantity, f"{quantity} difference", False)
     if link.name == "log":

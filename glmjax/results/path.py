@@ -125,7 +125,7 @@ class Path:
         title = f"{title_of(first.model)}: the path of {describe(first.penalty)}"
         heading = [
             *filter(None, [first.data.encoder.formula]),
-            describe_rows(first.data, first.nobs),
+            describe_rows(first.census),
         ]
         return Summary(title, heading, [str(i + 1) for i in shown], columns, notes)
 

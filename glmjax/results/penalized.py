@@ -114,7 +114,7 @@ class PenalizedResult(Predictions):
             if b
         ]
         notes += [f"On a bound: {', '.join(bound[:12])}."] if bound else []
-        heading = [*filter(None, [data.encoder.formula]), describe_rows(data, self.nobs)]
+        heading = [*filter(None, [data.encoder.formula]), describe_rows(estimate.census)]
         return Summary(title, heading, list(shown.index), columns, [*notes, self._reason])
 
     def __repr__(self) -> str:

@@ -113,7 +113,7 @@ class Predictions(Base):
         if given["trials"] is not None and not self.family.takes_trials:
             raise InputError(f"`trials` is for the binomial family, not {self.family.name}.")
         for key, value in given.items():
-            if value is None and getattr(self._estimate.data, key) is not None:
+            if value is None and key in self._estimate.census.weighted_by:
                 if key not in self._source.names:
                     raise InputError(f"The fit had {key}. Pass `{key}=` for the new rows too.")
                 given[key] = self._source.names[key]

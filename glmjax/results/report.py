@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glmjax.core.model import Model
-from glmjax.data import Dataset
+from glmjax.host.census import Census
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.terms import intercept_of
 from glmjax.inference.words import listing
@@ -29,29 +29,28 @@ def title_of(model: Model) -> str:
     return f"{family[0].upper()}{family[1:]}{power} model, {link}"
 
 
-def describe_rows(data: Dataset, nobs: float) -> str:
-    text = f"{len(data.y):,} rows"
-    if data.freq_weights is not None:
-        text += f" standing for {nobs:,.10g} observations"
-    if data.trials is not None:
-        trials = data.trials if data.freq_weights is None else data.trials * data.freq_weights
-        text += f" with {trials.sum():,.10g} trials"
-    if data.dropped:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in data.dropped.items())
-        text += f"; {sum(data.dropped.values()):,} dropped ({reasons})"
+def describe_rows(census: Census) -> str:
+    text = f"{census.rows:,} rows"
+    if "freq_weights" in census.weighted_by:
+        text += f" standing for {census.nobs:,.10g} observations"
+    if census.trials is not None:
+        text += f" with {census.trials:,.10g} trials"
+    if census.dropped:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in census.dropped.items())
+        text += f"; {sum(census.dropped.values()):,} dropped ({reasons})"
     return text
 
 
 def summarize(fit: "Result", level: float, reference: bool) -> Summary:
     estimate, data = fit._estimate, fit._estimate.data
     measure = measure_of(estimate)
-    n, p = data.X.shape
+    n, p = estimate.census.rows, estimate.width
     slow = n * p**2 * (p + 50) > _PROFILE_WORK and level not in fit._profiles
     method = "wald" if slow else fit._interval_method
     table = fit.tidy(level=level, reference=reference, method=method)
     heading = [data.encoder.formula] if data.encoder.formula else []
     heading += [f"Success: {data.response} = {data.success}"] if data.success else []
-    heading += [describe_rows(data, fit.nobs)]
+    heading += [describe_rows(estimate.census)]
 
     is_reference = table["measure"] == "reference"
     columns = {"Estimate": np.where(is_reference, "ref", table["estimate"].map(number)).tolist()}
@@ -113,7 +112,7 @@ def _conventions(fit: "Result", method: str) -> str:
 
 def _errors(covariance: Covariance) -> str:
     sentences = []
-    if covariance.clusters:
+    if covariance.n_clusters:
         counts = " and ".join(f"{count:,}" for count in covariance.n_clusters)
         sentences.append(
             f"Standard errors are clustered ({covariance.kind}, {counts} clusters), with t on "

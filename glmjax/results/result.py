@@ -67,7 +67,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
     def _interval_method(self) -> str:
         estimate, model = self._estimate, self._estimate.model
         penalised = model.method == "jeffreys" or (model.method == "firth" and model.canonical)
-        no_wald = estimate.boundary.any() or estimate.separated.any()
+        no_wald = estimate.on_boundary.size or estimate.separation.size
         return "profile" if (penalised or no_wald) and not self._covariance.robust else "wald"
 
     def tidy(

@@ -1,0 +1,42 @@
+"""What summaries say of a fit's rows, in a form that outlives them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from glmjax.data import Dataset
+
+_NAMED = 6  # as many rows as a message names
+
+
+class Census(NamedTuple):
+    rows: int
+    nobs: float  # the rows, each counted as often as its frequency weight says
+    trials: float | None
+    dropped: Mapping[str, int]  # by reason
+    weighted_by: tuple[str, ...]  # those of "weights", "freq_weights" and "trials" that were given
+
+    @classmethod
+    def of(cls, data: Dataset, nobs: float) -> "Census":
+        counts = 1 if data.freq_weights is None else data.freq_weights
+        trials = None if data.trials is None else float((data.trials * counts).sum())
+        options = ("weights", "freq_weights", "trials")
+        given = tuple(name for name in options if getattr(data, name) is not None)
+        return cls(len(data.y), nobs, trials, data.dropped, given)
+
+
+class Marked(NamedTuple):
+    """Rows that are fitted exactly: separated, or on a boundary."""
+
+    size: int = 0
+    first: tuple[str, ...] = ()  # the labels of the first few
+    means: tuple[float, ...] = ()  # the distinct fitted means among them
+
+    @classmethod
+    def of(cls, data: Dataset, mask: np.ndarray | None) -> "Marked":
+        if mask is None or not mask.any():
+            return cls()
+        labels, trials = data.index[mask], 1 if data.trials is None else data.trials[mask]
+        means = np.unique(data.y[mask] / trials).tolist()
+        return cls(len(labels), tuple(map(str, labels[:_NAMED])), tuple(means))
