@@ -52,6 +52,10 @@ def _power_inverse(exponent: Array, eta: Array) -> Array:
     return jnp.where(eta < 0, jnp.nan, eta ** (1 / exponent))
 
 
+def _power_forward(exponent: Array, mu: Array) -> Array:
+    return mu**exponent
+
+
 identity = BuiltinLink(
     "identity", lambda eta: eta, lambda mu: mu, limits={POSITIVE: POSITIVE, UNIT: UNIT}
 )
@@ -125,7 +129,7 @@ def power(exponent: Array) -> Link:
     if not isinstance(exponent, jax.Array) and exponent in (0, 1):
         return identity if exponent else log
     name = "power" if isinstance(exponent, jax.Array) else f"power({exponent:g})"
-    return Link(Partial(_power_inverse, exponent), lambda mu: mu**exponent, name=name)
+    return Link(Partial(_power_inverse, exponent), Partial(_power_forward, exponent), name=name)
 
 
 BY_NAME = {link.name: link for link in tuple(globals().values()) if isinstance(link, Link)}
