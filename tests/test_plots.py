@@ -310,5 +310,5 @@ def test_a_title_clears_the_legend_and_a_forest_shares_its_figure(logistic):
 
 def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"glmjax\[plot\]"):
+    with pytest.raises(ImportError, match=r"\.\[plot\]"):
         importlib.reload(plots)

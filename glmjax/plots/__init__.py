@@ -4,7 +4,7 @@ try:
     import matplotlib  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        'glmjax.plots needs matplotlib, from the extra `plot`: pip install "glmjax[plot]"'
+        'glmjax.plots needs matplotlib, from the extra `plot`: pip install ".[plot]"'
     ) from error
 
 from glmjax.plots.boundaries import boundary, boundary_3d

@@ -1,0 +1,106 @@
+"""A fit as finite coefficients and no rows, for callers that cannot take NaN or infinity."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from glmjax.core.control import Array
+from glmjax.core.link import POSITIVE, Mean
+from glmjax.core.model import Model
+from glmjax.host.engine import by_row
+from glmjax.host.estimate import Estimate
+
+_NEAR = 1e-8  # how close to its response a separated row's mean is taken
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteFit:
+    """Coefficients that reproduce the fitted means. Those of aliased terms are zero."""
+
+    coef: np.ndarray
+    limits: np.ndarray  # the predictor at the family's lowest and highest mean
+    runaway: np.ndarray | None = None  # the part of `coef` that could send a new mean to infinity
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "FiniteFit":
+        solution, limits = estimate.solution, np.asarray(estimate.limits)
+        coef = estimate.coef.copy() if solution.basis is None else solution.finite_coef
+        if not estimate.separated.any():
+            return cls(coef, limits)
+        stride = _stride(estimate)
+        return cls(
+            coef + stride, limits, stride if estimate.model.family.means == POSITIVE else None
+        )
+
+    def predictor(self, X: Any) -> np.ndarray:
+        """Of the rows of a dense or sparse design, which may leave out a leading column of ones."""
+        eta = _times(X, self.coef)
+        if self.runaway is None:
+            return eta
+        moved = _times(X, self.runaway)
+        return eta - np.where(moved * np.sign(self.limits[0]) < 0, moved, 0)
+
+    def mean(self, model: Model, X: Any) -> np.ndarray:
+        """Where the predictor is beyond what the family allows, the nearest mean that it does."""
+        eta = self.predictor(X).clip(*np.sort(self.limits))
+        return by_row(_inverse, model, eta).clip(*model.family.means)
+
+
+def predictor_at(model: Model, mu: np.ndarray) -> np.ndarray:
+    return by_row(_forward, model, mu)
+
+
+def deviance_explained(model: Model, y: np.ndarray, mu: np.ndarray, weights: np.ndarray) -> float:
+    """The share of the deviance about the mean of `y` that `mu` removes. It may be negative."""
+    flat = np.full_like(mu, np.average(y, weights=weights))
+    used = weights > 0
+    left, total = (weights[used] @ by_row(_deviance, model, y, m)[used] for m in (mu, flat))
+    return float(1 - left / total) if total > 0 else float(left == 0)
+
+
+def _stride(estimate: Estimate) -> np.ndarray:
+    """A change of coefficients that all but fits the separated rows, and moves no other."""
+    rows, y, design = estimate.separated, estimate.problem.y, estimate.design(raw=True)
+    direction, proven = _widest_direction(estimate), estimate.solution.direction
+    rates = design.times(direction)[rows]
+    if not np.all(rates * np.sign(estimate.eta[rows]) > 0):  # the margin is lost in rounding
+        direction, rates = proven, design.times(proven)[rows]
+    goal = predictor_at(estimate.model, abs(y[rows] - _NEAR * (min(y.max(), 1) or 1)))
+    return direction * max(((goal - estimate.finite_eta[rows]) / rates).max(), 0)
+
+
+def _widest_direction(estimate: Estimate) -> np.ndarray:
+    """The direction of separation with the widest margin, on standardised columns.
+
+    The solver's own direction is any that proves separation, and may graze a row. This one is
+    unique, and predicts better. It is a least-distance problem, which reduces to non-negative
+    least squares.
+    """
+    rows, design = estimate.separated, estimate.design(raw=True)
+    moves = estimate.solution.null[:, ~estimate.kept & ~estimate.aliased]
+    mean, sd = design.scales(estimate.problem.weights)
+    metric = np.linalg.qr(np.vstack([sd[:, None] * moves, mean @ moves]), "r")
+    moves = np.linalg.solve(metric.T, moves.T)
+    margins = np.array([design.times(move)[rows] for move in moves]) * np.sign(estimate.eta[rows])
+    system = np.vstack([margins, np.ones(rows.sum())])
+    support = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * len(system))[0]
+    return margins @ support @ moves
+
+
+def _times(X: Any, coef: np.ndarray) -> np.ndarray:
+    ones = len(coef) - X.shape[1]
+    return X @ coef[ones:] + coef[:ones].sum()
+
+
+def _inverse(model: Model, eta: Array) -> Array:
+    return model.link.inverse(eta)
+
+
+def _forward(model: Model, mu: Array) -> Array:
+    return model.link.forward(mu, model.family.means)
+
+
+def _deviance(model: Model, y: Array, mu: Array) -> Array:
+    return model.family.deviance(y, Mean.of(mu))
