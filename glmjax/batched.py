@@ -163,7 +163,8 @@ def glm_scan(
     """Add each column of `candidates` in turn to a base model, as the last term, `candidate`.
 
     Args:
-        formula, data: The base model, as in `glm`.
+        formula: The base model, as in `glm`.
+        data: The table, or with a matrix the response.
         candidates: Rows by candidates, in any numeric dtype, dense or sparse. Each is fitted on the
             rows where it is not missing.
         test: `"score"` skips the fits: estimates are one step from the base model, and the

@@ -43,7 +43,8 @@ def glm_path(
     """Fit an elastic net at each of a sequence of lambdas. `Penalty` gives the objective.
 
     Args:
-        formula, data: As in `glm`. A matrix gets no intercept added; its constant column is one.
+        formula: As in `glm`. A matrix gets no intercept added; its constant column is one.
+        data: The table, or with a matrix the response.
         l1_ratio: 1 is the lasso and 0 is ridge.
         lambdas: By default `n_lambdas` values, evenly spaced in the logarithm, from the least that
             makes every penalised coefficient zero down to `min_ratio` times that. The default ratio

@@ -12,7 +12,7 @@ class Penalty(NamedTuple):
 
     over the coefficients `b`. The intercept is never penalised.
 
-    Args:
+    Attributes:
         strength: Lambda. In `gj.fit` it may be traced.
         l1_ratio: 1 is the lasso and 0 is ridge. The default is 1, or 0 with a `matrix`.
         factor: A multiplier for each term. Zero leaves a term unpenalised.
