@@ -24,6 +24,7 @@ try:
     from glmjax.results.many import Results
     from glmjax.results.path import Path
     from glmjax.results.result import Result
+    from glmjax.storage import load
 finally:
     if _collecting:
         _gc.enable()
@@ -53,6 +54,7 @@ __all__ = [
     "glm_path",
     "glm_scan",
     "links",
+    "load",
     "log_loss",
     "roc",
     "two_by_two",

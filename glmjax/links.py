@@ -4,9 +4,11 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import log_ndtr, ndtr, ndtri
 from jax.tree_util import Partial
 
+from glmjax.core.calculus import Elementwise
 from glmjax.core.control import Array
 from glmjax.core.link import POSITIVE, REAL, UNIT, BuiltinLink, Link, Mean
 from glmjax.core.special import log1p
@@ -120,16 +122,29 @@ softplus = BuiltinLink(
 """`mu = log(1 + exp(eta))`"""
 
 
+class Power(Link):
+    """A power link whose exponent is a plain number, which a saved model can keep."""
+
+    def __init__(self, exponent: float) -> None:
+        super().__init__(*_power_functions(exponent), name=f"power({exponent:g})")
+        self.exponent = exponent
+
+
+def _power_functions(exponent: Array) -> tuple[Elementwise, Elementwise]:
+    return Partial(_power_inverse, exponent), Partial(_power_forward, exponent)
+
+
 def power(exponent: Array) -> Link:
     """The link `eta = mu ** exponent`, and the log link at 0. The exponent may be traced.
 
     >>> float(power(0.25).inverse(2.0))
     16.0
     """
-    if not isinstance(exponent, jax.Array) and exponent in (0, 1):
+    if isinstance(exponent, jax.Array):
+        return Link(*_power_functions(exponent), name="power")
+    if exponent in (0, 1):
         return identity if exponent else log
-    name = "power" if isinstance(exponent, jax.Array) else f"power({exponent:g})"
-    return Link(Partial(_power_inverse, exponent), Partial(_power_forward, exponent), name=name)
+    return Power(np.asarray(exponent).item())
 
 
 BY_NAME = {link.name: link for link in tuple(globals().values()) if isinstance(link, Link)}

@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from glmjax.data.options import Options
 from glmjax.data.rows import Rows
-from glmjax.data.tables import column_names, is_table, read_table
+from glmjax.data.tables import column_names, is_table
 from glmjax.errors import InputError
 
 
@@ -48,16 +48,15 @@ class Encoder(ABC):
             _spread(X, rows), None if total is None else _spread(total, rows), rows.index
         )
 
-    def with_column(self, name: str) -> "Encoder":
+    def with_column(self, name: str) -> Self:
         """This encoder with one more term, which is a numeric column as it stands."""
-        shared = {field.name: getattr(self, field.name) for field in fields(Encoder)}
-        shared |= {
-            "formula": self.formula and f"{self.formula} + {name}",
-            "terms": (*self.terms, name),
-            "groups": {**self.groups, name: (len(self.terms),)},
-            "variables": (*self.variables, name),
-        }
-        return _Extended(**shared, base=self) if self.formula else replace(self, **shared)
+        return replace(
+            self,
+            formula=self.formula and f"{self.formula} + {name}",
+            terms=(*self.terms, name),
+            groups={**self.groups, name: (len(self.terms),)},
+            variables=(*self.variables, name),
+        )
 
     @abstractmethod
     def _encode_complete(
@@ -83,18 +82,6 @@ class Encoder(ABC):
                 f"Add the column, or pass `{key}=`."
             )
         return column
-
-
-@dataclass(frozen=True, eq=False)
-class _Extended(Encoder):
-    base: Encoder
-
-    def _encode_complete(
-        self, new: Any, options: Options
-    ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
-        (X, offset, rows), name = self.base._encode_complete(new, options), self.terms[-1]
-        column = rows.numbers(rows.select(read_table(new, [name])[0][name]), name)
-        return np.column_stack([X, column]), offset, rows
 
 
 def _spread(values: np.ndarray, rows: Rows) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The members of a result that are plain facts about the fit."""
 
+import os
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -32,6 +33,15 @@ class Base:
 
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values.copy(), term_index(self.terms).view(), name=name, copy=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, without its rows, for `gj.load`.
+
+        It raises `InputError`, and writes nothing, if the formula could not be loaded again.
+        """
+        from glmjax.storage import save
+
+        save(self, path)
 
     # The model
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from glmjax.data.columns import Column, narrow
 from glmjax.data.encoder import Encoder
 from glmjax.data.formula import factors
 from glmjax.data.formula.design import Block, fill
+from glmjax.data.formula.expressions import Expression
 from glmjax.data.formula.factors import Factor, Values
-from glmjax.data.formula.parsing import Parsed
+from glmjax.data.formula.parsing import Parsed, Term
 from glmjax.data.formula.values import evaluate, evaluate_numbers, is_rowwise
 from glmjax.data.options import Options
 from glmjax.data.rows import Rows
@@ -25,6 +26,14 @@ class FormulaEncoder(Encoder):
     blocks: tuple[Block, ...]
     offsets: tuple[str, ...]
     unrepeatable: tuple[str, ...]  # factors whose value in a row depends on the other rows
+
+    def with_column(self, name: str) -> Self:
+        factor = Factor(Expression(name, None, {name: name}), None, {name: 0}, None)
+        return replace(
+            super().with_column(name),
+            factors={**self.factors, name: factor},
+            blocks=(*self.blocks, Block(Term(name, (name,), 1), {name: factor.full})),
+        )
 
     def _encode_complete(
         self, new: Any, options: Options

@@ -1,0 +1,144 @@
+"""A whole result to and from JSON: its parts, and the facts that were computed from its rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from glmjax.catalogue import choose
+from glmjax.core.model import Model
+from glmjax.core.penalty import Penalty
+from glmjax.core.statistics import Totals
+from glmjax.core.status import Status
+from glmjax.data import Encoder
+from glmjax.host.census import Census, Marked
+from glmjax.host.estimate import Estimate
+from glmjax.host.penalized import PenalizedEstimate
+from glmjax.inference.covariance import INFORMATION, KINDS, Covariance
+from glmjax.results.base import Base
+from glmjax.results.penalized import PenalizedResult
+from glmjax.results.result import Result
+from glmjax.results.source import Source
+from glmjax.storage.arrays import array_from_json, array_to_json, number_from_json, number_to_json
+from glmjax.storage.encoders import encoder_to_json
+from glmjax.storage.models import model_to_json
+from glmjax.storage.rowless import NoRows, SavedEstimate, SavedPenalizedEstimate, knowing
+from glmjax.storage.solutions import solution_from_json, solution_to_json
+
+# The cached properties of an estimate that a file keeps: numbers, and named tuples of plain values.
+_NUMBERS = (
+    "dispersion",
+    "df_dispersion",
+    "loglik",
+    "null_deviance",
+    "yes_or_no",
+    "constant_column",
+    "reach",
+)
+_RECORDS: dict[str, Any] = {"census": Census, "separation": Marked, "on_boundary": Marked}
+
+
+def result_to_json(fit: Base) -> dict[str, Any]:
+    estimate, data = fit._estimate, fit._estimate.data
+    body = {
+        "model": model_to_json(estimate.model),
+        "response": {"name": data.response, "success": data.success},
+        "encoder": encoder_to_json(data.encoder),
+        "columns": dict(fit._source.names),
+        "facts": _facts_to_json(estimate),
+        "solution": solution_to_json(estimate.solution),
+    }
+    if isinstance(estimate, PenalizedEstimate):
+        return body | {"penalty": _penalty_to_json(estimate)}
+    assert isinstance(fit, Result)
+    if fit._interval_method == "profile":
+        fit.summary()  # finds the limits that it shows, while there are rows to find them from
+    profiles = [[float(level), array_to_json(limits)] for level, limits in fit._profiles.items()]
+    return body | {"errors": _covariance_to_json(fit._covariance), "profiles": profiles}
+
+
+def result_from_json(body: Mapping[str, Any], model: Model, encoder: Encoder) -> Base:
+    width, facts = len(encoder.terms), _facts_from_json(body["facts"])
+    data = NoRows(encoder, body["response"]["name"], body["response"]["success"])
+    solution = solution_from_json(body["solution"], width, model.family.n_extra)
+    if "penalty" in body:
+        saved = body["penalty"]
+        penalized = SavedPenalizedEstimate(model, data, solution, *_penalty_from_json(saved, width))
+        return PenalizedResult.of(knowing(penalized, **facts, rank=number_from_json(saved["rank"])))
+    estimate = knowing(SavedEstimate(model, data, solution), **facts)
+    profiles = {level: array_from_json(limits, (2, width)) for level, limits in body["profiles"]}
+    source = Source(None, dict(body["columns"]))
+    return Result(_covariance_from_json(body["errors"], estimate), source, profiles)
+
+
+def _facts_to_json(estimate: Estimate) -> dict[str, Any]:
+    return {
+        "status": estimate.status.name,
+        "deviance": number_to_json(estimate.totals.deviance),
+        **{name: number_to_json(getattr(estimate, name)) for name in _NUMBERS},
+        **{name: getattr(estimate, name)._asdict() for name in _RECORDS},
+    }
+
+
+def _facts_from_json(data: Mapping[str, Any]) -> dict[str, Any]:
+    def record(kind: Any, fields: Mapping[str, Any]) -> Any:
+        return kind(**{key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()})
+
+    return {
+        "status": Status[data["status"]],
+        "totals": Totals(number_from_json(data["deviance"]), np.nan, np.nan),
+        **{name: number_from_json(data[name]) for name in _NUMBERS},
+        **{name: record(kind, data[name]) for name, kind in _RECORDS.items()},
+    }
+
+
+def _covariance_to_json(covariance: Covariance) -> dict[str, Any]:
+    """Only the matrices that do not follow from the solution's own."""
+    matrices = {"on_basis": covariance.on_basis} if covariance.robust else {}
+    if covariance.information != "expected" and not covariance.estimate.model.canonical:
+        matrices["bread"] = covariance.bread
+    return {
+        "information": covariance.information,
+        "kind": covariance.kind,
+        "n_clusters": list(covariance.n_clusters),
+        "negligible": number_to_json(covariance.negligible),
+        "theta_se": number_to_json(covariance.theta_se),
+        **{name: array_to_json(matrix, symmetric=True) for name, matrix in matrices.items()},
+    }
+
+
+def _covariance_from_json(data: Mapping[str, Any], estimate: Estimate) -> Covariance:
+    information = choose("information", data["information"], INFORMATION)
+    square = (estimate.width,) * 2
+    return knowing(
+        Covariance(estimate, information, choose("cov", data["kind"], KINDS)),
+        n_clusters=tuple(data["n_clusters"]),
+        negligible=number_from_json(data["negligible"]),
+        theta_se=number_from_json(data["theta_se"]),
+        **{key: array_from_json(data[key], square) for key in ("bread", "on_basis") if key in data},
+    )
+
+
+def _penalty_to_json(estimate: PenalizedEstimate) -> dict[str, Any]:
+    penalty = estimate.penalty
+    return {
+        "strength": float(penalty.strength),
+        "l1_ratio": number_to_json(penalty.l1_ratio),
+        "factor": array_to_json(penalty.factor),
+        "standardize": bool(penalty.standardize),
+        "matrix": array_to_json(penalty.matrix, symmetric=True),
+        "bounds": array_to_json(estimate.bounds),
+        "rank": number_to_json(estimate.rank),
+    }
+
+
+def _penalty_from_json(data: Mapping[str, Any], width: int) -> tuple[Penalty, Any]:
+    """With the bounds."""
+    penalty = Penalty(
+        float(data["strength"]),
+        number_from_json(data["l1_ratio"]),
+        array_from_json(data["factor"], (width,)),
+        bool(data["standardize"]),
+        array_from_json(data["matrix"], (width, width)),
+    )
+    return penalty, tuple(array_from_json(data["bounds"], (2, width)))
