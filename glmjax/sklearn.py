@@ -25,6 +25,8 @@ from glmjax.core.penalty import Penalty
 from glmjax.errors import InputError
 from glmjax.inference.finite import FiniteFit, deviance_explained, predictor_at
 from glmjax.labelled import float64_model, glm
+from glmjax.storage.encoders import encoder_from_json
+from glmjax.storage.fits import result_from_json, result_to_json
 
 __all__ = ["GLMClassifier", "GLMRegressor"]
 
@@ -41,6 +43,7 @@ class _GLM(BaseEstimator):
     fit_intercept: bool
     method: str
     solver: Any
+    _recipe: tuple[str | Family, str | Link | None, str]  # the family, link and method, as fitted
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -48,16 +51,28 @@ class _GLM(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_result"}
+        state = dict(super().__getstate__())
+        result = state.pop("_result", None)
+        # To outlive its rows, a fit must find any profile intervals now, which can take minutes.
+        if result is not None and getattr(result, "_interval_method", None) != "profile":
+            state["_saved"] = result_to_json(result)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = state.pop("_saved", None)
+        super().__setstate__(state)
+        if saved is not None:
+            encoder = encoder_from_json(saved["encoder"], {})
+            self._result = result_from_json(saved, float64_model(*self._recipe), encoder)
 
     @property
     def result_(self) -> Any:
-        """What `gj.glm` returned. It holds the training rows, so a pickle leaves it out."""
+        """What `gj.glm` returned. A pickle keeps it as `gj.load` would give it: without rows."""
         check_is_fitted(self)
         if "_result" not in vars(self):
             raise AttributeError(
-                "A pickled or copied estimator has no `result_`, which holds the training rows. "
-                "Fit it again, or keep the original's `result_` beside it."
+                "A pickle or copy has no `result_` if the fit has profile intervals, which need "
+                "the training rows. Fit again, or call `result_.save(path)` on the original."
             )
         return self._result
 
@@ -75,8 +90,7 @@ class _GLM(BaseEstimator):
         )
         estimate = self._result._estimate
         self._finite, self.n_iter_ = FiniteFit.of(estimate), self._result.iterations
-        self._family = estimate.fixed_model.family if len(estimate.extra) else family
-        self._link = self.link
+        self._recipe, self._extra = (family, self.link, self.method), estimate.extra
         return np.r_[[] if self.fit_intercept else [0.0], self._finite.coef]
 
     def _design(self, X: Any) -> Any:
@@ -101,7 +115,8 @@ class _GLM(BaseEstimator):
     @property
     def _model(self) -> Model:
         # Built anew, because a traced link or family cannot be pickled.
-        return float64_model(self._family, self._link, "ml")
+        model = float64_model(*self._recipe)
+        return model.replace(family=model.family.fixed(self._extra))
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)

@@ -4,6 +4,7 @@ import importlib
 import pickle
 import sys
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,6 +29,14 @@ COUNTS = RNG.poisson(np.exp(ETA) * RNG.gamma(3, 1 / 3, 400))
 LABELS = np.where(RNG.logistic(ETA) > 0, "ill", "fit")
 WEIGHTS = RNG.uniform(0.2, 2, 400)
 TIGHT = {"tol": 1e-12, "max_iter": 10_000}
+
+
+def softplus(eta):
+    return jnp.logaddexp(eta, 0)
+
+
+def repickled(model):
+    return pickle.loads(pickle.dumps(model))
 
 
 @pytest.mark.filterwarnings("ignore::glmjax.FitWarning")
@@ -101,18 +110,28 @@ def test_a_search_over_a_pipeline_prefers_the_weaker_penalty():
 
 @pytest.mark.parametrize(
     "model",
-    [GLMRegressor("negative_binomial"), GLMRegressor("poisson", gj.links.power(0.25))],
-    ids=["theta", "traced link"],
+    [
+        GLMRegressor("negative_binomial"),
+        GLMRegressor("poisson", gj.Link(softplus)),
+        GLMRegressor("poisson", alpha=0.1),
+    ],
+    ids=["theta", "custom link", "penalised"],
 )
 def test_a_pickle_predicts_and_holds_no_rows(model):
     model = clone(model).fit(X, COUNTS)
-    stored = pickle.dumps(model)
-    restored = pickle.loads(stored)
-    assert len(stored) < COUNTS.nbytes
+    restored = repickled(model)
+    assert len(pickle.dumps(model)) < COUNTS.nbytes
     assert_allclose(restored.predict(X), model.result_.predict())
     explained = 1 - model.result_.deviance / model.result_.null_deviance
     assert_allclose(restored.score(X, COUNTS), explained)
-    with pytest.raises(AttributeError, match="holds the training rows"):
+    assert str(repickled(restored).result_) == str(model.result_)
+
+
+def test_pickling_does_not_wait_for_profile_intervals():
+    model = GLMClassifier(method="firth").fit(X, LABELS)
+    restored = repickled(model)
+    assert_array_equal(restored.predict_proba(X), model.predict_proba(X))
+    with pytest.raises(AttributeError, match="need the training rows"):
         _ = restored.result_
 
 
