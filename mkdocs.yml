@@ -18,6 +18,7 @@ nav:
       - bootstrap.md
       - classification.md
       - plots.md
+      - saving.md
   - Further models:
       - hard-data.md
       - shrinkage.md
