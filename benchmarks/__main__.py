@@ -1,4 +1,11 @@
-from benchmarks.run import main
+import sys
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:2] == ["features"]:
+        from benchmarks import table
+
+        table.main(sys.argv[2:])
+    else:
+        from benchmarks import run
+
+        run.main()
