@@ -1,61 +1,37 @@
 """Generalized linear models on JAX."""
 
+# The library is imported when a name is first used, so the command's help need not wait for it.
+
 import gc as _gc
+import typing as _typing
+from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
 
-# Importing JAX and pandas makes a million objects and no garbage, and collecting meanwhile would
-# add a tenth of a second to every script.
-_collecting = _gc.isenabled()
-_gc.disable()
-try:
-    from glmjax import families, links
-    from glmjax.batched import glm_by, glm_many, glm_scan
-    from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
-    from glmjax.contingency import two_by_two
-    from glmjax.core.family import Family
-    from glmjax.core.link import Link
-    from glmjax.core.penalty import Penalty
-    from glmjax.core.status import Status
-    from glmjax.errors import ConvergenceError, FitWarning, InputError
-    from glmjax.labelled import glm
-    from glmjax.paths import glm_path
-    from glmjax.pure import Fit, fit
-    from glmjax.results.bootstrap import Bootstrap
-    from glmjax.results.hypotheses import compare
-    from glmjax.results.many import Results
-    from glmjax.results.path import Path
-    from glmjax.results.result import Result
-    from glmjax.storage import load
-finally:
-    if _collecting:
-        _gc.enable()
+if _typing.TYPE_CHECKING:
+    from glmjax._public import *  # noqa: F403
+else:
 
-__all__ = [
-    "Bootstrap",
-    "ConvergenceError",
-    "Family",
-    "Fit",
-    "FitWarning",
-    "InputError",
-    "Link",
-    "Path",
-    "Penalty",
-    "Result",
-    "Results",
-    "Status",
-    "brier_score",
-    "calibration",
-    "compare",
-    "confusion",
-    "families",
-    "fit",
-    "glm",
-    "glm_by",
-    "glm_many",
-    "glm_path",
-    "glm_scan",
-    "links",
-    "load",
-    "log_loss",
-    "roc",
-    "two_by_two",
-]
+    def __getattr__(name: str) -> _typing.Any:
+        if name.isidentifier() and (name == "__all__" or not name.startswith("_")):
+            if _find_spec(f"{__name__}.{name}"):
+                return _import(name)
+            public = _import("_public")
+            globals().update({key: getattr(public, key) for key in ("__all__", *public.__all__)})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})
+
+
+def _import(module: str) -> _typing.Any:
+    # Importing JAX and pandas makes a million objects and no garbage, and collecting meanwhile
+    # would add a tenth of a second to every script.
+    collecting = _gc.isenabled()
+    _gc.disable()
+    try:
+        return _import_module(f"{__name__}.{module}")
+    finally:
+        if collecting:
+            _gc.enable()

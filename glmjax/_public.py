@@ -1,0 +1,51 @@
+"""The names that `import glmjax` offers. Add a public name here."""
+
+from glmjax import families, links
+from glmjax.batched import glm_by, glm_many, glm_scan
+from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
+from glmjax.contingency import two_by_two
+from glmjax.core.family import Family
+from glmjax.core.link import Link
+from glmjax.core.penalty import Penalty
+from glmjax.core.status import Status
+from glmjax.errors import ConvergenceError, FitWarning, InputError
+from glmjax.labelled import glm
+from glmjax.paths import glm_path
+from glmjax.pure import Fit, fit
+from glmjax.results.bootstrap import Bootstrap
+from glmjax.results.hypotheses import compare
+from glmjax.results.many import Results
+from glmjax.results.path import Path
+from glmjax.results.result import Result
+from glmjax.storage import load
+
+__all__ = [
+    "Bootstrap",
+    "ConvergenceError",
+    "Family",
+    "Fit",
+    "FitWarning",
+    "InputError",
+    "Link",
+    "Path",
+    "Penalty",
+    "Result",
+    "Results",
+    "Status",
+    "brier_score",
+    "calibration",
+    "compare",
+    "confusion",
+    "families",
+    "fit",
+    "glm",
+    "glm_by",
+    "glm_many",
+    "glm_path",
+    "glm_scan",
+    "links",
+    "load",
+    "log_loss",
+    "roc",
+    "two_by_two",
+]

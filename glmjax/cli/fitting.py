@@ -1,0 +1,93 @@
+"""`glmjax fit`: from a file and the options to a result."""
+
+import csv
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import glmjax as gj
+from glmjax.catalogue import choose
+from glmjax.cli.cells import typed_columns
+from glmjax.cli.roles import Role, factor_column, roles_in, with_roles
+from glmjax.cli.sheets import is_blank, read_sheet
+from glmjax.cli.spelling import Spelling
+from glmjax.data.formula.parsing import parse
+from glmjax.data.formula.scope import Scope
+from glmjax.errors import InputError
+
+# The families that take a parameter: its option, and the family from its value.
+_PARAMETERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "negative_binomial": ("theta", gj.families.negative_binomial),
+    "tweedie": ("power", gj.families.tweedie),
+}
+
+
+def choose_family(name: str, parameters: Mapping[str, Any]) -> Any:
+    """What `gj.glm` takes as its family. `parameters` are by option, and None if not given."""
+    choose("family", name, {**gj.families.BY_NAME, **_PARAMETERS})
+    for owner, (option, _) in _PARAMETERS.items():
+        if parameters[option] is not None and owner != name:
+            raise InputError(f"--{option} is for --family {owner}, not {name}.")
+    if name not in _PARAMETERS:
+        return name
+    option, build = _PARAMETERS[name]
+    if parameters[option] is None and name not in gj.families.BY_NAME:
+        raise InputError(f"--family {name} needs --{option}.")
+    return build(parameters[option])
+
+
+def fit_file(
+    path: Path,
+    spelling: Spelling,
+    formula: str,
+    family: Any,
+    *,
+    columns: Mapping[str, Any],
+    clusters: Sequence[str],
+    levels: str | None,
+    **options: Any,
+) -> Any:
+    """`columns` are the options of `gj.glm` that name a column of numbers."""
+    named = [name for name in columns.values() if name is not None]
+    sheet = read_sheet(path, spelling, {*_words(formula), *named, *clusters})
+    if not sheet.typed:
+        sheet = sheet._replace(table=sheet.table[~is_blank(sheet.table)])
+        _refuse_totals(sheet.table)
+    with_names = sheet.table.loc[:, sheet.table.columns != ""]
+    parsed = parse(formula, Scope(with_names, {}), [*named, *clusters])
+    if parsed.response is None:
+        raise InputError(f"The formula {formula!r} needs a response, as in `y ~ x`.")
+    roles = roles_in([parsed.response, *parsed.factors.values(), *parsed.offsets])
+    roles = with_roles(with_roles(roles, named, Role.ANY), clusters, Role.LABELS)
+    labels = None if levels is None else [label.strip() for label in next(csv.reader([levels]), [])]
+    response = factor_column(parsed.response)
+    if labels and not response:
+        raise InputError("--levels is for a response that is a column of labels. Leave it out.")
+    in_order = {
+        name: roles[name] for name in with_names if name in roles
+    } | roles  # as `.` has them
+    table = typed_columns(
+        sheet, spelling, in_order, {response: labels} if response and labels else {}
+    )
+    return gj.glm(
+        formula, table, family, **columns, cluster=clusters or None, levels=labels, **options
+    )
+
+
+def _words(formula: str) -> set[str]:
+    """What may be the names of columns."""
+    return {quoted or word for quoted, word in re.findall(r"`([^`]*)`|([^\W\d][\w.]*)", formula)}
+
+
+def _refuse_totals(table: pd.DataFrame) -> None:
+    """Refuse a spreadsheet's last row of sums, which would pass for data."""
+    for _, column in table.items():
+        for cell in column[-1:]:
+            if (
+                re.fullmatch(r"(grand )?totals?:?", cell.strip().lower())
+                and sum(column == cell) == 1
+            ):
+                raise InputError(f"The last row is marked {cell!r}. Remove it: it is not a record.")

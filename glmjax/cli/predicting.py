@@ -1,0 +1,70 @@
+"""`glmjax predict`: each row of a file, with what a saved model says of it."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import glmjax as gj
+from glmjax.cli.cells import typed_columns
+from glmjax.cli.roles import Role, factor_column, roles_in, with_roles
+from glmjax.cli.sheets import read_sheet
+from glmjax.cli.spelling import Spelling
+from glmjax.data import Encoder
+from glmjax.errors import InputError
+from glmjax.inference.terms import formula_of
+from glmjax.inference.words import rows_named
+from glmjax.results.base import Base
+
+
+def predict_file(
+    model: Path, path: Path, spelling: Spelling, interval: str | None, level: float, scale: str
+) -> pd.DataFrame:
+    """The file's own columns as they were written, and then the new ones."""
+    fit = gj.load(model)
+    roles, levels = _expectations(fit._estimate.data.encoder)
+    roles = with_roles(roles, _option_columns(fit, interval), Role.ANY)
+    sheet = read_sheet(path, spelling, roles)
+    table = typed_columns(sheet, spelling, roles, levels)
+    if (incomplete := table.isna().any(axis=1)).any():
+        rows = rows_named(table.index[incomplete])
+        warnings.warn(f"A value is missing in {rows}, whose result is left empty.", stacklevel=2)
+    if interval:
+        added = fit.predict_interval(table, interval, level, scale)
+        added = added.rename(columns={"estimate": "prediction"})
+    elif isinstance(added := fit.predict(table, scale), pd.Series):
+        added = added.to_frame("prediction")
+    else:  # a column for each class
+        added = added.rename(columns=lambda label: f"prediction[{label}]")
+    while added.columns.isin(sheet.table.columns).any():
+        added = added.add_prefix("new_")
+    return pd.concat([sheet.table, added], axis=1)
+
+
+def _option_columns(fit: Base, interval: str | None) -> list[str]:
+    """The columns that the fit's options named, as far as this prediction needs them."""
+    sources = dict(fit._estimate.data.encoder.offset_sources)
+    if interval == "prediction":
+        given = set(fit._estimate.census.weighted_by) - {"freq_weights"}
+        sources |= {option: fit._source.names.get(option) for option in sorted(given)}
+    for option, name in sources.items():
+        if name is None:
+            raise InputError(
+                f"The model has no column to read its {option} from. Fit it with a column's name "
+                "for that option, or predict from Python."
+            )
+    return list(filter(None, sources.values()))
+
+
+def _expectations(encoder: Encoder) -> tuple[dict[str, Role], dict[str, tuple[Any, ...]]]:
+    """The role of each column that the model reads, and the levels of those that are factors."""
+    formula = formula_of(encoder)
+    factors = formula.factors.values() if formula else ()
+    roles = roles_in(factor.expression for factor in factors)
+    levels = {
+        name: factor.levels
+        for factor in factors
+        if factor.levels and (name := factor_column(factor.expression))
+    }
+    return with_roles(roles, encoder.variables, Role.ANY), levels
