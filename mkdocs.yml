@@ -25,6 +25,7 @@ nav:
       - many.md
   - With other tools:
       - scikit-learn.md
+      - command.md
       - jax.md
   - API reference:
       - api/functions.md

@@ -89,7 +89,7 @@ def test_plot(run, fail):
 @pytest.mark.parametrize("file", ["data.csv", "data.parquet"])
 @pytest.mark.parametrize("source", ["data.csv", "data.parquet"])
 def test_predict(run, source, file):
-    formula = "y ~ bs(x, df=4) + g + C(k) + C(day)"
+    formula = "y ~ bs(x, df=4) + g + C(won) + C(day)"
     run("fit", source, formula, "--weights", "t", "--offset", "z", "--save", "model.json")
     run("predict", "model.json", file, "--interval", "prediction", "--output", "out.csv")
     out = frame(Path("out.csv").read_text("utf-8"))

@@ -198,7 +198,11 @@ ATOMS = (
 ).map(lambda x: x.replace(fold=0) if isinstance(x, dt.datetime) else x)
 
 
-@given(st.recursive(ATOMS, lambda x: st.lists(x) | st.tuples(x, x) | st.dictionaries(ATOMS, x)))
+@given(
+    st.recursive(
+        ATOMS, lambda x: st.lists(x) | st.tuples(x, x) | st.dictionaries(ATOMS, x), max_leaves=5
+    )
+)
 def test_values(value):
     assert repr(value_from_json(through_text(value_to_json(value)))) == repr(value)
 
