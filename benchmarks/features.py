@@ -4,6 +4,7 @@ A call's arguments name what it needs from `inputs.py`. A peer that takes `few` 
 the models, and its time is scaled up. Models are logistic unless they say otherwise.
 """
 
+import os
 import subprocess
 import sys
 from typing import NamedTuple
@@ -14,6 +15,10 @@ import numpy as np
 import glmjax as gj
 
 FEATURES = {}
+SCRIPT = """
+import sys, pandas as pd, statsmodels.formula.api as smf
+print(smf.logit(sys.argv[2], pd.read_csv(sys.argv[1])).fit().summary())
+"""
 
 
 class Feature(NamedTuple):
@@ -45,8 +50,8 @@ def pure_fit(X, y):
         return np.asarray(gj.fit(X, y, "binomial").coef)
 
 
-def python(*arguments):
-    return subprocess.check_output([sys.executable, *arguments])
+def python(*arguments, **environment):
+    return subprocess.check_output([sys.executable, *arguments], env=os.environ | environment)
 
 
 def logistic(linear, C=np.inf, **options):
@@ -66,9 +71,9 @@ def refit(sm, X, y, seed):
     return sm.Logit(y[rows], X[rows]).fit(disp=0).params
 
 
-def drop_each(sm, logit, X, y):
-    nulls = (sm.Logit(y, np.delete(X, j, 1)) for j in range(1, X.shape[1]))
-    return [2 * (logit.llf - null.fit(disp=0).llf) for null in nulls]
+def drop_each(sm, small_logit, X, y):
+    nulls = (sm.Logit(y, np.delete(X[:, :4], j, 1)) for j in (1, 2, 3))
+    return [2 * (small_logit.llf - null.fit(disp=0).llf) for null in nulls]
 
 
 # One line for each call, however long, so that this reads as a table.
@@ -87,6 +92,8 @@ add("pure", pure_fit,
     sklearn=lambda linear, X, y: logistic(linear, fit_intercept=False).fit(X, y).coef_)
 add("sklearn", lambda estimators, Z, y: estimators.GLMClassifier().fit(Z, y).coef_,
     sklearn=lambda linear, Z, y: logistic(linear).fit(Z, y).coef_)
+add("command", lambda csv, formula, cache: python("-m", "glmjax", "fit", csv, formula, "--family", "binomial", XDG_CACHE_HOME=cache), False,
+    statsmodels=lambda smf, csv, formula: python("-c", SCRIPT, csv, formula))
 add("factor", lambda table: coef(gj.glm("y ~ x1 + C(b)", table, "poisson"))["x1"],
     pyfixest=lambda pf, table: pf.fepois("y ~ x1 | b", table).coef()["x1"])
 add("firth", lambda X, y: coef(gj.glm(X, y, "binomial", method="firth")))
@@ -115,13 +122,13 @@ add("predict_interval", lambda fit, X: fit.predict_interval(X)["upper"],
     statsmodels=lambda logit, X: logit.get_prediction(X).conf_int()[:, 1],
     statsmodels_glm=lambda glm, X: glm.get_prediction(X).conf_int()[:, 1])
 add("profile", lambda fit: fit.conf_int(method="profile"))
-add("anova", lambda formula_fit: formula_fit.anova()["statistic"], statsmodels=drop_each)
+add("anova", lambda small_fit: small_fit.anova()["statistic"], statsmodels=drop_each)
 add("hypothesis", lambda fit: fit.hypothesis("x1 = x2").statistic,
     statsmodels=lambda logit: logit.wald_test("x1 = x2", scalar=True).statistic)
 add("delta", lambda fit: fit.delta(lambda b: b[1] / b[2]))
 add("slopes", lambda fit, names: [fit.slope(name).iloc[0, 0] for name in names],
     statsmodels=lambda logit: logit.get_margeff().margeff)
-add("contrast", lambda formula_fit: formula_fit.contrast("x1", 0, 1))
+add("contrast", lambda small_fit: small_fit.contrast("x1", 0, 1))
 add("residuals", lambda fit: fit.residuals(), statsmodels=lambda logit: logit.resid_dev)
 add("influence", lambda fit: fit.influence()["cooks_distance"],
     statsmodels=lambda logit: logit.get_influence().cooks_distance[0],

@@ -32,7 +32,7 @@ class Inputs:
         self.rows, self.seed, self.folder = rows, seed, Path(folder)
         self.models = int(np.clip(10_000_000 // rows, 10, 1000))  # or replicates
         self.few = range(max(self.models // 20, 1))  # those of them that a looping peer does
-        self.lambdas = np.geomspace(0.1, 0.001, 10).tolist()
+        self.lambdas = np.geomspace(0.1, 0.005, 5).tolist()
         self.names = [f"x{j}" for j in range(1, COLUMNS)]
         self.formula = f"y ~ {' + '.join(self.names)}"
 
@@ -97,12 +97,17 @@ class Inputs:
         return str(self.folder / "saved")
 
     @property
+    def cache(self):
+        """For the command's compiled programs. It is empty at the first call."""
+        return str(self.folder / f"cache-{self.rows}")
+
+    @property
     def fit(self):
         return gj.glm(self.X, self.y, "binomial")
 
     @property
-    def formula_fit(self):
-        return gj.glm(self.formula, self.table, "binomial")
+    def small_fit(self):
+        return gj.glm("y ~ x1 + x2 + x3", self.table, "binomial")
 
     @cached_property
     def _coef(self):
@@ -111,6 +116,10 @@ class Inputs:
     @property
     def logit(self):
         return self["sm"].Logit(self.y, self.X).fit(self._coef, disp=0)
+
+    @cached_property
+    def small_logit(self):
+        return self["sm"].Logit(self.y, self.X[:, :4]).fit(disp=0)
 
     @property
     def glm(self):
