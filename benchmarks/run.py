@@ -8,10 +8,13 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from benchmarks import batched, hard, shrinkage, single, startup  # noqa: F401
+from benchmarks import batched, hard, large, shrinkage, single, startup  # noqa: F401
 from benchmarks.harness import WORKLOADS
 
-REPORTS = {f.__name__: f for f in (startup.exploring, hard.hard_cases, hard.memory)}
+REPORTS = {
+    f.__name__: f
+    for f in (startup.exploring, hard.hard_cases, hard.memory, large.levels, large.parquet)
+}
 # Monte Carlo error. Other workloads get 0.02, for peers' loose default tolerances.
 AGREEMENT = {"bootstrap": 0.25}
 

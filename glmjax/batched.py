@@ -15,7 +15,6 @@ from glmjax.core.link import Link
 from glmjax.core.status import Status, endings
 from glmjax.data.cells import Cells, is_matrix, read_cells
 from glmjax.errors import FitWarning, InputError
-from glmjax.host.estimate import count_rows
 from glmjax.labelled import callers_names, float64_model, read_rows
 from glmjax.many import shrinkage
 from glmjax.many.groups import Groups
@@ -36,6 +35,7 @@ def glm_many(
     size_factors: bool = False,
     shrink: bool | None = None,
     method: str = "ml",
+    distributed: bool = False,
     **options: Any,
 ) -> Results:
     """Fit each column of `responses` on one design.
@@ -48,6 +48,8 @@ def glm_many(
         shrink: Whether to shrink the negative binomial's thetas toward a trend. By default they
             are if there are at least 100 responses and under 20 residual degrees of freedom,
             where p-values with each response's own theta are far too small.
+        distributed: Share the models among the processes of `jax.distributed`, which must all
+            make this call with the same data.
         **options: `weights`, `freq_weights`, `trials`, `offset`, `exposure` and `missing`, as in
             `glm`. All but `freq_weights` may also have a value for each cell.
 
@@ -76,9 +78,11 @@ def glm_many(
     if size_factors:
         depth = np.log(shrinkage.size_factors(y))
         rows = replace(rows, offset=depth if rows.offset is None else rows.offset + depth)
-    batch = Responses(model, replace(rows, X=rows.X.copy()), y.names, y, by_cell)
+    batch = Responses(
+        model, replace(rows, X=rows.X.copy()), y.names, y, by_cell, distributed=distributed
+    )
 
-    df_resid = count_rows(rows) - rows.X.shape[1]
+    df_resid = rows.nobs - rows.X.shape[1]
     if shrink is None:
         shrink = (
             bool(model.family.n_extra) and df_resid < _FEW_DF and len(y.names) >= _MANY_RESPONSES
@@ -87,7 +91,7 @@ def glm_many(
         return _announce(Results(batch, batch.fit()))
     if not model.family.n_extra:
         raise InputError('shrink=True is for family="negative_binomial", whose theta is estimated.')
-    if count_rows(rows) <= np.linalg.matrix_rank(rows.X):
+    if rows.nobs <= np.linalg.matrix_rank(rows.X):
         raise InputError(
             "Theta cannot be estimated without replicates. Give one, or use fewer terms."
         )
@@ -114,6 +118,7 @@ def glm_by(
     *,
     by: str | Sequence[str],
     method: str = "ml",
+    distributed: bool = False,
     **options: Any,
 ) -> Results:
     """Fit one model to each group of rows.
@@ -123,6 +128,8 @@ def glm_by(
 
     Args:
         by: The column, or columns, whose values define the groups.
+        distributed: Share the models among the processes of `jax.distributed`, which must all
+            make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
 
     >>> sales = {"store": list("aaabbb"), "price": [1, 2, 3] * 2, "sold": [9, 7, 5, 4, 3, 2]}
@@ -141,7 +148,7 @@ def glm_by(
     rows = read_rows(formula, data, callers_names(), options, by=names)
     assert rows.groups is not None
     codes, labels = rows.groups
-    batch = Groups(model, rows, labels, codes)
+    batch = Groups(model, rows, labels, codes, distributed=distributed)
     fits = batch.fit()
     if np.all(fits.status == Status.INVALID) or not rows.response:
         check_response(model.family, rows)
@@ -158,6 +165,7 @@ def glm_scan(
     test: str = "fit",
     missing_value: float | None = None,
     method: str = "ml",
+    distributed: bool = False,
     **options: Any,
 ) -> Results:
     """Add each column of `candidates` in turn to a base model, as the last term, `candidate`.
@@ -171,6 +179,8 @@ def glm_scan(
             candidate's p-value is the score test's.
         missing_value: The code for a missing cell, for integers, which have no NaN.
         method: `"firth"` gives rare candidates finite estimates and penalised tests.
+        distributed: Share the models among the processes of `jax.distributed`, which must all
+            make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
 
     >>> people = {"height": [160, 165, 170, 175, 180, 185]}
@@ -195,7 +205,7 @@ def glm_scan(
         _refuse_missing_codes(cells)
     elif not np.isnan(missing_value):
         cells = replace(cells, missing_value=missing_value)
-    batch = Scan(model, replace(rows, X=rows.X.copy()), cells.names, cells)
+    batch = Scan(model, replace(rows, X=rows.X.copy()), cells.names, cells, distributed=distributed)
     notes = [
         "Estimates are one step from the base model, and `candidate` has a score test."
     ] * score

@@ -19,6 +19,7 @@ from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
 from glmjax.core.sweep import complete
 from glmjax.data import Dataset, from_arrays, from_formula
+from glmjax.data.sources import in_memory, is_source
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate, estimate, pose, secure
 from glmjax.host.penalized import PenalizedEstimate, solve_by_descent, solve_penalized
@@ -53,6 +54,7 @@ def glm(
     method: str = "ml",
     start: Any = None,
     missing: str = "drop",
+    distributed: bool | None = None,
 ) -> Any:
     """Fit a generalized linear model, as `glm(formula, data, ...)` or as `glm(X, y, ...)`.
 
@@ -60,7 +62,9 @@ def glm(
 
     Args:
         formula: Such as `"y ~ x + group"`. Or a design matrix, which gets no intercept added.
-        data: A pandas, polars or Arrow table, or a dict of columns. With a matrix, the response.
+        data: A pandas, polars or Arrow table, or a dict of columns. Or, for rows that need not
+            fit in memory, Parquet paths, a pyarrow dataset or a polars LazyFrame. With a matrix,
+            the response.
         family: A name or a `Family`.
         link: A name, a `Link`, or `None` for the family's default.
         weights: Precisions, as in R.
@@ -81,6 +85,8 @@ def glm(
         method: `"ml"`, `"firth"` (mean bias reduction) or `"jeffreys"`.
         start: Coefficients to try first. None are needed.
         missing: `"drop"` or `"raise"`.
+        distributed: Whether the processes of `jax.distributed` share one fit, each with its own
+            rows. By default they do for files and queries, and not for tables in memory.
 
     Raises:
         InputError: The input cannot be used.
@@ -105,34 +111,42 @@ def glm(
         "levels": levels,
         "missing": missing,
     }
-    fit_rows = partial(_estimate, model, fisher=fisher, start=start)
-    if penalty or bounds or optimizer:
-        read = (
-            partial(from_formula, context=callers_names())
-            if isinstance(formula, str)
-            else from_arrays
-        )
-        fitted = _estimate_penalized(
-            model, read(formula, data, **options), penalty, bounds, optimizer, start
-        )
+    context, plain = callers_names(), not (penalty or bounds or optimizer)
+    if isinstance(formula, str) and (distributed or is_source(data)):
+        from glmjax import large  # which imports the readers
+
+        distributed = jax.process_count() > 1 and distributed is not False
+        data = large.open_rows(formula, data, context, options, distributed)
+        if isinstance(data, large.Reader):
+            if not plain or start is not None:
+                raise InputError(
+                    "A penalty, bounds, `start` and optax solvers need the rows in memory."
+                )
+            return _result(large.fit_batches(model, data, distributed, information, kind), Source())
+
+    read = partial(from_formula, context=context) if isinstance(formula, str) else from_arrays
+    read = partial(read, formula, data, compact=True, **options)
+    if not plain:
+        fitted = _estimate_penalized(model, read(), penalty, bounds, optimizer, start)
         if isinstance(fitted, PenalizedEstimate):
             if cov or cluster is not None:
-                raise InputError(
-                    "This fit has no standard errors, so it takes no `cov` or `cluster`."
-                )
+                raise InputError("This fit has no standard errors, so no `cov` or `cluster`.")
             return PenalizedResult.of(fitted)
     elif isinstance(formula, str):
-        fitted = fit_rows(from_formula(formula, data, context=callers_names(), **options))
+        fitted = _estimate(model, read(), fisher, start)
     else:
         try:  # A fit notices a value that is not finite, so clean data need no search for one.
-            fitted = fit_rows(from_arrays(formula, data, scan_X=False, **options))
+            fitted = _estimate(model, read(scan_X=False), fisher, start)
         except InputError:
-            fitted = fit_rows(from_arrays(formula, data, **options))
-    announce(fitted)
-    covariance = Covariance(fitted, information, kind, fitted.data.clusters)
+            fitted = _estimate(model, read(), fisher, start)
+    covariance = Covariance(announce(fitted), information, kind, fitted.data.clusters)
+    return _result(covariance, Source.of(data if isinstance(formula, str) else formula, options))
+
+
+def _result(covariance: Covariance, source: Source) -> Result:
     if covariance.finding:
-        warnings.warn(covariance.finding, FitWarning, stacklevel=2)
-    return Result(covariance, Source.of(data if isinstance(formula, str) else formula, options))
+        warnings.warn(covariance.finding, FitWarning, stacklevel=3)
+    return Result(covariance, source)
 
 
 def _estimate(model: Model, rows: Dataset, fisher: bool, start: Any) -> Estimate:
@@ -189,7 +203,7 @@ def read_rows(
     for name in options:
         choose("option", name, _ROW_OPTIONS)
     if isinstance(formula, str):
-        return from_formula(formula, data, context=context, **options, **more)
+        return from_formula(formula, in_memory(data), context=context, **options, **more)
     return from_arrays(formula, data, **options, **more)
 
 

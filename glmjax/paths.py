@@ -64,7 +64,9 @@ def glm_path(
     model, counted = float64_model(family, link, "ml"), isinstance(cv, int | np.integer)
     if cv_groups is not None and not counted:
         raise InputError("cv_groups needs the number of folds, such as cv=10.")
-    rows = read_rows(formula, data, callers_names(), options, cluster=cv_groups if counted else cv)
+    rows = read_rows(
+        formula, data, callers_names(), options, compact=True, cluster=cv_groups if counted else cv
+    )
     check_response(model.family, rows)
     penalty = check_penalty(Penalty(0, l1_ratio, penalty_factor, standardize), rows.encoder)
     limits, problem = check_bounds(bounds, rows.encoder), complete(pose(model, rows))

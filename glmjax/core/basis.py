@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from glmjax.core.control import Array, epsilon, namespace, repeat, select
 
 
@@ -21,7 +23,15 @@ class Basis(NamedTuple):
     @property
     def matrix(self) -> Array:
         """Takes coefficients on `Z` to coefficients on `X`."""
+        if isinstance(self.centre, np.ndarray) and not self.centre.any():
+            return self.rotation
         return self.rotation - self.constant[:, None] * (self.centre @ self.rotation)
+
+    @property
+    def only_drops_columns(self) -> bool:
+        """Of a NumPy basis. A design may then ignore it, as the caller masks those columns."""
+        plain = np.count_nonzero(self.rotation) == np.count_nonzero(self.rotation.diagonal() == 1)
+        return plain and not self.centre.any()
 
     def then(self, rotation: Array) -> "Basis":
         return self._replace(rotation=self.rotation @ rotation)

@@ -23,6 +23,7 @@ class Failure(IntEnum):
     NONE = 0
     NO_MAXIMUM = 1
     INFEASIBLE = 2
+    TOO_LARGE_TO_DIAGNOSE = 3
 
 
 class Solution(NamedTuple):

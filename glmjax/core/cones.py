@@ -7,10 +7,9 @@ separation, and it needs only products with the design.
 
 from typing import Any, NamedTuple, Protocol
 
-import jax.numpy as jnp
-from jax import lax
+import numpy as np
 
-from glmjax.core.control import Array, epsilon, namespace
+from glmjax.core.control import Array, epsilon, namespace, repeat, when
 
 
 class Cone(NamedTuple):
@@ -57,41 +56,42 @@ class _Search(NamedTuple):
 
 
 def project(cone: Cone, target: Array, tolerance: Array) -> tuple[Array, Array]:
-    """A `Projector` for use under a trace: Lawson and Hanson's method, with slots for faces."""
-    k, dtype = len(target), target.dtype
+    """A `Projector` that can be traced: Lawson and Hanson's method, with slots for faces."""
+    xp, k, dtype = namespace(target, *cone[1:]), len(target), target.dtype
 
     def admit(search: _Search) -> _Search:
         margins = cone.margins(search.v)
-        worst = jnp.argmin(margins)
+        worst = xp.argmin(margins)
         normal = cone.normals(worst[None])[0]
-        normals = search.normals.at[jnp.argmin(search.pushes)].set(normal / jnp.linalg.norm(normal))
+        slot = (xp.arange(k) == xp.argmin(search.pushes))[:, None]
+        normals = xp.where(slot, normal / xp.linalg.norm(normal), search.normals)
         done = ~(margins[worst] < -tolerance) | (search.pushes > 0).all()
         done |= vanishes(search.v, search.pushes)
-        return search._replace(normals=jnp.where(done, search.normals, normals), done=done)
+        return search._replace(normals=xp.where(done, search.normals, normals), done=done)
 
     def refit(search: _Search) -> _Search:
         used = (search.normals != 0).any(axis=1)
-        Q, R = jnp.linalg.qr(jnp.concatenate([search.normals.T, jnp.diag(~used).astype(dtype)]))
+        Q, R = xp.linalg.qr(xp.concatenate([search.normals.T, xp.diag(~used).astype(dtype)]))
         along = target @ Q[:k]
-        wanted = jnp.where(used, -lax.linalg.triangular_solve(R, along, left_side=True), 0)
+        wanted = xp.where(used, -xp.linalg.solve(R, along), 0)
         # Move toward the least-squares pushes until one reaches zero, and free its slot.
         blocked = used & (wanted <= 0)
-        fractions = jnp.where(blocked, search.pushes / (search.pushes - wanted), 1)
+        fractions = xp.where(blocked, search.pushes / (search.pushes - wanted), 1)
         pushes = search.pushes + fractions.min() * (wanted - search.pushes)
-        pushes = jnp.where(blocked & (fractions == fractions.min()), 0, pushes)
+        pushes = xp.where(blocked & (fractions == fractions.min()), 0, pushes)
         settled = ~blocked.any()
-        v = jnp.where(settled, target - Q[:k] @ along, search.v)
+        v = xp.where(settled, target - Q[:k] @ along, search.v)
         stuck = ~(fractions.min() > 0)  # rounding alone made the new face look violated
-        normals = jnp.where(pushes[:, None] > 0, search.normals, 0)
+        normals = xp.where(pushes[:, None] > 0, search.normals, 0)
         return _Search(
-            normals, jnp.where(stuck, search.pushes, pushes), v, settled, stuck, search.count + 1
+            normals, xp.where(stuck, search.pushes, pushes), v, settled, stuck, search.count + 1
         )
 
     def step(search: _Search) -> _Search:
-        search = lax.cond(search.settled, admit, lambda same: same, search)
-        return lax.cond(search.done, lambda same: same, refit, search)
+        search = when(search.settled, admit, search)
+        return when(~search.done, refit, search)
 
-    first = _Search(jnp.zeros((k, k), dtype), jnp.zeros(k, dtype), target, True, False, 0)
-    last = lax.while_loop(lambda s: ~s.done & (s.count < 50 * k + 100), step, first)
-    v = jnp.where(vanishes(last.v, last.pushes), 0, last.v)
+    first = _Search(xp.zeros((k, k), dtype), xp.zeros(k, dtype), target, np.True_, np.False_, 0)
+    last = repeat(lambda s: ~s.done & (s.count < 50 * k + 100), step, first)
+    v = xp.where(vanishes(last.v, last.pushes), 0, last.v)
     return v, cone.margins(v)

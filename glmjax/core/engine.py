@@ -7,7 +7,7 @@ from glmjax.core.basis import Span, find_span
 from glmjax.core.cones import Projector
 from glmjax.core.control import Array, namespace
 from glmjax.core.model import Anchor, Model
-from glmjax.core.solver import PATIENT_SWEEPS, Settings, State
+from glmjax.core.solver import EXACTING, PATIENT_SWEEPS, Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ def prepare(engine: Engine, problem: Problem, allowed: Array) -> Task:
     anchor = engine.anchor(problem.model, *moments(problem.y, problem.weights))
     coef = span.inverse_gram @ problem.design.project(rows * (anchor.eta - problem.offset))
     free = xp.concatenate([span.kept, xp.full(len(anchor.extra), xp.any(rows > 0))])
-    settings = Settings(free, span.reach, quick=False, max_sweeps=PATIENT_SWEEPS)
+    settings = Settings(free, span.reach, quick=False, max_sweeps=PATIENT_SWEEPS, laxity=EXACTING)
     return Task(problem, span, anchor, xp.concatenate([coef, anchor.extra]), settings)
 
 

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import lax
 from jax.custom_batching import custom_vmap
 
@@ -58,13 +59,28 @@ def total(values: Array) -> Array:
 
 def masked_inverse(matrix: Array, mask: Array) -> Array:
     """The inverse of the rows and columns under `mask`, with zeros elsewhere."""
-    xp, both = namespace(matrix), mask[:, None] & mask
+    xp = namespace(matrix)
+    if xp is np and mask.all():
+        return inverse(matrix)
+    if xp is np:  # in place, for the sake of matrices with thousands of columns
+        result = matrix.copy()
+        result[~mask] = result[:, ~mask] = 0
+        result[~mask, ~mask] = 1
+        result = inverse(result)
+        result[~mask] = result[:, ~mask] = 0
+        return result
+    both = mask[:, None] & mask
     return xp.where(both, inverse(xp.where(both, matrix, xp.eye(len(mask), dtype=matrix.dtype))), 0)
 
 
 def standard_errors(L: Array, covariance: Array) -> Array:
     """The roots of the diagonal of `L C L'`, even where their squares would overflow."""
     xp = namespace(L, covariance)
+    if xp is np and covariance.ndim == 2 and L.size > 10**6 and np.count_nonzero(L) < L.size / 50:
+        mixed = np.count_nonzero(L, axis=1) > 1  # the others only pick out a variance
+        errors = abs(L.sum(axis=1)) * np.sqrt(covariance.diagonal()[(L != 0).argmax(axis=1)])
+        errors[mixed] = [standard_errors(row[None], covariance)[0] for row in L[mixed]]
+        return errors
     scale = abs(L).max(axis=1)
     L = L / xp.where(scale > 0, scale, 1)[:, None]
     return scale * xp.sqrt(xp.where(scale > 0, ((L @ covariance) * L).sum(axis=-1), 1))
@@ -73,15 +89,49 @@ def standard_errors(L: Array, covariance: Array) -> Array:
 def inverse(matrix: Array) -> Array:
     """The inverse of a symmetric matrix, with NaN on its diagonal if not positive definite."""
     if not isinstance(matrix, jax.Array):
+        return _host_inverse(matrix)
+    if len(matrix) <= _NARROW:
+        return _small_inverse(matrix)
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), identity)
+
+
+def _host_inverse(matrix: np.ndarray) -> np.ndarray:
+    if len(matrix) <= 4 * _NARROW:  # small enough that importing SciPy's routines would not pay
         try:
             root = np.linalg.inv(np.linalg.cholesky(matrix))
         except np.linalg.LinAlgError:
             return np.full_like(matrix, np.nan)
         return root.T @ root
-    if len(matrix) <= _NARROW:
-        return _small_inverse(matrix)
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), identity)
+    if 2 * len(levels := _diagonal_block(matrix)) > len(matrix):
+        return _inverse_around(matrix, levels)
+    factor, failed = scipy.linalg.lapack.dpotrf(matrix.T)
+    lower = scipy.linalg.lapack.dpotri(factor, overwrite_c=True)[0].T
+    for j in range(len(lower)):
+        lower[j, j:] = np.nan if failed else lower[j:, j]
+    return lower
+
+
+def _diagonal_block(matrix: np.ndarray) -> np.ndarray:
+    """Columns that have nothing in common with each other, as the levels of one factor do not."""
+    linked = matrix != 0
+    np.fill_diagonal(linked, False)
+    free, chosen = matrix.diagonal() > 0, []
+    for j in np.argsort(np.count_nonzero(linked, axis=1), kind="stable").tolist():
+        if free[j]:
+            chosen.append(j)
+            free &= ~linked[j]
+    return np.array(chosen, int)
+
+
+def _inverse_around(matrix: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """By the Schur complement of a diagonal block, which leaves only a small matrix to invert."""
+    rest, pivots = np.delete(np.arange(len(matrix)), levels), matrix.diagonal()[levels]
+    lift = np.zeros((len(rest), len(matrix)))
+    lift[:, levels], lift[:, rest] = -matrix[np.ix_(rest, levels)] / pivots, np.eye(len(rest))
+    result = lift.T @ (_host_inverse(lift @ matrix[rest].T) @ lift)
+    result[levels, levels] += 1 / pivots
+    return result
 
 
 def _eliminate(matrix: Array) -> Array:

@@ -34,7 +34,7 @@ def set_aside(engine: Engine, task: Task, original: Problem) -> Separation:
     moves = when(fixed.any(), lambda _: find_span(design, fixed, span.kept).null, moves)
     cone = Cone(design, moves / xp.maximum(abs(moves).max(axis=0), 1), signs[None])
     to_coef = span.standard.matrix @ cone.to_coef
-    suspects, guess = _widest(project, cone)
+    suspects, guess = widest(project, cone)
 
     def without(rows: Array) -> Problem:
         return original._replace(weights=xp.where(rows, 0, original.weights))
@@ -44,7 +44,7 @@ def set_aside(engine: Engine, task: Task, original: Problem) -> Separation:
         rest = prepare(engine, without(suspects), span.kept)
         direction = rest.span.null @ (to_coef @ guess)
         margins = signs * original.design.times(direction)
-        forced = _forced_signs(project, cone, to_coef, xp.sign(direction) * rest.span.dependent)
+        forced = forced_signs(project, cone, to_coef, xp.sign(direction) * rest.span.dependent)
         found = Separation(rest, suspects, direction, forced)
         return select(xp.all((margins > 0) | ~suspects), found, nothing)
 
@@ -69,7 +69,7 @@ def _toward(project: Projector, cone: Cone, target: Array) -> tuple[Array, Array
     return repeat(short, again, (0, target, xp.zeros_like(cone.signs[0])))[1:]
 
 
-def _widest(project: Projector, cone: Cone) -> tuple[Array, Array]:
+def widest(project: Projector, cone: Cone) -> tuple[Array, Array]:
     """Every row that some direction separates, and one direction that separates them all."""
     xp, signs = namespace(cone.to_coef), cone.signs[0]
 
@@ -85,7 +85,7 @@ def _widest(project: Projector, cone: Cone) -> tuple[Array, Array]:
     return repeat(lambda state: state[2], widen, first)[:2]
 
 
-def _forced_signs(project: Projector, cone: Cone, to_coef: Array, signs: Array) -> Array:
+def forced_signs(project: Projector, cone: Cone, to_coef: Array, signs: Array) -> Array:
     """Of the terms' `signs` along one direction, those that no direction in the cone opposes."""
     xp = namespace(signs)
 

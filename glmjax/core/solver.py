@@ -21,6 +21,7 @@ from glmjax.core.sweep import Sums, Trial
 QUICK_SWEEPS = 16  # ordinary data need about six
 PATIENT_SWEEPS = 400
 QUICK_CUTS = 5
+EXACTING = 0.1  # a laxity at which standard errors from the last sweep have nine digits
 
 
 class Phase(IntEnum):

@@ -31,6 +31,7 @@ class Totals(NamedTuple):
     deviance: Array
     pearson: Array  # zero unless the family estimates its dispersion from it
     peak: Array  # the log-likelihood of the saturated model
+    size: Array  # what the deviance is divided by for the log-likelihood's dispersion
 
 
 def totals(model: Model, rows: Fitted, dispersion: Array) -> Totals:
@@ -56,20 +57,18 @@ def totals(model: Model, rows: Fitted, dispersion: Array) -> Totals:
         precision = jnp.where(weights > 0, weights, 1) / jnp.where(weights > 0, counts, 1)
         return total(weighted(counts, family.peak(y, rows.trials, dispersion / precision)))
 
+    size = total(rows.counts * (weights > 0) if family.weights_divide_dispersion else weights)
     if not family.estimates_dispersion:
-        return Totals(deviance, pearson, peak())
-    return Totals(deviance, pearson, lax.cond(dispersion > 0, peak, lambda: pearson * 0))
+        return Totals(deviance, pearson, peak(), size)
+    return Totals(deviance, pearson, lax.cond(dispersion > 0, peak, lambda: pearson * 0), size)
 
 
-def log_likelihood(
-    model: Model, rows: Fitted, first: Totals, totals_at: Callable[[Array], Totals]
-) -> Array:
+def log_likelihood(model: Model, first: Totals, totals_at: Callable[[Array], Totals]) -> Array:
     """The log-likelihood. An estimated dispersion is taken to be the one the deviance implies."""
-    family, xp = model.family, namespace(rows.y)
+    family, xp = model.family, namespace(first.deviance)
     if not family.has_likelihood:
         return xp.full_like(first.deviance, xp.nan)
     if not family.estimates_dispersion:
         return first.peak - first.deviance / 2
-    sizes = rows.counts * (rows.weights > 0) if family.weights_divide_dispersion else rows.weights
-    loglik = totals_at(first.deviance / sizes.sum()).peak - sizes.sum() / 2
+    loglik = totals_at(first.deviance / first.size).peak - first.size / 2
     return xp.where(first.deviance > 0, loglik, xp.inf)

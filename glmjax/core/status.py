@@ -42,7 +42,7 @@ def status_of(solution: Solution, n_extra: int) -> Array:
     if solution.basis is not None:
         found[Status.ALIASED] = solution.aliased.any()
         found[Status.BOUNDARY] = solution.boundary.any() | found.get(Status.BOUNDARY, False)
-        found[Status.SEPARATED] = solution.separated.any()
+        found[Status.SEPARATED] = solution.diverging.any()
     return reduce(xp.maximum, [applies * int(status) for status, applies in found.items()])
 
 

@@ -16,6 +16,7 @@ from glmjax.data.memory import allocate
 from glmjax.data.options import Options
 from glmjax.data.response import read_response
 from glmjax.data.rows import Rows
+from glmjax.data.split import Split, is_worth_splitting
 from glmjax.data.tables import column_names, is_table, read_table
 from glmjax.errors import InputError
 
@@ -33,11 +34,13 @@ def from_arrays(
     levels: Sequence[Any] | None = None,
     missing: str = "drop",
     scan_X: bool = True,
+    compact: bool = False,
 ) -> Dataset:
     """Check `X`, of shape (n, p), and `y`. A contiguous float64 `X` is not copied.
 
     If `X` is a table, an option may name one of its columns, which then leaves the design.
-    With `scan_X=False`, missing and infinite values in `X` are passed on unnoticed.
+    With `scan_X=False`, missing and infinite values in `X` are passed on unnoticed. With
+    `compact`, a SciPy sparse matrix stays sparse, as a `Split`.
 
     >>> data = from_arrays([[1, 2], [1, np.nan], [1, 5]], ["no", "no", "yes"])
     >>> data.y, data.success, data.dropped
@@ -51,7 +54,7 @@ def from_arrays(
         exposure=exposure,
         cluster=cluster,
     )
-    matrix, terms, columns, rows = _read_matrix(X, None, options, missing)
+    matrix, terms, columns, rows = _read_matrix(X, None, options, compact, missing)
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
     if y is None or np.isscalar(y):
         raise InputError(f"With a matrix, `y` must hold the response's values, not {y!r}.")
@@ -74,9 +77,11 @@ class ArrayEncoder(Encoder):
     named: bool
 
     def _encode_complete(
-        self, new: Any, options: Options
+        self, new: Any, options: Options, compact: bool
     ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
-        matrix, _, columns, rows = _read_matrix(new, self.terms if self.named else None, options)
+        matrix, _, columns, rows = _read_matrix(
+            new, self.terms if self.named else None, options, compact
+        )
         if matrix.shape[1] != len(self.terms):
             raise InputError(
                 f"The model has {len(self.terms)} columns, but the new data has {matrix.shape[1]}. "
@@ -95,11 +100,13 @@ class _Matrix(NamedTuple):
 
 
 def _read_matrix(
-    X: Any, terms: tuple[str, ...] | None, options: Options, missing: str = "drop"
+    X: Any, terms: tuple[str, ...] | None, options: Options, compact: bool, missing: str = "drop"
 ) -> _Matrix:
     if isinstance(X, pd.Series):
         X = X.to_frame("x0" if X.name is None else X.name) if terms is None else X.to_numpy()
-    matrix = _read_table(X, terms, options, missing) if is_table(X) else _read_array(X, missing)
+    matrix = (
+        _read_table(X, terms, options, missing) if is_table(X) else _read_array(X, compact, missing)
+    )
     if not matrix.terms:
         raise InputError("X has no columns. For an intercept alone, give a column of ones.")
     return matrix
@@ -115,10 +122,13 @@ def _read_table(X: Any, terms: tuple[str, ...] | None, options: Options, missing
     return _Matrix(_stack([columns[term] for term in terms], terms, rows), terms, columns, rows)
 
 
-def _read_array(X: Any, missing: str) -> _Matrix:
+def _read_array(X: Any, compact: bool, missing: str) -> _Matrix:
     sparse = sys.modules.get("scipy.sparse")  # if it is not loaded, X cannot be sparse
     if sparse and sparse.issparse(X):
         X = X.reshape(-1, 1) if X.ndim == 1 else X
+        if compact and is_worth_splitting(X.shape[0], X.shape[1], X.nnz):
+            terms = tuple(f"x{j}" for j in range(X.shape[1]))
+            return _Matrix(Split.of(X), terms, {}, Rows(X.shape[0], None, missing))
         dense = allocate(
             X.shape[0], X.shape[1], "A sparse X is made dense: use fewer columns or rows."
         )
@@ -147,10 +157,20 @@ def _stack(columns: Any, terms: tuple[str, ...], rows: Rows) -> np.ndarray:
     return matrix
 
 
+def _column_sums(X: Any) -> np.ndarray:
+    if not isinstance(X, Split):
+        return X.sum(axis=0)
+    sums = X.sparse.sum(axis=0)
+    sums[X.positions] = X.dense.sum(axis=0)
+    return sums
+
+
 def _surely_finite(X: np.ndarray) -> bool:
     """One pass with no temporary: a sum is finite only if all its terms are."""
     with np.errstate(all="ignore"):
-        return math.isfinite(np.einsum("ij->", X))
+        return math.isfinite(
+            _column_sums(X).sum() if isinstance(X, Split) else np.einsum("ij->", X)
+        )
 
 
 def _drop_missing(X: np.ndarray, terms: tuple[str, ...], rows: Rows) -> list[int]:
@@ -158,7 +178,7 @@ def _drop_missing(X: np.ndarray, terms: tuple[str, ...], rows: Rows) -> list[int
     if _surely_finite(X):
         return []
     with np.errstate(all="ignore"):
-        suspects = np.flatnonzero(~np.isfinite(X.sum(axis=0))).tolist()
+        suspects = np.flatnonzero(~np.isfinite(_column_sums(X))).tolist()
     for j in suspects:
         rows.drop_missing(X[:, j], terms[j])
     return suspects
@@ -169,4 +189,4 @@ def _select(X: np.ndarray, terms: tuple[str, ...], suspects: list[int], rows: Ro
     X = rows.select(X)
     for j in suspects:
         rows.require_finite(X[:, j], terms[j])
-    return X if X.flags.forc else np.ascontiguousarray(X)
+    return X if isinstance(X, Split) or X.flags.forc else np.ascontiguousarray(X)

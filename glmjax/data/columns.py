@@ -56,6 +56,8 @@ def _from_foreign(values: Any) -> Column:
     series = nw.from_native(values, series_only=True)
     if series.dtype == nw.Categorical and series.implementation.is_pyarrow():
         return series.to_native().to_pandas().array
+    if series.dtype == nw.String and series.implementation.is_pyarrow():
+        return pd.array(series.to_native(), "string[pyarrow]")  # which makes no Python strings
     if isinstance(series.dtype, nw.Enum):
         return pd.Categorical(series.to_numpy(), series.dtype.categories, ordered=True)
     if series.dtype == nw.Categorical:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from glmjax.data.rows import Rows
 class Dataset:
     """The rows that a model uses, aligned. Only `X` may share the caller's memory."""
 
-    X: np.ndarray  # (n, p) float64, finite, in C or Fortran order
+    X: Any  # (n, p) float64, finite, in C or Fortran order; or a `Split`, if that was allowed
     y: np.ndarray  # (n,) float64; with trials, the count of successes
     weights: np.ndarray | None
     freq_weights: np.ndarray | None
@@ -35,6 +36,12 @@ class Dataset:
     def n_input(self) -> int:
         """The number of rows that the caller gave."""
         return self._rows.n_input
+
+    @property
+    def nobs(self) -> float:
+        """The number of observations, which frequency weights multiply."""
+        total = len(self.y) if self.freq_weights is None else float(self.freq_weights.sum())
+        return int(total) if total == int(total) else total
 
     @property
     def dropped(self) -> Mapping[str, int]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from glmjax.data.options import Options
 from glmjax.data.rows import Rows
+from glmjax.data.split import Split
 from glmjax.data.tables import column_names, is_table
 from glmjax.errors import InputError
 
@@ -33,17 +34,20 @@ class Encoder(ABC):
     levels: Mapping[str, tuple[Any, ...]]  # factor -> its levels, the reference first
     offset_sources: Mapping[str, str | None]  # "offset", "exposure" -> column; None for an array
 
-    def encode(self, new: Any, *, offset: Any = None, exposure: Any = None) -> Encoded:
+    def encode(
+        self, new: Any, *, offset: Any = None, exposure: Any = None, compact: bool = False
+    ) -> Encoded:
         """The design and total offset of `new`.
 
         An offset or exposure that was named as a column in fitting is read from `new`, unless
-        it is given here. One that was an array must be given here.
+        it is given here. One that was an array must be given here. With `compact`, a design
+        that is mostly zeros comes as a `Split`.
         """
         options = Options(
             offset=self._source("offset", offset, new),
             exposure=self._source("exposure", exposure, new),
         )
-        X, total, rows = self._encode_complete(new, options)
+        X, total, rows = self._encode_complete(new, options, compact)
         return Encoded(
             _spread(X, rows), None if total is None else _spread(total, rows), rows.index
         )
@@ -60,7 +64,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def _encode_complete(
-        self, new: Any, options: Options
+        self, new: Any, options: Options, compact: bool
     ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
         """The design and total offset of the rows with no missing value, and which those are."""
 
@@ -84,10 +88,12 @@ class Encoder(ABC):
         return column
 
 
-def _spread(values: np.ndarray, rows: Rows) -> np.ndarray:
+def _spread(values: Any, rows: Rows) -> Any:
     """Put rows back in their places, with NaN for those that were dropped."""
     if rows.kept is None:
         return values
+    if isinstance(values, Split):
+        return values.spread(rows.kept, rows.n_input)
     spread = np.full((rows.n_input, *values.shape[1:]), np.nan)
     spread[rows.kept] = values
     return spread

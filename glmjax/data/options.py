@@ -79,7 +79,8 @@ class Options:
 
     def clusters(self, rows: Rows) -> tuple[np.ndarray, ...]:
         """Each clustering, as codes from zero."""
-        return tuple(self._cluster_codes(key, rows) for key in _CLUSTERS if key in self)
+        given = {self.names.get(key, key): self._columns[key] for key in _CLUSTERS if key in self}
+        return tuple(cluster_codes(rows.select(column), name) for name, column in given.items())
 
     def groups(self, rows: Rows) -> tuple[np.ndarray, pd.Index] | None:
         """Each row's group under `by`, as a code, and the groups' labels in sorted order."""
@@ -91,19 +92,19 @@ class Options:
         grouped = keys.groupby(list(keys), observed=True)
         return grouped.ngroup().to_numpy(), grouped.size().index
 
-    def _cluster_codes(self, key: str, rows: Rows) -> np.ndarray:
-        name = self.names.get(key, key)
-        codes, labels = factorize(rows.select(self._columns[key]), name)
-        if len(labels) < 2:
-            raise InputError(
-                f"`{name}` puts every row in one cluster. Clustered errors need at least two."
-            )
-        return codes
-
     def _require(
         self, key: str, valid: np.ndarray, values: np.ndarray, rows: Rows, remedy: str
     ) -> None:
         rows.require(valid, values, self.names.get(key, key), remedy)
+
+
+def cluster_codes(column: Column, name: str) -> np.ndarray:
+    codes, labels = factorize(column, name)
+    if len(labels) < 2:
+        raise InputError(
+            f"`{name}` puts every row in one cluster. Clustered errors need at least two."
+        )
+    return codes
 
 
 def _split_clusters(cluster: Any) -> list[Any]:

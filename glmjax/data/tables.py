@@ -3,6 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -53,7 +54,7 @@ def read_table(
         if isinstance(data, pd.DataFrame):
             rows = Rows(len(data), data.index, missing)
         else:
-            rows = Rows(_length([*found.values(), *data.values()]), None, missing)
+            rows = Rows(_length(chain(found.values(), data.values())), None, missing)
     return {name: rows.align(found[name], name) for name in wanted}, rows
 
 

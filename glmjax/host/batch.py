@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from glmjax.core.basis import find_span
@@ -12,7 +11,7 @@ from glmjax.core.design import Columns
 from glmjax.core.linalg import masked_inverse
 from glmjax.core.sizes import power_of_two, sizes
 from glmjax.host.design import Dense
-from glmjax.host.runtime import in_parallel, one_blas_thread, program, with_progress
+from glmjax.host.runtime import in_parallel, on_device, one_blas_thread, program, with_progress
 
 _solve_chunk = program(solve_chunk, static=("plan", "tile"))
 
@@ -34,14 +33,13 @@ def split(members: np.ndarray, rows: int, width: int, total: int | None = None) 
 @one_blas_thread
 def each(chunks: Sequence[np.ndarray], work: Callable[[np.ndarray], None]) -> None:
     """Do `work` on every chunk. Only the chunks in progress are ever in memory."""
-    devices = jax.local_devices()
 
-    def on_device(number: int) -> int:
-        with jax.default_device(devices[number % len(devices)]):
+    def take_turn(number: int) -> int:
+        with on_device(number):
             work(chunks[number])
         return len(chunks[number])
 
-    done = in_parallel(on_device, range(len(chunks)))
+    done = in_parallel(take_turn, range(len(chunks)))
     for _ in with_progress(done, sum(map(len, chunks)), " models", weigh=int):
         pass
 

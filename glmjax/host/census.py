@@ -1,5 +1,6 @@
 """What summaries say of a fit's rows, in a form that outlives them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -18,12 +19,22 @@ class Census(NamedTuple):
     weighted_by: tuple[str, ...]  # those of "weights", "freq_weights" and "trials" that were given
 
     @classmethod
-    def of(cls, data: Dataset, nobs: float) -> "Census":
+    def of(cls, data: Dataset) -> "Census":
         counts = 1 if data.freq_weights is None else data.freq_weights
         trials = None if data.trials is None else float((data.trials * counts).sum())
         options = ("weights", "freq_weights", "trials")
         given = tuple(name for name in options if getattr(data, name) is not None)
-        return cls(len(data.y), nobs, trials, data.dropped, given)
+        return cls(len(data.y), data.nobs, trials, data.dropped, given)
+
+    def join(self, other: "Census") -> "Census":
+        trials = [part.trials for part in (self, other) if part.trials is not None]
+        return Census(
+            self.rows + other.rows,
+            self.nobs + other.nobs,
+            sum(trials) if trials else None,
+            dict(Counter(self.dropped) + Counter(other.dropped)),
+            self.weighted_by or other.weighted_by,
+        )
 
 
 class Marked(NamedTuple):
@@ -40,3 +51,7 @@ class Marked(NamedTuple):
         labels, trials = data.index[mask], 1 if data.trials is None else data.trials[mask]
         means = np.unique(data.y[mask] / trials).tolist()
         return cls(len(labels), tuple(map(str, labels[:_NAMED])), tuple(means))
+
+    def join(self, other: "Marked") -> "Marked":
+        means = tuple(sorted({*self.means, *other.means}))
+        return Marked(self.size + other.size, (self.first + other.first)[:_NAMED], means)

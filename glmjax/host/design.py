@@ -21,7 +21,7 @@ _RUN_CELLS, _TASK_CELLS = 2**16, 2**20
 class Dense:
     """`X` after the changes of basis in `bases`, which are applied a few rows at a time."""
 
-    X: np.ndarray
+    X: Any  # an array, or a `Split` that a basis fills in
     bases: tuple[Basis, ...] = ()
 
     @property
@@ -29,7 +29,7 @@ class Dense:
         return self.X.shape[1]
 
     def take(self, rows: slice | np.ndarray) -> np.ndarray:
-        X = self.X[rows]
+        X = np.asarray(self.X[rows])
         for basis in self.bases:
             X = basis.apply(X) if basis.centre.any() else X @ basis.rotation
         return X
@@ -42,10 +42,12 @@ class Dense:
         self._fold(lambda rows: self.X[rows].take(columns, 1, X[rows], "clip"), lambda *_: None)
         return Dense(X)
 
+    def centred(self, centre: np.ndarray) -> "Dense":
+        return Dense(self.X - centre)
+
     def rebased(self, basis: Basis) -> "Dense":
-        rotation = basis.rotation
-        if not basis.centre.any() and np.array_equal(rotation, np.diag(rotation.diagonal() != 0)):
-            return self  # it only drops columns, and the caller masks those anyway
+        if basis.only_drops_columns:
+            return self
         lazy = Dense(self.X, (*self.bases, basis))
         return lazy if self.X.size > sizes().padded_cells else Dense(lazy.take(slice(None)))
 
@@ -106,6 +108,11 @@ class Dense:
 
         negated_low, high = self._fold(of_run, np.maximum)
         return -negated_low, high
+
+    @property
+    def reach(self) -> np.ndarray:
+        """Each column's largest absolute value."""
+        return np.abs(self.extent(None)).max(axis=0)
 
     def triangle(self, weights: np.ndarray) -> np.ndarray:
         """From the normal equations where they lose nothing, and otherwise by blockwise QR."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,8 +23,10 @@ from glmjax.host.census import Census, Marked
 from glmjax.host.design import Dense
 from glmjax.host.engine import Host, solve
 from glmjax.host.runtime import one_blas_thread
+from glmjax.host.sparse import design_of
 from glmjax.host.totals import sum_totals
 
+T = TypeVar("T")
 E = TypeVar("E", bound="Estimate")
 
 
@@ -32,7 +34,7 @@ def pose(model: Model, data: Dataset) -> Problem:
     """The dataset as the solver takes it: proportions, and one weight for each row."""
     y = data.y if data.trials is None else data.y / data.trials
     weights = product(data.weights, data.freq_weights, data.trials)
-    return Problem(model, Dense(data.X), y, weights, data.offset)
+    return Problem(model, design_of(data.X), y, weights, data.offset)
 
 
 def product(*factors: Array) -> Array:
@@ -41,10 +43,8 @@ def product(*factors: Array) -> Array:
     return reduce(np.multiply, given) if given else None
 
 
-def count_rows(data: Dataset) -> float:
-    """The number of observations, which frequency weights multiply."""
-    total = len(data.y) if data.freq_weights is None else float(data.freq_weights.sum())
-    return int(total) if total == int(total) else total
+def with_columns(data: Dataset, columns: np.ndarray) -> Dataset:
+    return replace(data, X=data.X[:, columns] if columns.any() else np.zeros((len(data.y), 1)))
 
 
 def estimate(
@@ -55,9 +55,7 @@ def estimate(
     check_width(data.X.shape[1], 'Use glm_path, a penalty, or solver="lbfgs".')
 
     def fit(data: Dataset) -> Estimate:
-        return Estimate(
-            model, data, solve(pose(model, data), count_rows(data), fisher, start, route)
-        )
+        return Estimate(model, data, solve(pose(model, data), data.nobs, fisher, start, route))
 
     return secure(data, fit)
 
@@ -65,14 +63,19 @@ def estimate(
 def secure(data: Dataset, fit: Callable[[Dataset], E]) -> E:
     """`fit(data)`, safe from the caller's later changes to `X`. A small `X` is copied. For a large
     one the predictor is kept, and shows any change."""
-    shared = data.X.flags.writeable or data.frame is None
+    shared = isinstance(data.X, np.ndarray) and (data.X.flags.writeable or data.frame is None)
     if shared and data.X.size <= sizes().padded_cells:
         data, shared = replace(data, X=data.X.copy(order="K")), False
-    with one_blas_thread if data.X.size > sizes().slab_cells else nullcontext():
+    busy = data.X.size > sizes().slab_cells and data.X.shape[1] < 3000  # in sweeps, not in LAPACK
+    with one_blas_thread if busy else nullcontext():
         fitted = fit(data)
         if shared:
             vars(fitted)["_witness"] = fitted.finite_eta
     return fitted
+
+
+def _weighted_response(part: "Estimate") -> tuple[float, float]:
+    return np.einsum("i,i", part.problem.weights, part.problem.y), part.problem.weights.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,11 +157,11 @@ class Estimate:
                 "X was changed after the fit, which keeps a reference to a large X and no copy. "
                 "Fit again, or pass X.copy()."
             )
-        return Dense(self.data.X) if raw else self._rebased
+        return design_of(self.data.X) if raw else self._rebased
 
     @cached_property
     def _rebased(self) -> Dense:
-        design, basis = Dense(self.data.X), self.solution.basis
+        design, basis = design_of(self.data.X), self.solution.basis
         return design if basis is None else design.rebased(basis)
 
     def _predictor(self) -> np.ndarray:
@@ -202,7 +205,7 @@ class Estimate:
 
     @cached_property
     def census(self) -> Census:
-        return Census.of(self.data, self.nobs)
+        return Census.of(self.data)
 
     @cached_property
     def separation(self) -> Marked:
@@ -222,8 +225,20 @@ class Estimate:
     def constant_column(self) -> int | None:
         """The first column of the design that is constant and not zero."""
         X = self.data.X
-        candidates = np.flatnonzero((X[:100] == X[0]).all(axis=0) & (X[0] != 0))
-        return next((int(j) for j in candidates if (X[:, j] == X[0, j]).all()), None)
+        first = np.asarray(X[:100])
+        candidates = np.flatnonzero((first == first[0]).all(axis=0) & (first[0] != 0))
+        return next((int(j) for j in candidates if (X[:, j] == first[0, j]).all()), None)
+
+    @cached_property
+    def column_sizes(self) -> np.ndarray:
+        """Each column's largest absolute value, or 1 if that is zero."""
+        sizes = self.design(raw=True).reach
+        return sizes + (sizes == 0)
+
+    @cached_property
+    def profilable(self) -> bool:
+        """Whether a profile of every term is affordable."""
+        return isinstance(self.data.X, np.ndarray)
 
     @cached_property
     def reach(self) -> float:
@@ -232,9 +247,18 @@ class Estimate:
 
     # Sums
 
+    def fold(self, f: Callable[["Estimate"], T], merge: Any = None) -> T:
+        """`f` of this estimate on each batch of its rows, added up. In memory there is one."""
+        return f(self)
+
+    def restricted(self, columns: np.ndarray, model: Model | None = None) -> "Estimate":
+        """The fit to the columns under a mask."""
+        self.design()  # which refuses an X that has changed
+        return estimate(model or self.model, with_columns(self.data, columns))
+
     @property
     def nobs(self) -> float:
-        return count_rows(self.data)
+        return self.census.nobs
 
     @property
     def df_resid(self) -> float:
@@ -243,20 +267,26 @@ class Estimate:
     @cached_property
     def df_dispersion(self) -> float:
         """The degrees of freedom of the dispersion, to which separated rows add nothing."""
-        if not self.separated.any():
+        if not self.separation.size:
             return self.df_resid
-        return self.counts[~self.separated].sum() - self.kept.sum()
+        return self.fold(lambda part: part.counts[~part.separated].sum()) - self.kept.sum()
 
     @cached_property
     def fitted(self) -> Fitted:
         problem, trials = self.problem, self.data.trials
-        trials = problem.weights / self.counts if trials is None else trials
+        if trials is None:
+            trials = (
+                problem.weights if self.data.freq_weights is None else problem.weights / self.counts
+            )
         exact = self.separated | self.boundary
         return Fitted(self.finite_eta, problem.y, problem.weights, self.counts, trials, exact)
 
+    def _totals_at(self, dispersion: float) -> Totals:
+        return self.fold(lambda part: sum_totals(self.fixed_model, part.fitted, dispersion))
+
     @cached_property
     def totals(self) -> Totals:
-        return sum_totals(self.fixed_model, self.fitted, 0.0)
+        return self._totals_at(0.0)
 
     @cached_property
     def dispersion(self) -> float:
@@ -266,32 +296,35 @@ class Estimate:
 
     @cached_property
     def loglik(self) -> float:
-        def totals_at(dispersion: float) -> Totals:
-            return sum_totals(self.fixed_model, self.fitted, dispersion)
-
-        return float(log_likelihood(self.model, self.fitted, self.totals, totals_at))
+        return float(log_likelihood(self.model, self.totals, self._totals_at))
 
     @cached_property
     def has_intercept(self) -> bool:
         if self.data.encoder.formula is not None:
             return "Intercept" in self.data.encoder.groups
-        low, high = self.design(raw=True).extent(None)
-        return bool(np.any((low == high) & (low != 0)))
+        return self.constant_column is not None
 
     @cached_property
     def null_deviance(self) -> float:
         """Of an intercept alone, or of the offset alone if the model has no intercept."""
-        rows, model = self.fitted._replace(exact=np.zeros(len(self.data.y), bool)), self.fixed_model
+
+        def deviance(level: float) -> float:
+            def of_part(part: Estimate) -> float:
+                offset, rows = part.data.offset, part.fitted
+                eta = np.broadcast_to(level if offset is None else offset, rows.y.shape)
+                rows = rows._replace(eta=eta, exact=np.broadcast_to(False, rows.y.shape))
+                return float(sum_totals(self.fixed_model, rows, 0.0).deviance)
+
+            return self.fold(of_part)
+
         if not self.has_intercept:
-            return float(sum_totals(model, rows._replace(eta=self.problem.offset), 0.0).deviance)
-        if self.data.offset is None and model.family.exponential:
-            mean = np.einsum("i,i", rows.weights, rows.y) / rows.weights.sum()
-            anchor = Host().anchor(self.model, mean, 1.0)
-            if anchor.mu == mean:
-                flat = np.broadcast_to(anchor.eta, rows.y.shape)
-                return float(sum_totals(model, rows._replace(eta=flat), 0.0).deviance)
-        data = replace(self.data, X=np.ones((len(rows.y), 1)))
-        null = estimate(model.replace(method="ml"), data)
+            return deviance(0.0)
+        if self.data.offset is None and self.model.family.exponential:
+            mean = np.divide(*self.fold(_weighted_response))
+            if (anchor := Host().anchor(self.model, mean, 1.0)).mu == mean:
+                return deviance(anchor.eta)
+        intercept = np.arange(self.width) == self.constant_column
+        null = self.restricted(intercept, self.fixed_model.replace(method="ml"))
         return float(null.totals.deviance) if null.status < Status.NOT_CONVERGED else np.nan
 
     @property
@@ -312,12 +345,15 @@ class Estimate:
     @np.errstate(all="ignore")
     def observed_information(self) -> np.ndarray:
         """Of the coefficients on the basis, and then theta's parameter if that was estimated."""
-        problem = self.problem._replace(
-            model=self.model.replace(method="ml"),
-            design=self.design(),
-            weights=np.where(self.separated | self.boundary, 0, self.problem.weights),
-        )
-        return Host().sweep(problem, Trial(self.solution.params, False, 0.0)).information
+
+        def of_part(part: Estimate) -> np.ndarray:
+            weights = np.where(part.separated | part.boundary, 0, part.problem.weights)
+            problem = part.problem._replace(
+                model=self.model.replace(method="ml"), design=part.design(), weights=weights
+            )
+            return Host().sweep(problem, Trial(self.solution.params, False, 0.0)).information
+
+        return self.fold(of_part)
 
     @property
     def observed_inverse(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from glmjax.core.design import Columns
 from glmjax.core.device import Device
 from glmjax.core.model import Model
 from glmjax.core.sizes import power_of_two, sizes
-from glmjax.core.solver import Settings
+from glmjax.core.solver import EXACTING, Settings
 from glmjax.core.sweep import Problem
 from glmjax.host.runtime import program, stage, stage_rows
 from glmjax.host.survey import Survey
@@ -25,7 +25,11 @@ _NARROWEST, _WIDEST = 16, 64
 
 def fits(problem: Problem) -> bool:
     n, p = problem.design.X.shape
-    return p <= _WIDEST and n * _width(p) <= sizes().padded_cells
+    return (
+        isinstance(problem.design.X, np.ndarray)
+        and p <= _WIDEST
+        and n * _width(p) <= sizes().padded_cells
+    )
 
 
 def _width(p: int) -> int:
@@ -55,7 +59,7 @@ def _solve(model: Model, columns: Array, rows: Array, packed: Array) -> Array:
     anchor = model.anchor(mean, variance)
     start = jnp.concatenate([ones * (anchor.eta - mean_offset), anchor.extra])
     index = jnp.arange(len(start))
-    settings = Settings((index < p) | (index >= len(columns)), reach, fisher > 0)
+    settings = Settings((index < p) | (index >= len(columns)), reach, fisher > 0, laxity=EXACTING)
     problem = Problem(model, Columns(columns), *rows)
     state = Device(span=(0, n.astype(int))).maximize(problem, start, settings)
     ending = jnp.where(index == 0, state.sweeps, state.converged)

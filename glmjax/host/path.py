@@ -13,7 +13,6 @@ from glmjax.core.engine import moments
 from glmjax.core.penalty import Penalty, Prices, unit_prices
 from glmjax.core.solver import Settings
 from glmjax.core.sweep import Problem
-from glmjax.host.design import Dense
 from glmjax.host.engine import Host
 from glmjax.host.subproblem import Subproblem
 
@@ -40,9 +39,7 @@ class Tracker:
         far = free.any() & ~scales.constant & (abs(scales.mean) > 100 * scales.sd)
         self._centre, self._ones = np.where(far, scales.mean, 0), scales.ones
         self._reach = scales._replace(mean=scales.mean - self._centre).reach
-        self._whole = problem._replace(
-            design=Dense(design.X - self._centre) if far.any() else design
-        )
+        self._whole = problem._replace(design=design.centred(self._centre) if far.any() else design)
         self._on_limits = False
 
         level = scales.ones * (self.anchor.eta - moments(offset, weights)[0])

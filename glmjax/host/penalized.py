@@ -60,7 +60,7 @@ def solve_by_descent(
     prices = unit_prices(penalty, bounds, scales, weights.sum(), model.family.n_extra)
     level = scales.ones * (anchor.eta - moments(offset, weights)[0])
     start = prices.snap(np.concatenate([level if start is None else start, anchor.extra]))
-    on_device = problem._replace(design=Matrix(design.X))
+    on_device = problem._replace(design=Matrix(np.asarray(design.X)))
     params, steps, converged = _descend(
         optimizer, on_device, start, scales, prices.times(penalty.strength)
     )

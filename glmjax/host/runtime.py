@@ -7,10 +7,11 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ContextDecorator
+from contextlib import AbstractContextManager, ContextDecorator, nullcontext
 from functools import cache, cached_property, wraps
+from operator import length_hint
 from typing import Any, TypeVar
 
 import jax
@@ -47,25 +48,31 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(sizes().workers, thread_name_prefix="glmjax")
 
 
-def in_parallel(f: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+def in_parallel(f: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
     """`map(f, items)` on every core. Results come in order, so sums do not depend on timing.
 
     Only a few items are queued at a time, so memory stays flat and an interrupt acts at once.
     """
-    if len(items) < 2 or threading.current_thread().name.startswith("glmjax"):
+    if length_hint(items, 2) < 2 or threading.current_thread().name.startswith("glmjax"):
         yield from map(f, items)
         return
     pool, quiet, queue = _pool(os.getpid()), np.errstate(all="ignore")(f), deque[Future[T]]()
     try:
         for item in items:
             queue.append(pool.submit(quiet, item))
-            if len(queue) > 3 * sizes().workers:
+            if len(queue) > sizes().workers * (3 if length_hint(items) else 1):
                 yield queue.popleft().result()
         while queue:
             yield queue.popleft().result()
     finally:
         for future in queue:
             future.cancel()
+
+
+def on_device(turn: int) -> AbstractContextManager[Any]:
+    """Sends calls to the local devices in turn."""
+    devices = jax.local_devices()
+    return jax.default_device(devices[turn % len(devices)]) if len(devices) > 1 else nullcontext()
 
 
 def in_background(f: Callable[..., Any], *arguments: Any) -> None:

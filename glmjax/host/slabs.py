@@ -1,7 +1,7 @@
 """The solver on the host, with sweeps that send slabs of rows from a pool of threads."""
 
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,9 +12,12 @@ from glmjax.core.design import Columns, Flat
 from glmjax.core.device import Device
 from glmjax.core.model import Model
 from glmjax.core.sizes import sizes
-from glmjax.core.solver import Phase, Settings, State
+from glmjax.core.solver import Phase, Settings, State, Step
 from glmjax.core.sweep import Problem, Sums, Trial
-from glmjax.host.runtime import in_parallel, program, stage, stage_rows
+from glmjax.core.sweep import sweep as core_sweep
+from glmjax.host import rowwise
+from glmjax.host.runtime import in_parallel, on_device, program, stage, stage_rows
+from glmjax.host.sparse import Sparse
 
 
 @partial(program, static=("with_information",))
@@ -32,8 +35,10 @@ def _sweep_slab(
 def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums:
     """The sums over all rows. Every slab has one shape, so one compiled program serves any `n`."""
     design, n, p = problem.design, len(problem.y), problem.design.width
+    if isinstance(design, Sparse):
+        return core_sweep(problem, trial, with_information=with_information, by_row=rowwise.by_row)
     size = sizes().slab_rows(p)
-    direct = design.X.flags.c_contiguous and not design.bases and n >= 2 * size
+    direct = not design.bases and design.X.flags.c_contiguous and n >= 2 * size
     width = p if direct else _padded_width(p, n >= size)
     size, block = sizes().slab_rows(width), sizes().block_rows(width)
     k = width + len(trial.params) - p
@@ -56,7 +61,8 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
             by_row = stage_rows(problem, rows, size, block)
         span = first - rows.start, rows.stop - rows.start
         packed = np.concatenate([(*span, trial.fisher, trial.margin), params])
-        return _sweep_slab(problem.model, slab, by_row, packed, with_information)
+        with on_device(first // size):
+            return _sweep_slab(problem.model, slab, by_row, packed, with_information)
 
     total = reduce(np.add, in_parallel(of_slab, range(0, n, size)))
     information = total[k + 1 :][: k * k].reshape(k, k)[used][:, used] if with_information else None
@@ -82,6 +88,21 @@ def maximize(problem: Problem, start: np.ndarray, settings: Settings) -> State:
     return solver.maximize(problem.model, partial(sweep, problem), start, settings)
 
 
+class Curvature(NamedTuple):
+    """What quasi-Newton steps keep of an information matrix."""
+
+    squares: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def of(cls, state: State, share: float = 1.0) -> "Curvature":
+        """Of rows that weigh `share` times as much as those of `state`."""
+        return cls(state.information.diagonal() * share, state.covariance / share)
+
+    def diagonal(self) -> np.ndarray:
+        return self.squares
+
+
 def secant_update(information: np.ndarray, moved: np.ndarray, fall: np.ndarray) -> np.ndarray:
     """BFGS: the information, corrected for the score's having fallen so much over that move."""
     if not moved @ fall > 0:
@@ -92,29 +113,42 @@ def secant_update(information: np.ndarray, moved: np.ndarray, fall: np.ndarray) 
     )
 
 
+def _inverse_update(covariance: np.ndarray, moved: np.ndarray, fall: np.ndarray) -> None:
+    """The same update, made in place to the information's inverse."""
+    if (bend := moved @ fall) > 0:
+        pulled = covariance @ fall / bend
+        other = moved * (1 + fall @ pulled) / (2 * bend) - pulled
+        for first in range(0, len(moved), 256):
+            rows = slice(first, first + 256)
+            covariance[rows] += np.c_[moved[rows], other[rows]] @ np.array([other, moved])
+
+
 def approach(
     problem: Problem,
     start: np.ndarray,
-    information: np.ndarray,
+    rough: Curvature,
     settings: Settings,
     fallback: np.ndarray,
+    slow: float = 0.4,
 ) -> np.ndarray:
-    """Get close to the maximum by BFGS updates of `information`, with sweeps that skip it.
+    """Get close to the maximum by BFGS from a rough curvature, with sweeps that skip the true one.
 
-    It stops when the next step should be below the solver's tolerance, or when progress is slow.
+    It stops when the next step should be below the solver's tolerance, or when the ratio of
+    successive steps is `slow`.
     """
     state = solver.initial(start, settings)
+
+    def propose(_: np.ndarray, sums: Sums) -> Step:
+        step = rough.covariance @ sums.score
+        return Step(step, sums.score @ step, np.float64(1))
+
     while state.phase == Phase.SEARCHING and not state.rejections:
         last, trial = state, solver.trial(state, settings)
-        sums = sweep(problem, trial, with_information=False)
-        information = secant_update(
-            information, trial.params - last.params, last.score - sums.score
-        )
-        state = solver.advance(
-            problem.model, last, sums._replace(information=information), settings
-        )
+        sums = sweep(problem, trial, with_information=False)._replace(information=rough)
+        _inverse_update(rough.covariance, trial.params - last.params, last.score - sums.score)
+        state = solver.advance(problem.model, last, sums, settings, propose)
         ratio = state.size / last.size
-        if ratio > 0.4 or 0 < state.size * ratio < solver.tolerance(start) * settings.laxity / 2:
+        if ratio > slow or 0 < state.size * ratio < solver.tolerance(start) * settings.laxity / 2:
             break
     if not np.isfinite(state.objective):
         return fallback

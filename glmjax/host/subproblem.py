@@ -14,7 +14,7 @@ from glmjax.core.penalty import Prices
 from glmjax.core.solver import Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial, sweep
 from glmjax.host.curvature import Gram, LowRank
-from glmjax.host.engine import by_row
+from glmjax.host.rowwise import by_row
 from glmjax.host.slabs import secant_update
 
 _CHEAP = 1e7  # multiplications, below which the information is renewed at every sweep
@@ -90,7 +90,10 @@ class Subproblem:
 
         sums = sweep(self.problem, trial, with_information=renew and not self._wide, by_row=by_row)
         if renew and self._wide:
-            self._curve(self.problem.design.X * np.sqrt(self._row_terms(trial.params)[1])[:, None])
+            self._curve(
+                self.problem.design.take(slice(None))
+                * np.sqrt(self._row_terms(trial.params)[1])[:, None]
+            )
         elif renew:
             self._curve(sums.information)
         elif len(self._moves) == 2 and not self._wide:  # along the path, as the next move will be

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glmjax.core.linalg import inverse
+from glmjax.core.model import Model
 from glmjax.core.sweep import Problem
-from glmjax.host.design import Dense
+from glmjax.host.rowwise import anchor
+from glmjax.host.sparse import design_of
 
 
 class Survey(NamedTuple):
@@ -16,6 +18,11 @@ class Survey(NamedTuple):
     variance: float
     mean_offset: float
 
+    def origin(self, model: Model, kept: np.ndarray | bool = True) -> np.ndarray:
+        """The parameters of a constant fit."""
+        level = anchor(model, self.mean, self.variance)
+        return np.append(self.ones * kept * (level.eta - self.mean_offset), level.extra)
+
 
 def survey(problem: Problem) -> Survey:
     y, weights, X = problem.y, problem.weights, problem.design.X
@@ -24,10 +31,10 @@ def survey(problem: Problem) -> Survey:
     if constant[first := constant.argmax()]:
         ones[first] = 1 / low[first]
     else:
-        few = X[:: len(X) // (10 * len(low) + 100) + 1]
-        gram = few.T @ few
+        few = design_of(X[:: len(X) // (10 * len(low) + 100) + 1])
+        gram = few.gram(np.ones(len(few.X)))
         gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + 1e-9) + (gram.diagonal() == 0)
-        ones = inverse(gram) @ few.sum(axis=0)
+        ones = inverse(gram) @ few.project(np.ones(len(few.X)))
 
     def average(values: np.ndarray) -> float:
         return (
@@ -44,5 +51,5 @@ def sample(problem: Problem, count: int) -> Problem:
     """One row from each of `count` equal stretches, since data are often sorted or periodic."""
     stride, X = len(problem.y) / count, problem.design.X
     rows = ((np.arange(count) + np.random.default_rng(0).random(count)) * stride).astype(int)
-    X = X.take(rows, axis=0) if X.flags.c_contiguous else X.T[:, rows].T
-    return Problem(problem.model, Dense(X), *(v if v is None else v[rows] for v in problem[2:]))
+    X = X.T[:, rows].T if isinstance(X, np.ndarray) and X.flags.fnc else X[rows]
+    return Problem(problem.model, design_of(X), *(v if v is None else v[rows] for v in problem[2:]))

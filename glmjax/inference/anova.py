@@ -1,7 +1,6 @@
 """Tests of each term of a model."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from glmjax.core.status import Status
 from glmjax.errors import ConvergenceError, InputError
 from glmjax.host.estimate import Estimate
-from glmjax.host.estimate import estimate as fit_rows
 from glmjax.inference import significance, terms
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.significance import Outcome, Procedure
@@ -47,15 +45,13 @@ def _steps(estimate: Estimate, type: int) -> Iterator[_Step]:
 
 
 def _by_refitting(full: Estimate, statistic: str) -> Callable[[_Step], tuple[float, int]]:
-    design = full.design(raw=True)
     recent = {np.ones(full.width, bool).tobytes(): full}
 
     def fit(columns: np.ndarray, term: str) -> Estimate:
         if (key := columns.tobytes()) not in recent:
             if len(recent) > 3:  # each holds a design, so only the full fit and a few others stay
                 del recent[list(recent)[1]]
-            X = design.X[:, columns] if columns.any() else np.zeros((len(design.X), 1))
-            recent[key] = fit_rows(full.model, replace(full.data, X=X))
+            recent[key] = full.restricted(columns)
         if recent[key].status >= Status.NOT_CONVERGED:
             raise ConvergenceError(
                 f'A smaller model in the test of `{term}` has no fit. Use test="wald", which needs '
@@ -70,7 +66,8 @@ def _by_refitting(full: Estimate, statistic: str) -> Callable[[_Step], tuple[flo
             chi2 = significance.likelihood_ratio(small, large, full.dispersion)
             return chi2, large.rank - small.rank
         rank = fit(step.large, step.term).rank if full.aliased.any() else int(step.large.sum())
-        return significance.score(small, design, step.large, full.dispersion), rank - small.rank
+        chi2 = significance.score(small, full.design(raw=True), step.large, full.dispersion)
+        return chi2, rank - small.rank
 
     return test
 
@@ -78,7 +75,7 @@ def _by_refitting(full: Estimate, statistic: str) -> Callable[[_Step], tuple[flo
 def _by_wald(covariance: Covariance) -> Callable[[_Step], tuple[float, int]]:
     """A term's statistic is what it adds to that of the terms which both models leave out."""
     estimate = covariance.estimate
-    sizes = terms.column_sizes(estimate) if estimate.aliased.any() else None
+    sizes = estimate.column_sizes if estimate.aliased.any() else None
 
     def without(dropped: np.ndarray) -> tuple[float, int]:
         rows = estimate.to_coef[dropped]

@@ -19,6 +19,7 @@ from glmjax.host.design import Dense
 from glmjax.host.engine import solve
 from glmjax.host.estimate import Estimate
 from glmjax.host.runtime import with_progress
+from glmjax.host.sparse import Sparse
 from glmjax.inference import distributions, wald
 from glmjax.inference.resampling import Units
 
@@ -144,7 +145,8 @@ def refit(
     status = np.full(count, -1, np.int8)
     covariance = np.full((count, p, p) if with_covariance else 0, np.nan)
 
-    if not estimate.boundary.any() and not estimate.separated.any():
+    plain = not estimate.boundary.any() and not estimate.separated.any()
+    if plain and not isinstance(estimate.design(), Sparse):  # a batch would make it dense
         design = Columns(np.ascontiguousarray(estimate.design().take(slice(None)).T))
         reach, free = (
             abs(design.columns).max(axis=1),
@@ -187,8 +189,9 @@ def refit(
     hard = np.flatnonzero(status < 0).tolist()
     if not hard:
         return params, coef, status, covariance
-    scale = abs(estimate.design(raw=True).X).max(axis=0)
-    onto_basis = np.linalg.pinv(estimate.to_coef * scale[:, None], 0) * scale
+    onto_basis, scale = estimate.to_coef, estimate.column_sizes
+    if estimate.solution.basis is not None:
+        onto_basis = np.linalg.pinv(onto_basis * scale[:, None], 0) * scale
     for i in with_progress(hard, len(hard), " hard replicates"):
         y, weights = draw(i)
         own = problem._replace(
@@ -197,7 +200,12 @@ def refit(
         )
         solution = solve(own, estimate.nobs, route="careful")
         status[i] = status_of(solution, k - p)
-        if status[i] < Status.NOT_CONVERGED:
+        if status[i] < Status.NOT_CONVERGED and solution.basis is None:
+            params[i], coef[i] = (
+                np.append(onto_basis @ solution.params[:p], solution.params[p:]),
+                solution.params[:p],
+            )
+        elif status[i] < Status.NOT_CONVERGED:
             # A term that leans on a level that this replicate lacks would change its meaning.
             lost = solution.null[:, solution.aliased & ~estimate.aliased].any(axis=1)
             coef[i] = np.where(lost, np.nan, solution.coef)

@@ -30,7 +30,7 @@ def compare(small: Estimate, covariance: Covariance, procedure: Procedure) -> Ou
 
 
 def _require_same_rows(small: Estimate, large: Estimate) -> None:
-    if len(small.data.y) != len(large.data.y):
+    if len(small.counts) != len(large.counts):
         raise InputError(
             f"The fits use different rows: {len(small.data.y):,} and {len(large.data.y):,}. Drop "
             "the rows with a missing value in either model first, and fit both to what is left."
@@ -64,7 +64,9 @@ def _require_nested(small: Estimate, large: Estimate) -> None:
         )
     shift = small.problem.offset - large.problem.offset
     shift[abs(shift) <= 1e-12 * abs(large.problem.offset)] = 0
-    both = Dense(np.column_stack([large.design(raw=True).X, small.design(raw=True).X, shift]))
+    both = Dense(
+        np.column_stack([*(np.asarray(e.design(raw=True).X) for e in (large, small)), shift])
+    )
     added = find_span(both, np.ones_like(shift), np.ones(both.width, bool)).kept[large.width :]
     if added.any():
         names = np.array([*small.data.encoder.terms, "its offset"])[added].tolist()

@@ -150,9 +150,12 @@ class Covariance:
     @cached_property
     def matrix(self) -> np.ndarray:
         """The covariance of the coefficients, NaN for those that have no finite estimate."""
-        to_coef, known = self.estimate.to_coef, ~np.isnan(self.se)
+        basis, known = self.estimate.solution.basis, ~np.isnan(self.se)
         with np.errstate(over="ignore"):
-            return np.where(np.outer(known, known), to_coef @ self.on_basis @ to_coef.T, np.nan)
+            matrix = (
+                self.on_basis if basis is None else basis.matrix @ self.on_basis @ basis.matrix.T
+            )
+        return np.where(np.outer(known, known), matrix, np.nan)
 
     @cached_property
     def theta_se(self) -> float | None:

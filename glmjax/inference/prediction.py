@@ -10,8 +10,9 @@ from glmjax.core.calculus import expand, slope
 from glmjax.core.control import Array
 from glmjax.core.model import Model
 from glmjax.host.design import Dense
-from glmjax.host.engine import by_row
 from glmjax.host.estimate import Estimate
+from glmjax.host.rowwise import by_row
+from glmjax.host.sparse import design_of
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.distributions import distribution, variance
@@ -23,7 +24,7 @@ _OVERFLOW = 700  # a predictor whose exponential is no longer finite
 def on_basis(estimate: Estimate, X: np.ndarray) -> Dense:
     """New rows of the design, in the coordinates of the estimate's parameters and covariance."""
     basis = estimate.solution.basis
-    return Dense(X) if basis is None else Dense(X).rebased(basis)
+    return design_of(X) if basis is None else design_of(X).rebased(basis)
 
 
 @np.errstate(invalid="ignore")
@@ -36,8 +37,8 @@ def linear_predictor(estimate: Estimate, X: np.ndarray, offset: np.ndarray | Non
         return eta
 
     def moved_by(changes: np.ndarray) -> np.ndarray:
-        size = np.nanmax(np.abs(X), axis=0, initial=0) @ np.abs(changes)
-        noise = _NOTICEABLE * (np.abs(X) @ np.abs(changes)) + 1e-12 * size
+        terms = abs(X) @ np.abs(changes)
+        noise = _NOTICEABLE * terms + 1e-12 * np.nanmax(terms, axis=0, initial=0)
         return (np.abs(X @ changes) > noise).any(axis=1)
 
     eta[moved_by(solution.null[:, ~estimate.kept])] = np.nan

@@ -16,6 +16,7 @@ from glmjax.host import batch
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as fit_rows
 from glmjax.host.runtime import with_progress
+from glmjax.host.sparse import Sparse
 from glmjax.inference import wald
 
 _ROUNDS = 100
@@ -103,13 +104,13 @@ class _Profile:
         self.latest = np.tile(estimate.solution.params[: estimate.width], (2, estimate.width, 1))
         # Holding a finite term leaves the same rows separated, so it is fitted without them.
         self.plain = ~estimate.diverging & ~estimate.boundary.any()
+        self.plain &= not isinstance(estimate.design(), Sparse)  # a batch would make it dense
         to_coef, spread = estimate.to_coef, estimate.expected_inverse
         self.pull = to_coef @ spread  # how the fit follows each coefficient
         self.variance = (self.pull * to_coef).sum(axis=1)
-        low, high = estimate.design(raw=True).extent(None)
         self.scale = np.where(
             estimate.diverging | ~(self.variance > 0),
-            1 / np.maximum(-low, high),
+            1 / estimate.column_sizes,
             np.sqrt(self.variance * estimate.dispersion),
         )
         self.best = estimate.totals.deviance
@@ -136,14 +137,13 @@ class _Profile:
         n, p = len(problem.y), design.width
         step = max(power_of_two(n) // 8, 256)
         rows, columns = (0, -n % step), (0, -p % 4 if p > 8 else 8 - p)
-        low, high = design.extent(None)
         Z = Columns(np.pad(design.take(slice(None)).T, (columns, rows)))
         by_row = (
             np.pad(problem.y, rows, "edge"),
             np.pad(problem.weights * ~self.estimate.separated, rows),
             np.pad(problem.offset, rows),
         )
-        return Problem(self.model, Z, *by_row), np.pad(np.maximum(-low, high), columns)
+        return Problem(self.model, Z, *by_row), np.pad(design.reach, columns)
 
     def _together(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
         (problem, reach), estimate = self._padded, self.estimate

@@ -6,8 +6,8 @@ import scipy
 from glmjax.catalogue import choose
 from glmjax.core.control import Array
 from glmjax.core.model import Model
-from glmjax.host.engine import by_row
 from glmjax.host.estimate import Estimate
+from glmjax.host.rowwise import by_row
 from glmjax.inference.distributions import distribution
 from glmjax.inference.rows import (
     Working,

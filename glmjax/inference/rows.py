@@ -6,8 +6,8 @@ import numpy as np
 
 from glmjax.core.engine import row_terms
 from glmjax.errors import InputError
-from glmjax.host.engine import by_row
 from glmjax.host.estimate import Estimate
+from glmjax.host.rowwise import by_row
 from glmjax.inference.words import marked_rows
 
 

@@ -1,11 +1,16 @@
 """Robust and clustered covariances, which use the scores' own spread in place of the model's."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from glmjax.data.options import cluster_codes
 from glmjax.errors import InputError
+from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as refit
+from glmjax.host.streamed import StreamedEstimate
 from glmjax.inference.rows import Working, leverage, require_interior, working
 from glmjax.inference.words import rows_named
 
@@ -15,27 +20,61 @@ def meat(
 ) -> tuple[np.ndarray, float]:
     """The variance of the total score, on the basis, and the dispersion that the scores suggest."""
     _require_spread(estimate)
-    rows, counts = working(estimate), estimate.counts
-    squares = np.einsum("i,i,i->i", counts, rows.score, rows.score)
-    dispersion = squares.sum() / np.einsum("i,i->", counts, rows.weight)
-    if clusters:
-        total = _clustered(estimate, counts * rows.score, clusters)
-    elif kind in ("HC2", "HC3"):
-        shrinkage = _shrinkage(estimate, rows, kind)
-        total = estimate.design().gram(squares / (shrinkage if kind == "HC2" else shrinkage**2))
-    else:
-        total = estimate.design().gram(squares)
+    streamed = isinstance(estimate, StreamedEstimate)
+
+    def of_part(part: Estimate) -> tuple[Any, float, float]:
+        rows, counts = working(part), part.counts
+        squares = np.einsum("i,i,i->i", counts, rows.score, rows.score)
+        sums = squares.sum(), np.einsum("i,i->", counts, rows.weight)
+        if clusters:
+            return 0 if streamed else _clustered(
+                part.design(), counts * rows.score, clusters
+            ), *sums
+        if kind in ("HC2", "HC3"):
+            squares /= _shrinkage(part, rows, kind) ** (1 if kind == "HC2" else 2)
+        return part.design().gram(squares), *sums
+
+    total, squares, information = estimate.fold(of_part)
+    if clusters and streamed:
+        cells = _cell_scores(estimate).to_numpy()
+        total = _clustered(Dense(cells), np.ones(len(cells)), clusters)
+    dispersion = squares / information
     if kind == "HC1":
         df = estimate.df_dispersion
         total *= (df + estimate.kept.sum() - bool(clusters)) / df
     return total, dispersion
 
 
-def _clustered(
-    estimate: Estimate, scores: np.ndarray, clusters: tuple[np.ndarray, ...]
-) -> np.ndarray:
-    design = estimate.design()
+def _cell_scores(estimate: Estimate) -> pd.DataFrame:
+    """The total score of each combination of clusters, from a fit in batches."""
 
+    def of_part(part: Estimate) -> list[pd.DataFrame]:
+        assert part.data.groups is not None
+        codes, labels = part.data.groups
+        return [
+            pd.DataFrame(part.design().sum_by(part.counts * working(part).score, codes), labels)
+        ]
+
+    def summed(parts: list[pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat(parts).groupby(level=parts[0].index.names, observed=True).sum()
+
+    def merge(parts: list[pd.DataFrame], more: list[pd.DataFrame]) -> list[pd.DataFrame]:
+        """Summing only when the rest outgrow the first keeps the time linear in the rows."""
+        parts = parts + more
+        return [summed(parts)] if sum(map(len, parts)) > 2 * len(parts[0]) else parts
+
+    if "_cell_scores" not in vars(estimate):
+        vars(estimate)["_cell_scores"] = summed(estimate.fold(of_part, merge))
+    return vars(estimate)["_cell_scores"]
+
+
+def streamed_clusters(estimate: StreamedEstimate) -> tuple[np.ndarray, ...]:
+    """For a fit in batches, cluster codes by combination of clusters rather than by row."""
+    labels = _cell_scores(estimate).index.to_frame()
+    return tuple(cluster_codes(column.array, name) for name, column in labels.items())
+
+
+def _clustered(design: Dense, scores: np.ndarray, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
     def one_way(codes: np.ndarray) -> np.ndarray:
         sums = design.sum_by(scores, codes)
         return sums.T @ sums * (len(sums) / (len(sums) - 1))
@@ -62,7 +101,10 @@ def _shrinkage(estimate: Estimate, rows: Working, kind: str) -> np.ndarray:
 def _require_spread(estimate: Estimate) -> None:
     """Refuse the fits whose residuals say nothing of the coefficients' uncertainty."""
     require_interior(estimate, "A robust covariance")
-    if (~estimate.separated).sum() <= estimate.kept.sum() or estimate.df_dispersion <= 0:
+    if (
+        estimate.census.rows - estimate.separation.size <= estimate.kept.sum()
+        or estimate.df_dispersion <= 0
+    ):
         raise InputError(
             "The model is saturated: it fits every row exactly, so robust standard errors would be "
             'zero. Use cov="model", or give the individual observations, with `freq_weights=` for '

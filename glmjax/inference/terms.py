@@ -47,12 +47,6 @@ def containing(encoder: Encoder) -> dict[str, dict[str, list[str]]]:
     }
 
 
-def column_sizes(estimate: Estimate) -> np.ndarray:
-    """Each column's largest absolute value, or 1 if that is zero."""
-    sizes = np.abs(estimate.design(raw=True).extent(None)).max(axis=0)
-    return sizes + (sizes == 0)
-
-
 def aliases(estimate: Estimate, sizes: np.ndarray) -> np.ndarray:
     """For each aliased term, a vanishing combination of the columns divided by their `sizes`."""
     null = estimate.solution.null[:, estimate.aliased] * sizes[:, None]

@@ -8,8 +8,8 @@ from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
 from glmjax.core.sweep import Problem
 from glmjax.errors import InputError
-from glmjax.host.engine import by_row
 from glmjax.host.path import Bounds, Tracker
+from glmjax.host.rowwise import by_row
 from glmjax.host.runtime import in_parallel, with_progress
 
 
@@ -43,7 +43,7 @@ def losses(
     X, totals = X if 2 * len(used) > p else X[:, used], []
     for some in np.array_split(fits, len(fits) * len(y) // 2**22 + 1):
         coefs = some[:, :p] if X.shape[1] == p else some[:, used]
-        for params, eta in zip(some, coefs @ X.T + problem.offset[rows], strict=True):
+        for params, eta in zip(some, (X @ coefs.T).T + problem.offset[rows], strict=True):
             model = problem.model.with_extra(params[p:])
             totals.append(
                 weights @ by_row(_loss, model, np.clip(eta, limits.min(), limits.max()), y)

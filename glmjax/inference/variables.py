@@ -159,7 +159,7 @@ class Variable:
     def _estimable(self, change: np.ndarray, how: str) -> np.ndarray:
         estimate = self.estimate
         if estimate.aliased.any():
-            sizes = terms.column_sizes(estimate)
+            sizes = estimate.column_sizes
             null, scaled = terms.aliases(estimate, sizes), change[:, :-1] / sizes[self.columns]
             lost = abs(scaled @ null[self.columns]).max(axis=0) > 1e-7 * abs(scaled).max()
             if lost.any():

@@ -1,8 +1,10 @@
 """What every kind of batch does: fit its models in chunks, then its hard ones one by one."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -12,6 +14,7 @@ from glmjax.core.model import Model
 from glmjax.core.status import Status, theta_of
 from glmjax.data import Dataset
 from glmjax.host.estimate import Estimate, estimate
+from glmjax.host.processes import alone, together
 from glmjax.host.runtime import with_progress
 from glmjax.inference.covariance import Covariance
 
@@ -85,6 +88,7 @@ class Batch(ABC):
     model: Model
     data: Dataset
     names: pd.Index
+    distributed: bool = field(default=False, kw_only=True)  # each process fits a share
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -112,10 +116,25 @@ class Batch(ABC):
     @np.errstate(all="ignore")
     def fit(self, dropped: np.ndarray | None = None, plan: Plan = Plan("cold")) -> Fits:  # noqa: B008
         dropped = np.zeros(len(self.terms), bool) if dropped is None else dropped
-        fits = Fits(len(self.names), len(self.terms))
-        self.fit_together(fits, dropped, plan)
-        fits.forget(np.flatnonzero((fits.status == PENDING) | (fits.status == Status.INVALID)))
-        self.fit_hard(fits, dropped, plan)
+        count, fits = len(self.names), Fits(len(self.names), len(self.terms))
+        ends = np.linspace(0, count, 1 + (jax.process_count() if self.distributed else 1)).astype(
+            int
+        )
+        shares = [slice(*pair) for pair in pairwise(ends)]
+        own = shares[jax.process_index() if self.distributed else 0]
+
+        def fit_own() -> dict[str, np.ndarray]:
+            fits.status[: own.start] = fits.status[own.stop :] = Status.INVALID  # others' work
+            self.fit_together(fits, dropped, plan)
+            fits.forget(np.flatnonzero((fits.status == PENDING) | (fits.status == Status.INVALID)))
+            self.fit_hard(fits, dropped, plan)
+            return {name: values[own] for name, values in vars(fits).items()}
+
+        for share, part in zip(
+            shares, (together if self.distributed else alone)(fit_own), strict=True
+        ):
+            for name, values in part.items():
+                getattr(fits, name)[share] = values
         return fits
 
     def fit_hard(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:

@@ -42,7 +42,7 @@ class Groups(Batch):
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
         problem, order = pose(self.model, self.data), self._order
         invalid = np.unique(self.codes[~self.model.family.admits(problem.y)])
-        by_size = np.argsort(self.sizes, kind="stable")
+        by_size = fits.pending[np.argsort(self.sizes[fits.pending], kind="stable")]
         for fewest, capacity in pairwise(_CAPACITIES):
             members = by_size[(self.sizes[by_size] > fewest) & (self.sizes[by_size] <= capacity)]
             if len(members) >= _WORTH_COMPILING or self.model.method != "ml":

@@ -14,7 +14,7 @@ from glmjax.data import Dataset
 from glmjax.data.cells import Cells
 from glmjax.families import NegativeBinomial
 from glmjax.host import batch
-from glmjax.host.estimate import Estimate, count_rows, product
+from glmjax.host.estimate import Estimate, product
 from glmjax.host.runtime import with_progress
 from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_extra
 
@@ -63,7 +63,7 @@ class Responses(Batch):
         y = y / values["trials"] if "trials" in values else y
         if rows is None and not self.by_cell and family.admits(np.array([y.min(), y.max()])).all():
             problem = Problem(self.model_of(members), None, y, weights, offset)
-            return problem, np.array(count_rows(self.data)), np.ones(len(members), bool)
+            return problem, np.array(self.data.nobs), np.ones(len(members), bool)
 
         used, weights = _used(values), 1.0 if weights is None else weights
         finite = np.isfinite(weights if offset is None else weights + offset)
@@ -82,7 +82,7 @@ class Responses(Batch):
         return problem, used.sum(axis=1) if counts is None else used @ counts, valid
 
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
-        self._fit_chunks(np.arange(len(self.names)), None, fits, dropped, plan)
+        self._fit_chunks(fits.pending, None, fits, dropped, plan)
 
     def _fit_chunks(
         self,

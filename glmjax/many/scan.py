@@ -10,7 +10,7 @@ from glmjax.core.status import Status
 from glmjax.data import Dataset
 from glmjax.data.cells import Cells
 from glmjax.host import batch
-from glmjax.host.estimate import count_rows, estimate, pose
+from glmjax.host.estimate import estimate, pose
 from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_extra
 
 CANDIDATE = "candidate"
@@ -56,7 +56,7 @@ class Scan(Batch):
 
         def work(members: np.ndarray) -> None:
             values, own, own_plan = self.candidates.columns(members), problem, plan
-            nobs, largest = count_rows(data) - base.counts @ ~rows, _largest(values)
+            nobs, largest = data.nobs - base.counts @ ~rows, _largest(values)
             if np.isnan(largest).any():
                 present = ~np.isnan(values)
                 values = np.where(present, values, 0)
@@ -77,7 +77,7 @@ class Scan(Batch):
                 fits.status[members[gone.all(axis=1) if simple else gone.any(axis=1)]] = PENDING
             fits.status[members[np.isinf(largest)]] = Status.INVALID
 
-        members = np.arange(len(self.names))
+        members = fits.pending
         batch.each(batch.split(members, len(data.y), p + 1), work)
         if not rows.all():
             inherit_separation(fits, members, base)

@@ -9,7 +9,7 @@ from scipy import special
 from glmjax import links
 from glmjax.core.model import Model
 from glmjax.errors import InputError
-from glmjax.host.engine import by_row
+from glmjax.host.rowwise import by_row
 from glmjax.inference.rows import precisions, require_variance
 from glmjax.plots import canvas
 from glmjax.results.report import title_of

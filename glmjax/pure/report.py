@@ -57,7 +57,7 @@ def report(checked: Checked, problem: Problem, solution: Solution, errors: str) 
     eta = problem.predictor(params[:p])
     rows = Fitted(eta, problem.y, weights, jnp.ones_like(eta), checked.trials, exact)
     sums = totals(model, rows, 0.0)
-    loglik = log_likelihood(model, rows, sums, lambda dispersion: totals(model, rows, dispersion))
+    loglik = log_likelihood(model, sums, lambda dispersion: totals(model, rows, dispersion))
     dispersion = jnp.ones_like(loglik)
     if family.estimates_dispersion:
         df_resid = (checked.nobs - separated.sum() - kept.sum()).astype(eta.dtype)

@@ -60,6 +60,12 @@ def failure(estimate: Estimate) -> str:
             f"under the {model.link.name} link. Add an intercept, check the offset, or use the "
             "family's default link."
         )
+    if estimate.solution.failure == Failure.TOO_LARGE_TO_DIAGNOSE:
+        return (
+            f"The fit did not converge. With the {model.link.name} link the maximum may be on a "
+            "boundary, which is found only with the rows in memory. Use the family's default link, "
+            "or fit a sample."
+        )
     if model.method != "ml" and model.bounded:
         reason = "its objective is unbounded" if model.method == "jeffreys" else "it ends"
         return (

@@ -89,7 +89,9 @@ class Predictions(Base):
             if offset is not None or exposure is not None:
                 raise InputError("An offset or exposure needs `new`, the rows that it belongs to.")
             return None, estimate.eta.copy(), estimate.data.index
-        X, total, index = estimate.data.encoder.encode(new, offset=offset, exposure=exposure)
+        X, total, index = estimate.data.encoder.encode(
+            new, offset=offset, exposure=exposure, compact=True
+        )
         return X, prediction.linear_predictor(estimate, X, total), index
 
     def _mean(self, eta: np.ndarray, index: pd.Index) -> np.ndarray:

@@ -46,8 +46,8 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
         """Intervals for the coefficients, in the columns `lower` and `upper`.
 
         `method` is `"wald"` or `"profile"`. The default is Wald's, but the profile likelihood's for
-        boundary and separated fits, and for Firth and Jeffreys fits that have one, unless the
-        errors are robust.
+        boundary fits, for separated ones that are dense and in memory, and for Firth and Jeffreys
+        fits that have one, unless the errors are robust.
         """
         estimate, covariance = self._estimate, self._covariance
         if choose("method", method or self._interval_method, ("wald", "profile")) == "wald":
@@ -67,7 +67,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
     def _interval_method(self) -> str:
         estimate, model = self._estimate, self._estimate.model
         penalised = model.method == "jeffreys" or (model.method == "firth" and model.canonical)
-        no_wald = estimate.on_boundary.size or estimate.separation.size
+        no_wald = estimate.on_boundary.size or (estimate.separation.size and estimate.profilable)
         return "profile" if (penalised or no_wald) and not self._covariance.robust else "wald"
 
     def tidy(

@@ -29,7 +29,7 @@ class Source:
         if isinstance(table, pd.DataFrame):
             table = table.copy(deep=False)
         names = {key: name for key, name in options.items() if isinstance(name, str)}
-        return cls(dict(table) if isinstance(table, Mapping) else table, names)
+        return cls(dict(table) if isinstance(table, dict) else table, names)
 
     def clusters(self, data: Dataset, cluster: Any) -> tuple[np.ndarray, ...]:
         """Codes for the fitted rows, from what `gj.glm` takes as `cluster`."""

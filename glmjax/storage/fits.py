@@ -34,6 +34,7 @@ _NUMBERS = (
     "yes_or_no",
     "constant_column",
     "reach",
+    "profilable",
 )
 _RECORDS: dict[str, Any] = {"census": Census, "separation": Marked, "on_boundary": Marked}
 
@@ -86,7 +87,7 @@ def _facts_from_json(data: Mapping[str, Any]) -> dict[str, Any]:
 
     return {
         "status": Status[data["status"]],
-        "totals": Totals(number_from_json(data["deviance"]), np.nan, np.nan),
+        "totals": Totals(number_from_json(data["deviance"]), np.nan, np.nan, np.nan),
         **{name: number_from_json(data[name]) for name in _NUMBERS},
         **{name: record(kind, data[name]) for name, kind in _RECORDS.items()},
     }

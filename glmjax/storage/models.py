@@ -17,7 +17,7 @@ from glmjax.core.family import Family
 from glmjax.core.link import Link, Mean
 from glmjax.core.model import Model
 from glmjax.errors import InputError
-from glmjax.host.engine import by_row
+from glmjax.host.rowwise import by_row
 from glmjax.storage.arrays import array_from_json, array_to_json
 
 # Saved files hold values at these points, so a change to them needs a new version of the format.

@@ -37,10 +37,6 @@ class SavedEstimate(Estimate):
     def width(self) -> int:
         return len(self.data.encoder.terms)
 
-    @property
-    def nobs(self) -> float:
-        return self.census.nobs
-
 
 class SavedPenalizedEstimate(SavedEstimate, PenalizedEstimate):
     pass

@@ -9,6 +9,7 @@ import pandas as pd
 
 from glmjax.data.columns import Column, as_series, narrow
 from glmjax.data.dataset import Dataset, gather
+from glmjax.data.formula.coded import fill_compactly
 from glmjax.data.formula.design import fill, lay_out, name_columns
 from glmjax.data.formula.encoder import FormulaEncoder, Learnt, learn, select_finite, sum_offsets
 from glmjax.data.formula.expressions import Expression
@@ -19,7 +20,7 @@ from glmjax.data.formula.values import Labels, evaluate
 from glmjax.data.options import Options
 from glmjax.data.response import Response, read_counts, read_response
 from glmjax.data.rows import Rows
-from glmjax.data.tables import read_table
+from glmjax.data.tables import column_names, read_table
 from glmjax.errors import InputError
 
 
@@ -30,23 +31,15 @@ def build(
     options: Options,
     levels: Sequence[Any] | None,
     missing: str,
+    compact: bool = False,
+    states: Mapping[str, dict[str, Any]] | None = None,
 ) -> Dataset:
-    """See `from_formula`."""
-    scope = Scope(data, context)
-    parsed = parse(formula, scope, options.names.values())
-    right = (*parsed.factors.values(), *parsed.offsets)
-    variables = tuple(dict.fromkeys(name for part in right for name in part.variables))
-    used = (*(parsed.response.variables if parsed.response else ()), *variables)
-    borrowed = [name for name in used if name not in scope.columns]
-    own = [name for name in used if name not in borrowed]
-    columns, rows = read_table(data, (*own, *options.names.values()), missing)
-    columns |= {name: rows.align(context[name], name) for name in borrowed}
-
-    for name in used:
-        rows.drop_missing(columns[name], name)
-    options.read(columns, rows)
-    complete = copy.copy(rows)
-    options.drop_weightless(rows)
+    """See `from_formula`. `states` gives expressions their means or knots in advance."""
+    parsed = parse(formula, Scope(data, context), options.names.values())
+    for text in parsed.factors.keys() & (states or {}):
+        parsed.factors[text].state.update(states[text])  # type: ignore[index]
+    variables = _variables(parsed)
+    columns, complete, rows = read_columns(parsed, data, context, options, missing)
     rows.require_some()
     response = _response(parsed.response, columns, rows, levels)
     if response.trials is not None and "trials" in options:
@@ -57,8 +50,8 @@ def build(
     blocks = lay_out(parsed.terms, factors)
     if not any(block.width for block in blocks):
         raise InputError(f"The formula {formula!r} gives no columns. Add a term or an intercept.")
-    X = fill(blocks, values, rows)
-    X.flags.writeable = False  # the frame shares its memory
+    X = (fill_compactly if compact else fill)(blocks, values, rows)
+    getattr(X, "dense", X).flags.writeable = False  # the frame shares its memory
     terms, groups = name_columns(blocks)
     offsets = tuple(offset.text for offset in parsed.offsets)
     encoder = FormulaEncoder(
@@ -75,6 +68,52 @@ def build(
     )
     frame = _frame(columns, rows, X, encoder)
     return gather(X, response, options, rows, encoder, frame, sum_offsets(offsets, values))
+
+
+def extend(
+    parsed: Parsed,
+    encoder: FormulaEncoder,
+    columns: Mapping[str, Column],
+    rows: Rows,
+    options: Options,
+    levels: Sequence[Any] | None,
+) -> Dataset | None:
+    """Further rows, encoded as those that `encoder` was learnt from."""
+    response = _response(parsed.response, columns, rows, levels)
+    if not len(rows):
+        return None
+    X, offset = encoder.design(columns, rows, compact=True)
+    return gather(X, response, options, rows, encoder, None, offset)
+
+
+def _variables(parsed: Parsed) -> tuple[str, ...]:
+    right = (*parsed.factors.values(), *parsed.offsets)
+    return tuple(dict.fromkeys(name for part in right for name in part.variables))
+
+
+def read_columns(
+    parsed: Parsed,
+    data: Any,
+    context: Mapping[str, Any],
+    options: Options,
+    missing: str,
+    labels: pd.Index | None = None,
+) -> tuple[dict[str, Column], Rows, Rows]:
+    """The columns used, the rows with no missing value, and those of them that have weight."""
+    used, known = (
+        (*(parsed.response.variables if parsed.response else ()), *_variables(parsed)),
+        set(column_names(data)),
+    )
+    own = [name for name in used if name in known]
+    columns, rows = read_table(data, (*own, *options.names.values()), missing)
+    rows.labels = rows.labels if labels is None else labels
+    columns |= {name: rows.align(context[name], name) for name in used if name not in known}
+    for name in used:
+        rows.drop_missing(columns[name], name)
+    options.read(columns, rows)
+    complete = copy.copy(rows)
+    options.drop_weightless(rows)
+    return columns, complete, rows
 
 
 def _response(

@@ -9,6 +9,7 @@ import numpy as np
 from glmjax.data.columns import Column, narrow
 from glmjax.data.encoder import Encoder
 from glmjax.data.formula import factors
+from glmjax.data.formula.coded import fill_compactly
 from glmjax.data.formula.design import Block, fill
 from glmjax.data.formula.expressions import Expression
 from glmjax.data.formula.factors import Factor, Values
@@ -36,7 +37,7 @@ class FormulaEncoder(Encoder):
         )
 
     def _encode_complete(
-        self, new: Any, options: Options
+        self, new: Any, options: Options, compact: bool
     ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
         if self.unrepeatable:
             raise InputError(
@@ -51,10 +52,15 @@ class FormulaEncoder(Encoder):
         if not len(rows):
             has_offset = self.offsets or self.offset_sources
             return np.empty((0, len(self.terms))), np.empty(0) if has_offset else None, rows
+        X, offset = self.design(columns, rows, compact)
+        return X, options.total_offset(rows, offset), rows
+
+    def design(self, columns: Mapping[str, Column], rows: Rows, compact: bool) -> tuple[Any, Any]:
+        """Of the rows that are still in, and the formula's own offset."""
         used = select_finite(columns, self.variables, rows)
         values = {name: factor.values(used, rows) for name, factor in self.factors.items()}
-        offset = options.total_offset(rows, sum_offsets(self.offsets, values))
-        return fill(self.blocks, values, rows), offset, rows
+        X = (fill_compactly if compact else fill)(self.blocks, values, rows)
+        return X, sum_offsets(self.offsets, values)
 
 
 class Learnt(NamedTuple):
@@ -67,7 +73,7 @@ def learn(parsed: Parsed, columns: Mapping[str, Column], rows: Rows) -> Learnt:
     """Evaluate the right-hand side for the first time, which fixes its levels, means and knots."""
     learnt, values, unrepeatable = {}, {}, []
     for expression in (*parsed.factors.values(), *parsed.offsets):
-        text, fresh = expression.text, replace(expression, state={})
+        text, fresh = expression.text, replace(expression, state=dict(expression.state))
         read = evaluate_numbers if expression in parsed.offsets else evaluate
         value = read(fresh, columns, rows)
         learnt[text], values[text] = factors.learn(fresh, value, rows)

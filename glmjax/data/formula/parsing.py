@@ -30,6 +30,10 @@ class Parsed(NamedTuple):
     factors: dict[str, Expression]
     offsets: tuple[Expression, ...]
 
+    @property
+    def expressions(self) -> list[Expression]:
+        return [*filter(None, [self.response]), *self.factors.values(), *self.offsets]
+
 
 def parse(formula: str, scope: Scope, reserved: Collection[str]) -> Parsed:
     """Parse `formula`, in which `.` means the columns that are neither `reserved` nor response."""

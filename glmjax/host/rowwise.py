@@ -1,0 +1,53 @@
+"""JAX functions of single rows, applied to arrays in host memory."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from glmjax.core.control import Array
+from glmjax.core.model import Anchor, Model
+from glmjax.host.runtime import in_parallel, program, stage
+
+T = TypeVar("T")
+
+
+@partial(program, static=("f",))
+def _by_row(f: Callable[..., Any], model: Model, arrays: Array, others: Any) -> Any:
+    rows = iter(arrays)
+    return f(
+        model.with_limits(arrays), *(next(rows) if other == () else other[0] for other in others)
+    )
+
+
+def by_row(f: Callable[..., T], model: Model, *arrays: Array) -> T:
+    """`f(model, *arrays)` in float64, for a JAX function that works row by row.
+
+    Rows go in chunks of one of three sizes, so `f`, which must be defined once and not anew for
+    each call, is compiled at most three times for a model. Scalars and None are passed as they are.
+    """
+    others = [() if np.ndim(a) else (a if a is None else np.float64(a),) for a in arrays]
+    vectors = [array for array in arrays if np.ndim(array)]
+    n = len(vectors[0])
+    size = 1024 if n <= 3072 else 8192 * (1 if n <= 2**13 else 4)
+
+    def chunk(first: int) -> Any:
+        count = min(size, n - first)
+        staged = stage("by_row", [v[first : first + count] for v in vectors], len(vectors), size, 1)
+        return jax.tree.map(lambda values: values[:count], _by_row(f, model, staged, others))
+
+    if n <= size:
+        return jax.tree.map(np.array, chunk(0))
+    parts = in_parallel(chunk, range(0, n, size))
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
+
+
+@program
+def _anchor(model: Model, mean: Array, variance: Array) -> Anchor:
+    return model.with_limits(mean).anchor(mean, variance)
+
+
+def anchor(model: Model, mean: Array, variance: Array) -> Anchor:
+    return _anchor(model, np.float64(mean), np.float64(variance))

@@ -1,0 +1,81 @@
+"""The route of `gj.glm` for files, queries and several processes."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+
+from glmjax.checks import check_response
+from glmjax.core.model import Model
+from glmjax.data.formula.batches import Reader, columns_used
+from glmjax.data.sources import Files, OnDemand, Source, open_source
+from glmjax.errors import InputError
+from glmjax.host import processes
+from glmjax.host.stream import Stream
+from glmjax.host.streamed import estimate_stream
+from glmjax.inference.covariance import Covariance
+from glmjax.inference.sandwich import streamed_clusters
+from glmjax.results.diagnosis import announce
+
+IN_MEMORY_CELLS = 2**25  # up to this, the columns used are simply read, and every feature works
+
+
+def open_rows(
+    formula: str, data: Any, context: Mapping[str, Any], options: dict[str, Any], distributed: bool
+) -> Any:
+    """A table if the rows fit in memory, and otherwise a `Reader`."""
+    if distributed:
+        sources: list[Source] = []
+        seen = processes.together(lambda: _describe(sources, data))
+        return Reader(formula, _own_share(sources[0], seen), context, dict(options))
+    source = open_source(data)
+    if source.n_rows * len(source.columns) > IN_MEMORY_CELLS:
+        used = columns_used(formula, source, context, options)
+        if source.n_rows * len(used) > IN_MEMORY_CELLS:
+            return Reader(formula, source, context, dict(options))
+    return OnDemand(source) if isinstance(source, Files) else data
+
+
+def _describe(opened: list[Source], data: Any) -> tuple[list[str], list[Any]]:
+    opened.append(source := open_source(data))
+    return source.columns, source.fingerprints if isinstance(source, Files) else []
+
+
+def _own_share(source: Source, seen: list[tuple[list[str], list[Any]]]) -> Source:
+    """Processes that were given the same files deal them out. No file may be counted twice."""
+    columns, files = zip(*seen, strict=True)
+    if any(set(own) != set(columns[0]) for own in columns):
+        raise InputError(f"The processes' data have different columns: {list(columns)}.")
+    if isinstance(source, Files) and files[0] and all(own == files[0] for own in files):
+        return source.share(jax.process_index(), jax.process_count())
+    every = [file for own in files for file in own]
+    if len(set(every)) < len(every):
+        path = next(file[0] for file in every if every.count(file) > 1)
+        raise InputError(
+            f"{path} was given to several processes. Give each its own files, or all the same."
+        )
+    return source
+
+
+def fit_batches(
+    model: Model, reader: Reader, distributed: bool, information: str, kind: str
+) -> Covariance:
+    if model.method != "ml":
+        raise InputError(f"method={model.method!r} needs the rows in memory.")
+    if len(reader.clusters) > 2:
+        raise InputError("`cluster` takes one column or a list of two.")
+    everyone = processes.together if distributed else processes.alone
+    stream = Stream(reader, everyone)
+    sample = stream.learn()
+    fitted = estimate_stream(
+        model, stream, sample, stream.census(partial(check_response, model.family))
+    )
+    announce(fitted)
+    covariance = Covariance(
+        fitted, information, kind, streamed_clusters(fitted) if reader.clusters else ()
+    )
+    if distributed:  # These take every process. Found now, one alone may then print or save.
+        _ = covariance.se, fitted.loglik, fitted.null_deviance, fitted.separation, fitted.yes_or_no
+        _ = covariance.theta_se, fitted.df_dispersion
+    return covariance
