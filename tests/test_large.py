@@ -206,6 +206,7 @@ def test_a_bad_file_is_named(folder):
 WORKER = """
 import json, os, sys
 import jax, numpy as np
+jax.config.update("jax_num_cpu_devices", 2)
 address, index, folder = sys.argv[1], int(sys.argv[2]), sys.argv[3]
 jax.distributed.initialize(
     address, 2, index, coordinator_bind_address=address, cluster_detection_method="deactivate",
@@ -217,8 +218,11 @@ formula = "claims ~ region + scale(age)"
 fits = [gj.glm(formula, data, "poisson", cluster="agent") for data in (own, folder)]
 counts = np.arange(60).reshape(6, 10) % 7 + 1
 many = gj.glm_many("~ x", {"x": range(6)}, "poisson", responses=counts, distributed=True)
+rows = jax.NamedSharding(jax.make_mesh((4,), ("rows",)), jax.P("rows"))
+X, y = (jax.make_array_from_process_local_data(rows, v[index:8:2]) for v in (counts.T, counts[5]))
+sharded = gj.fit(X[:, :2], y, "poisson").coef.tolist()
 numbers = [[*fit.coef, *fit.se, fit.loglik] for fit in fits]
-print(json.dumps([*numbers, list(many.coef.x)]), flush=True)
+print(json.dumps([*numbers, list(many.coef.x), sharded]), flush=True)
 if index:
     os._exit(9)
 gj.glm("claims ~ age", own, "poisson")
@@ -239,13 +243,13 @@ def test_two_processes_share_a_fit_and_one_outlives_the_other_only_to_fail(folde
         for worker in workers:
             worker.kill()
     want = gj.glm("claims ~ region + scale(age)", DATA, "poisson", cluster="agent")
-    many = gj.glm_many(
-        "~ x", {"x": range(6)}, "poisson", responses=np.arange(60).reshape(6, 10) % 7 + 1
-    )
+    counts = np.arange(60).reshape(6, 10) % 7 + 1
+    many = gj.glm_many("~ x", {"x": range(6)}, "poisson", responses=counts)
     for output, errors in outputs:
         lines = [line for line in output.splitlines() if line.startswith("[[")]
         assert lines, errors
-        *fits, slopes = json.loads(lines[0])
+        *fits, slopes, sharded = json.loads(lines[0])
         assert_close(fits, [[*want.coef, *want.se, want.loglik]] * 2, 1e-9, floor=0.01)
         assert_close(slopes, many.coef.x, 1e-9, floor=0.01)
+        assert_close(sharded, gj.glm(counts.T[:8, :2], counts[5, :8], "poisson").coef, 1e-4)
     assert workers[0].returncode != 0

@@ -93,7 +93,7 @@ class ArrayEncoder(Encoder):
 
 
 class _Matrix(NamedTuple):
-    values: np.ndarray  # float64, NaN where missing
+    values: Any  # an array or a `Split`: float64, NaN where missing
     terms: tuple[str, ...]
     columns: dict[str, Column]  # empty unless X is a table
     rows: Rows

@@ -60,7 +60,11 @@ class Split:
             at = np.flatnonzero(self.positions == columns)
             return self.dense[:, at[0]] if len(at) else self.sparse[:, [columns]].toarray()[:, 0]
         part = self.tocsr()[:, columns]
-        return Split.of(part) if is_worth_splitting(*part.shape, part.nnz) else part.toarray()
+        return (
+            Split.of(part)
+            if is_worth_splitting(len(self), part.shape[1], part.nnz)
+            else part.toarray()
+        )
 
     def __matmul__(self, coef: np.ndarray) -> np.ndarray:
         return self.dense @ coef[self.positions] + self.sparse @ coef

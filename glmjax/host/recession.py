@@ -143,7 +143,7 @@ def _aliasing(problem: Summed) -> tuple[np.ndarray, np.ndarray, float]:
     """The independent columns, the others' combinations, and a gain too small to climb for."""
     information, (reach, allowed, *_) = problem.reference(), problem.frame
     kept = allowed & (information.diagonal() > 0)
-    kept = _independent(information, partial(np.diag, _ROUNDING * information.diagonal()), kept)
+    kept = _independent(information, np.diag(_ROUNDING * information.diagonal()), kept)
     row = (information.diagonal() / reach**2)[kept].max(initial=0) / problem.n_rows
     return kept, _combinations(information, kept, allowed & ~kept, reach), _SPENT * row
 
@@ -162,11 +162,9 @@ def _run_out(
         sweeps, alive = sweeps + state.sweeps, kept
         del state  # each square matrix may take hundreds of megabytes
         for share in _DEAD if 1e-3 < size < np.inf else ():
-            if (
-                alive := _independent(information, lambda s=share: s * problem.reference(), kept)
-            ).sum() < kept.sum():
-                break
-        if alive.sum() == kept.sum():
+            if (alive == kept).all():
+                alive = _independent(information, share * problem.reference(), kept)
+        if (alive == kept).all():
             flats = _combinations(information, kept, whole & ~kept, problem.frame.reach)
             return params, kept, flats, sweeps
         kept = alive
@@ -191,10 +189,11 @@ def _prove(problem: Summed, flats: np.ndarray) -> tuple[np.ndarray, np.ndarray] 
     return flats @ (v / sizes) * min(25 / margins.min(), 200 / margins.max()), signs[position]
 
 
-def _independent(
-    information: np.ndarray, ridge: Callable[[], np.ndarray], allowed: np.ndarray
-) -> np.ndarray:
-    """The columns that add more to those before them than a ridge does, as their pivots show."""
+def _independent(information: np.ndarray, ridge: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """The columns that add more to those before them than `ridge` does, as their pivots show.
+
+    The ridge is overwritten.
+    """
 
     def pivots(matrix: np.ndarray) -> np.ndarray:
         matrix += information
@@ -202,8 +201,7 @@ def _independent(
         np.fill_diagonal(matrix, matrix.diagonal() * (1 + _ROUNDING / 100) + ~allowed)
         return scipy.linalg.lapack.dpotrf(matrix.T, overwrite_a=True)[0].diagonal() ** 2
 
-    once = ridge()
-    return allowed & (pivots(3 * once) < 2 * pivots(once))
+    return allowed & (pivots(3 * ridge) < 2 * pivots(ridge))
 
 
 def _combinations(

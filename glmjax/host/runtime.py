@@ -57,10 +57,11 @@ def in_parallel(f: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         yield from map(f, items)
         return
     pool, quiet, queue = _pool(os.getpid()), np.errstate(all="ignore")(f), deque[Future[T]]()
+    ahead = 3 * sizes().workers if length_hint(items) else 2  # those of a stream are large
     try:
         for item in items:
             queue.append(pool.submit(quiet, item))
-            if len(queue) > sizes().workers * (3 if length_hint(items) else 1):
+            if len(queue) > ahead:
                 yield queue.popleft().result()
         while queue:
             yield queue.popleft().result()

@@ -99,7 +99,7 @@ class Sparse(Dense):
         return np.concatenate(self._each(lambda share: share.of(self.X) @ coef))
 
     def project(self, values: np.ndarray) -> np.ndarray:
-        return sum(self._each(lambda share: values[..., share.rows] @ share.of(self.X)))
+        return reduce(np.add, self._each(lambda share: values[..., share.rows] @ share.of(self.X)))
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         p, at = self.width, self.X.positions

@@ -166,5 +166,5 @@ class StreamedEstimate(Estimate):
         )
 
     design = _refuse
-    problem = finite_eta = counts = property(_refuse)  # type: ignore[assignment]
-    separated = boundary = property(_refuse)  # type: ignore[assignment]
+    problem = finite_eta = counts = property(_refuse)
+    separated = boundary = property(_refuse)

@@ -9,8 +9,8 @@ import scipy
 from glmjax.core.control import Array
 from glmjax.core.link import POSITIVE, Mean
 from glmjax.core.model import Model
-from glmjax.host.rowwise import by_row
 from glmjax.host.estimate import Estimate
+from glmjax.host.rowwise import by_row
 
 _NEAR = 1e-8  # how close to its response a separated row's mean is taken
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec, auto_axes
 
 from glmjax.catalogue import WIDEST, build_model, choose, choose_solver
 from glmjax.core.basis import Basis
@@ -32,6 +33,7 @@ class _Options(NamedTuple):
     fisher: bool
     information: str
     optimizer: Any
+    device: Device = Device()
 
 
 def fit(
@@ -84,12 +86,39 @@ def fit(
         fisher, choose("information", information, ("expected", "observed")), optimizer
     )
     model = build_model(family, link, method, dtype_of(data))
-    if penalty or bounds or optimizer:
+    mesh = _mesh_of(data) if jax.device_count() > 1 else None
+    if mesh is None:
+        return _dispatch(options, model, data)
+    # A block of rows would have to be gathered. Swept whole, each device sums its own.
+    options = options._replace(device=Device(block_rows=len(data.y)))
+    return (_auto_sharded(mesh) if mesh.explicit_axes else _dispatch)(options, model, data)
+
+
+@cache
+def _auto_sharded(mesh: Any) -> Any:
+    """On a mesh with explicit axes, leave the sharding inside the fit to the compiler."""
+
+    def run(options: _Options, model: Model, data: Data) -> Fit:
+        everywhere = NamedSharding(mesh, PartitionSpec())
+        return auto_axes(partial(_dispatch, options, model), out_sharding=everywhere)(data)
+
+    return jax.jit(run, static_argnums=0)
+
+
+def _mesh_of(data: Data) -> Any:
+    """The mesh that the arrays lie on, if it has several devices."""
+    arrays = [leaf for leaf in jax.tree.leaves(data) if isinstance(leaf, jax.Array)]
+    meshes = (jax.typeof(array).sharding.mesh for array in arrays)
+    return next((mesh for mesh in meshes if mesh.size > 1), None)
+
+
+def _dispatch(options: _Options, model: Model, data: Data) -> Fit:
+    if data.penalty or data.bounds or options.optimizer:
         return _penalized_fit(options, model, data)
     if any(isinstance(leaf, jax.core.Tracer) for leaf in (*data, *jax.tree.leaves(model))):
         return _differentiable_fit(options, model, data)
     # Outside a transform, the program for hard cases is compiled only once one turns up.
-    if method == "ml":
+    if model.method == "ml":
         result = _compiled()(options, model, data, False)
         if np.asarray(result.status).item() != Status.NOT_CONVERGED:
             return result
@@ -106,7 +135,7 @@ def _solve_quickly(options: _Options, problem: Problem, start: Array) -> Solutio
         start = jnp.where(first, (anchor.eta - moments(offset, weights)[0]) / low, 0)
     start = jnp.concatenate([jnp.full(len(low), start, low.dtype), anchor.extra])
     settings = Settings(jnp.ones(len(start), bool), jnp.maximum(-low, high), options.fisher)
-    state = Device().maximize(problem, start, settings)
+    state = options.device.maximize(problem, start, settings)
     failure = jnp.where(state.converged, Failure.NONE, Failure.NO_MAXIMUM)
     return Solution(state.params, state.covariance, state.sweeps, failure)
 
@@ -116,7 +145,7 @@ def _solve(options: _Options, checked: Checked, start: Array) -> Solution:
     problem, _, nobs, valid = checked
 
     def careful(inputs: tuple[Problem, Array]) -> Solution:
-        return solve_carefully(Device(), complete(inputs[0]), inputs[1])
+        return solve_carefully(options.device, complete(inputs[0]), inputs[1])
 
     if problem.model.method != "ml":
         return careful((problem, nobs))

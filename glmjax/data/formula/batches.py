@@ -6,7 +6,7 @@ formula is learnt from that sample, with the whole table's moments, and then enc
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -14,7 +14,7 @@ import pandas as pd
 
 from glmjax.data.dataset import Dataset
 from glmjax.data.formula.build import build, extend, read_columns
-from glmjax.data.formula.encoder import select_finite
+from glmjax.data.formula.encoder import FormulaEncoder, select_finite
 from glmjax.data.formula.factors import ID_REMEDY
 from glmjax.data.formula.parsing import Parsed, parse
 from glmjax.data.formula.scope import Scope
@@ -125,7 +125,7 @@ class Reader:
         sample = build(
             self.formula, table, self.context, self.options(), self._levels, "drop", True, states
         )
-        self._encoder: Any = sample.encoder
+        self._encoder = cast(FormulaEncoder, sample.encoder)
         for text in self._encoder.unrepeatable:
             raise _refusal(text)
         for text in states:

@@ -21,13 +21,13 @@ def fill_compactly(blocks: Sequence[Block], values: Mapping[str, Values], rows: 
     """The design as a `Split` if that saves much, and otherwise as an array."""
     widths = np.array([block.width for block in blocks])
     cells = np.array([_cells(block, values) for block in blocks])
-    coded, n, p = cells >= _FEWEST_CELLS, len(rows), widths.sum()
+    coded, n, p = cells >= _FEWEST_CELLS, len(rows), int(widths.sum())
     if not is_worth_splitting(
         n, p, n * np.where(coded, widths / np.maximum(cells, 1), widths).sum()
     ):
         return fill(blocks, values, rows)
     check_width(
-        p, f"`{blocks[widths.argmax()].term.name}` gives {widths.max():,} of them. {ID_REMEDY}"
+        p, f"`{blocks[int(widths.argmax())].term.name}` gives {widths.max():,} of them. {ID_REMEDY}"
     )
 
     starts = np.cumsum(widths) - widths
@@ -37,7 +37,7 @@ def fill_compactly(blocks: Sequence[Block], values: Mapping[str, Values], rows: 
         for columns, value in _entries(block, values, n)
     ]
     indices, data = (np.column_stack(part).ravel() for part in zip(*entries, strict=True))
-    starts = np.arange(0, len(data) + 1, len(entries), np.int32 if len(data) < 2**31 else np.int64)
+    starts = np.arange(0, len(data) + 1, len(entries), dtype=np.int32 if len(data) < 2**31 else int)
     sparse = scipy.sparse.csr_array((data, indices, starts), (n, p))
     if not np.isfinite(data).all():
         return fill(blocks, values, rows)  # which names the product that overflows
