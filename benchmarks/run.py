@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from benchmarks import batched, hard, large, shrinkage, single, startup  # noqa: F401
+from benchmarks import batched, hard, joint, large, shrinkage, single, startup  # noqa: F401
 from benchmarks.harness import WORKLOADS
 
 REPORTS = {

@@ -1,21 +1,27 @@
 """`gj.glm_many`, `gj.glm_by` and `gj.glm_scan`: thousands of labelled fits at once."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from glmjax.arguments import callers_names, float64_model, join, read_rows
 from glmjax.catalogue import choose
-from glmjax.checks import check_response, check_trials
+from glmjax.checks import check_categorical, check_response, check_trials, require_one_predictor
 from glmjax.core.batch import Plan
 from glmjax.core.family import Family
 from glmjax.core.link import Link
+from glmjax.core.model import Model
 from glmjax.core.status import Status, endings
+from glmjax.data import Dataset
 from glmjax.data.cells import Cells, is_matrix, read_cells
+from glmjax.data.joint import JointEncoder
+from glmjax.data.response import Classes, read_response
+from glmjax.data.rows import Rows
 from glmjax.errors import FitWarning, InputError
-from glmjax.labelled import callers_names, float64_model, read_rows
+from glmjax.families.joint import Categorical
 from glmjax.many import shrinkage
 from glmjax.many.groups import Groups
 from glmjax.many.responses import Responses
@@ -34,6 +40,7 @@ def glm_many(
     responses: Any,
     size_factors: bool = False,
     shrink: bool | None = None,
+    formulas: Mapping[str, str] | None = None,
     method: str = "ml",
     distributed: bool = False,
     **options: Any,
@@ -48,6 +55,7 @@ def glm_many(
         shrink: Whether to shrink the negative binomial's thetas toward a trend. By default they
             are if there are at least 100 responses and under 20 residual degrees of freedom,
             where p-values with each response's own theta are far too small.
+        formulas: For a family's further parameters, as in `glm`.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: `weights`, `freq_weights`, `trials`, `offset`, `exposure` and `missing`, as in
@@ -58,19 +66,21 @@ def glm_many(
     >>> np.exp(fits.coef["treated"]).round(2).to_dict()
     {'a': 5.0, 'b': 0.5}
     """
-    model = float64_model(family, link, method)
+    model = float64_model(family, link, method, formulas)
     matrices = {name: value for name, value in options.items() if is_matrix(value)}
     by_row = {name: value for name, value in options.items() if name not in matrices}
     table = data if isinstance(formula, str) else formula
-    rows = read_rows(
-        formula, data if table is data else np.zeros(np.shape(formula)[0]), callers_names(), by_row
-    )
+    if isinstance(model.family, Categorical):
+        model, rows, y = _read_classes(model, formula, data, callers_names(), by_row, responses)
+    else:
+        stand_in = data if table is data else np.zeros(np.shape(formula)[0])
+        model, rows = read_rows(model, formula, stand_in, callers_names(), by_row, formulas)
+        y = read_cells(responses, rows, table, "responses")
     if table is data and rows.response:
         raise InputError(
             f"Leave `{rows.response}` out of the formula: the responses come from `responses=`."
         )
     check_trials(model.family, options.get("trials"))
-    y = read_cells(responses, rows, table, "responses")
     by_cell = {
         name: _like(y, read_cells(value, rows, table, name), name)
         for name, value in matrices.items()
@@ -117,6 +127,7 @@ def glm_by(
     link: str | Link | None = None,
     *,
     by: str | Sequence[str],
+    formulas: Mapping[str, str] | None = None,
     method: str = "ml",
     distributed: bool = False,
     **options: Any,
@@ -128,6 +139,7 @@ def glm_by(
 
     Args:
         by: The column, or columns, whose values define the groups.
+        formulas: For a family's further parameters, as in `glm`.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -136,7 +148,10 @@ def glm_by(
     >>> glm_by("sold ~ price", sales, by="store").coef["price"].round(2).to_dict()
     {'a': -2.0, 'b': -1.0}
     """
-    model, names = float64_model(family, link, method), [by] if isinstance(by, str) else list(by)
+    model, names = (
+        float64_model(family, link, method, formulas),
+        [by] if isinstance(by, str) else list(by),
+    )
     if (
         not isinstance(formula, str)
         or not names
@@ -145,7 +160,7 @@ def glm_by(
         raise InputError(
             "glm_by needs a formula, and the name of a column, or a list of them, as `by`."
         )
-    rows = read_rows(formula, data, callers_names(), options, by=names)
+    model, rows = read_rows(model, formula, data, callers_names(), options, formulas, by=names)
     assert rows.groups is not None
     codes, labels = rows.groups
     batch = Groups(model, rows, labels, codes, distributed=distributed)
@@ -164,6 +179,7 @@ def glm_scan(
     candidates: Any,
     test: str = "fit",
     missing_value: float | None = None,
+    formulas: Mapping[str, str] | None = None,
     method: str = "ml",
     distributed: bool = False,
     **options: Any,
@@ -179,6 +195,7 @@ def glm_scan(
             candidate's p-value is the score test's.
         missing_value: The code for a missing cell, for integers, which have no NaN.
         method: `"firth"` gives rare candidates finite estimates and penalised tests.
+        formulas: For a family's further parameters, as in `glm`.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -188,15 +205,15 @@ def glm_scan(
     >>> glm_scan("height ~ 1", people, candidates=variants).coef["candidate"].round(1).to_dict()
     {'v1': 10.0, 'v2': 5.0}
     """
-    model, rows = (
-        float64_model(family, link, method),
-        read_rows(formula, data, callers_names(), options),
-    )
+    model = float64_model(family, link, method, formulas)
+    model, rows = read_rows(model, formula, data, callers_names(), options, formulas)
     check_response(model.family, rows)
     score = choose("test", test, ("fit", "score")) == "score"
     if score and method != "ml":
         raise InputError(f"The score test needs no fit, so it takes no method={method!r}.")
-    if CANDIDATE in rows.encoder.terms:
+    if score:
+        require_one_predictor(model.family, "The score test")
+    if CANDIDATE in rows.encoder.variables:
         raise InputError(f"The base model has a term called `{CANDIDATE}`. Rename that column.")
     cells = read_cells(
         candidates, rows, data if isinstance(formula, str) else formula, "candidates"
@@ -205,12 +222,31 @@ def glm_scan(
         _refuse_missing_codes(cells)
     elif not np.isnan(missing_value):
         cells = replace(cells, missing_value=missing_value)
+    if isinstance(rows.encoder, JointEncoder):
+        model = model.replace(family=rows.encoder.with_column(CANDIDATE).lay_out(model.family))
     batch = Scan(model, replace(rows, X=rows.X.copy()), cells.names, cells, distributed=distributed)
     notes = [
         "Estimates are one step from the base model, and `candidate` has a score test."
     ] * score
     fits = batch.fit(plan=Plan("cold", score_test=score))
     return _announce(Results(batch, fits, notes, _score_test=score))
+
+
+def _read_classes(
+    model: Model, formula: Any, data: Any, context: Any, options: dict[str, Any], responses: Any
+) -> tuple[Model, Dataset, Cells]:
+    """Responses that are coded by numbers. All models have the classes that any of them has."""
+    levels, table = options.pop("levels", None), data if isinstance(formula, str) else formula
+    stand_in = data if table is data else np.zeros(np.shape(formula)[0])
+    _, rows = read_rows(float64_model("gaussian", None, "ml"), formula, stand_in, context, options)
+    check_categorical(model, rows)
+    y = read_cells(responses, rows, table, "responses")
+    values = y.columns(np.arange(len(y.names))).T
+    present = ~np.isnan(values)
+    coded = read_response(values[present], "responses", Classes(levels, False), Rows(present.sum()))
+    codes = np.full(values.shape, np.nan)
+    codes[present] = coded.y
+    return *join(model, replace(rows, classes=coded.classes)), Cells(codes, y.names)
 
 
 def _like(y: Cells, cells: Cells, name: str) -> Cells:

@@ -7,6 +7,7 @@ from typing import Any
 
 from glmjax import families, links
 from glmjax.core.family import Family
+from glmjax.core.joint import Custom
 from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
@@ -16,6 +17,8 @@ WIDEST = 2000  # the columns up to which a fit that needs no information matrix 
 _HINTS = {
     "tweedie": "Give its power: gj.families.tweedie(power=1.5).",
     "power": "Give its exponent: gj.links.power(0.25).",
+    "zero_inflated": 'Give its counts: gj.families.zero_inflated("poisson").',
+    "hurdle": 'Give its counts: gj.families.hurdle("poisson").',
     "normal": "Did you mean 'gaussian'?",
     "logistic": "Use the family 'binomial' with the link 'logit'.",
 }
@@ -68,14 +71,19 @@ def _build(family: str | Family, link: str | Link | None, method: str, dtype: An
     if not isinstance(family, Family):
         family = families.BY_NAME[choose("family", family, families.BY_NAME)]
     link = family.link if link is None else link
-    if not isinstance(link, Link):
-        link = links.BY_NAME[choose("link", link, links.BY_NAME)]
+    link = _link(link)
+    if family.parameters:
+        family = Custom.of(family, {name: _link(own) for name, own in family.parameters}, dtype)
     if choose("method", method, ("ml", "firth", "jeffreys")) != "ml" and not family.exponential:
         raise InputError(
-            f"method={method!r} needs the expected information, which a family given by its "
-            'log-likelihood lacks. Use a built-in family, or method="ml".'
+            f"method={method!r} needs the expected information, which the {family.name} family, "
+            'given by its log-likelihood, lacks. Use a built-in exponential family, or method="ml".'
         )
     return Model(family.traced(dtype), link.traced(dtype), method)
+
+
+def _link(link: str | Link) -> Link:
+    return link if isinstance(link, Link) else links.BY_NAME[choose("link", link, links.BY_NAME)]
 
 
 _remembered = cache(_build)

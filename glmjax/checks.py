@@ -4,14 +4,18 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import jax
 import numpy as np
 
+from glmjax import links
 from glmjax.catalogue import choose
 from glmjax.core.family import Family
-from glmjax.core.link import POSITIVE
+from glmjax.core.link import POSITIVE, REAL, UNIT
+from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
 from glmjax.data import Dataset, Encoder
 from glmjax.errors import InputError
+from glmjax.families.joint import Multinomial
 
 
 def check_response(family: Family, data: Dataset) -> None:
@@ -38,7 +42,32 @@ def check_trials(family: Family, trials: Any) -> None:
         )
 
 
+def check_categorical(model: Model, data: Dataset) -> None:
+    if isinstance(model.family, Multinomial):
+        if model.link is not links.logit:
+            raise InputError(f"A multinomial model has the logit link, not {model.link.name}.")
+        if data.offset is not None:
+            raise InputError("A multinomial model has a predictor for each class, so no offset.")
+        return
+    with jax.enable_x64(True):
+        low, high = model.link.limits(UNIT, np.float64)
+    if (low, high) != REAL:
+        raise InputError(
+            f"An ordinal model's link must be a distribution function, and {model.link.name} is "
+            "not. Use logit, probit, cloglog, loglog or cauchit."
+        )
+
+
+def require_one_predictor(family: Family, subject: str) -> None:
+    if family.joint:
+        raise InputError(f"{subject} is for one linear predictor, and {family.name} has several.")
+
+
 def _remedy(family: Family, data: Dataset, value: float) -> str:
+    if family.name == "beta" and value in (0, 1):
+        return (
+            'Use "quasibinomial", which allows 0 and 1, or move n rows in: (y (n - 1) + 0.5) / n.'
+        )
     if family.takes_trials and data.trials is None and value > 0:
         return "For counts, pass their totals as `trials=`. For two codes, pass `levels=`."
     if family.means == POSITIVE and value == 0:

@@ -1,36 +1,39 @@
 """`gj.glm`: tables or arrays in, a labelled result out, with every failure explained."""
 
-import sys
 import warnings
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
 
-from glmjax.catalogue import WIDEST, build_model, choose, choose_solver
-from glmjax.checks import check_bounds, check_penalty, check_response, check_start
+from glmjax.arguments import callers_names, float64_model, read_rows
+from glmjax.catalogue import WIDEST, choose, choose_solver
+from glmjax.checks import (
+    check_bounds,
+    check_penalty,
+    check_response,
+    check_start,
+    require_one_predictor,
+)
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
 from glmjax.core.sweep import complete
-from glmjax.data import Dataset, from_arrays, from_formula
-from glmjax.data.sources import in_memory, is_source
+from glmjax.data import Dataset
+from glmjax.data.sources import is_source
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate, estimate, pose, secure
 from glmjax.host.penalized import PenalizedEstimate, solve_by_descent, solve_penalized
 from glmjax.host.totals import compile_ahead
 from glmjax.inference.covariance import INFORMATION, Covariance, choose_kind
 from glmjax.results.diagnosis import announce, require_penalized
+from glmjax.results.joint import result_of
 from glmjax.results.penalized import PenalizedResult
 from glmjax.results.result import Result
 from glmjax.results.source import Source
-
-_ROW_OPTIONS = ("weights", "freq_weights", "trials", "offset", "exposure", "levels", "missing")
 
 
 def glm(
@@ -39,6 +42,7 @@ def glm(
     family: str | Family = "gaussian",
     link: str | Link | None = None,
     *,
+    formulas: Mapping[str, str] | None = None,
     weights: Any = None,
     freq_weights: Any = None,
     trials: Any = None,
@@ -67,6 +71,8 @@ def glm(
             the response.
         family: A name or a `Family`.
         link: A name, a `Link`, or `None` for the family's default.
+        formulas: For a family's further parameters, such as `{"zero": "~ age"}`. One that has no
+            formula is constant.
         weights: Precisions, as in R.
         freq_weights: Each row stands for this many rows, in every result.
         trials: The response counts successes out of these.
@@ -75,7 +81,7 @@ def glm(
         cov: `"model"` (the default), or `"HC0"` to `"HC3"` for robust standard errors.
         cluster: One column or a list of two, for clustered errors: HC0 times G / (G - 1), with
             t on G - 1 degrees of freedom for the smaller number of clusters G.
-        levels: The order of a two-label response, the success last.
+        levels: The order of a response's labels: the success last, or the baseline or lowest first.
         information: `"expected"` (as in R), `"observed"`, or `"joint"`, which also allows for
             theta having been estimated.
         penalty: A `Penalty`. Its `factor` and `matrix` may be dicts by term. A penalised or
@@ -98,7 +104,7 @@ def glm(
     >>> ratio.round(2).tolist()
     [5.14, 2.05, 12.92]
     """
-    model = float64_model(family, link, method)
+    model = float64_model(family, link, method, formulas)
     fisher, optimizer = choose_solver(solver, method, penalty, bounds)
     kind = choose_kind(cov, cluster is not None, choose("information", information, INFORMATION))
     options = {
@@ -107,38 +113,39 @@ def glm(
         "trials": trials,
         "offset": offset,
         "exposure": exposure,
-        "cluster": cluster,
         "levels": levels,
         "missing": missing,
     }
     context, plain = callers_names(), not (penalty or bounds or optimizer)
+    if not plain or fisher or distributed:
+        require_one_predictor(model.family, "A penalty, bounds, another solver or `distributed`")
     if isinstance(formula, str) and (distributed or is_source(data)):
         from glmjax import large  # which imports the readers
 
         distributed = jax.process_count() > 1 and distributed is not False
-        data = large.open_rows(formula, data, context, options, distributed)
+        batchable = plain and start is None and method == "ml" and not model.family.joint
+        data = large.open_rows(
+            formula, data, context, options | {"cluster": cluster}, distributed, batchable
+        )
         if isinstance(data, large.Reader):
-            if not plain or start is not None:
-                raise InputError(
-                    "A penalty, bounds, `start` and optax solvers need the rows in memory."
-                )
             return _result(large.fit_batches(model, data, distributed, information, kind), Source())
 
-    read = partial(from_formula, context=context) if isinstance(formula, str) else from_arrays
-    read = partial(read, formula, data, compact=True, **options)
+    read = partial(
+        read_rows, model, formula, data, context, options, formulas, cluster=cluster, compact=True
+    )
     if not plain:
-        fitted = _estimate_penalized(model, read(), penalty, bounds, optimizer, start)
+        fitted = _estimate_penalized(*read(), penalty, bounds, optimizer, start)
         if isinstance(fitted, PenalizedEstimate):
             if cov or cluster is not None:
                 raise InputError("This fit has no standard errors, so no `cov` or `cluster`.")
             return PenalizedResult.of(fitted)
     elif isinstance(formula, str):
-        fitted = _estimate(model, read(), fisher, start)
+        fitted = _estimate(*read(), fisher, start)
     else:
         try:  # A fit notices a value that is not finite, so clean data need no search for one.
-            fitted = _estimate(model, read(scan_X=False), fisher, start)
+            fitted = _estimate(*read(scan_X=False), fisher, start)
         except InputError:
-            fitted = _estimate(model, read(), fisher, start)
+            fitted = _estimate(*read(), fisher, start)
     covariance = Covariance(announce(fitted), information, kind, fitted.data.clusters)
     return _result(covariance, Source.of(data if isinstance(formula, str) else formula, options))
 
@@ -146,7 +153,7 @@ def glm(
 def _result(covariance: Covariance, source: Source) -> Result:
     if covariance.finding:
         warnings.warn(covariance.finding, FitWarning, stacklevel=3)
-    return Result(covariance, source)
+    return result_of(covariance, source)
 
 
 def _estimate(model: Model, rows: Dataset, fisher: bool, start: Any) -> Estimate:
@@ -154,7 +161,7 @@ def _estimate(model: Model, rows: Dataset, fisher: bool, start: Any) -> Estimate
     start = start if start is None else check_start(start, rows.encoder.terms)
     if not rows.encoder.formula:
         return estimate(model, rows, fisher, start, route="program")
-    if not model.family.n_extra:  # its summary is likely to be printed
+    if not (model.family.n_extra or model.family.joint):  # its summary is likely next
         compile_ahead(model)
     return estimate(model, rows, fisher, start)
 
@@ -190,24 +197,3 @@ def _estimate_penalized(
     return require_penalized(
         secure(rows, lambda rows: PenalizedEstimate(model, rows, solution, prices, limits))
     )
-
-
-def float64_model(family: str | Family, link: str | Link | None, method: str) -> Model:
-    with jax.enable_x64(True):
-        return build_model(family, link, method, np.float64)
-
-
-def read_rows(
-    formula: Any, data: Any, context: Mapping[str, Any], options: dict[str, Any], **more: Any
-) -> Dataset:
-    for name in options:
-        choose("option", name, _ROW_OPTIONS)
-    if isinstance(formula, str):
-        return from_formula(formula, in_memory(data), context=context, **options, **more)
-    return from_arrays(formula, data, **options, **more)
-
-
-def callers_names() -> Mapping[str, Any]:
-    """The variables of the code that called the function that calls this."""
-    frame = sys._getframe(2)
-    return ChainMap(frame.f_locals, frame.f_globals)

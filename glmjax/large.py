@@ -22,15 +22,25 @@ IN_MEMORY_CELLS = 2**25  # up to this, the columns used are simply read, and eve
 
 
 def open_rows(
-    formula: str, data: Any, context: Mapping[str, Any], options: dict[str, Any], distributed: bool
+    formula: str,
+    data: Any,
+    context: Mapping[str, Any],
+    options: dict[str, Any],
+    distributed: bool,
+    batchable: bool,
 ) -> Any:
-    """A table if the rows fit in memory, and otherwise a `Reader`."""
+    """A `Reader`, unless the rows are few or the fit is not `batchable`: then a table."""
+    if distributed and not batchable:
+        raise InputError(
+            "A penalty, bounds, `start`, `method` and several predictors need the rows in one "
+            "process. Pass distributed=False."
+        )
     if distributed:
         sources: list[Source] = []
         seen = processes.together(lambda: _describe(sources, data))
         return Reader(formula, _own_share(sources[0], seen), context, dict(options))
     source = open_source(data)
-    if source.n_rows * len(source.columns) > IN_MEMORY_CELLS:
+    if batchable and source.n_rows * len(source.columns) > IN_MEMORY_CELLS:
         used = columns_used(formula, source, context, options)
         if source.n_rows * len(used) > IN_MEMORY_CELLS:
             return Reader(formula, source, context, dict(options))
@@ -61,8 +71,6 @@ def _own_share(source: Source, seen: list[tuple[list[str], list[Any]]]) -> Sourc
 def fit_batches(
     model: Model, reader: Reader, distributed: bool, information: str, kind: str
 ) -> Covariance:
-    if model.method != "ml":
-        raise InputError(f"method={model.method!r} needs the rows in memory.")
     if len(reader.clusters) > 2:
         raise InputError("`cluster` takes one column or a list of two.")
     everyone = processes.together if distributed else processes.alone

@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from glmjax.core.calculus import Elementwise
 from glmjax.core.control import Array
 from glmjax.core.link import POSITIVE, REAL, UNIT, BuiltinLink, Link, Mean
-from glmjax.core.special import log1p
+from glmjax.core.special import log1mexp, log1p
 
 
 def _logit_logs(eta: Array) -> tuple[Array, Array]:
@@ -20,18 +20,10 @@ def _logit_logs(eta: Array) -> tuple[Array, Array]:
     return below - shared, -above - shared
 
 
-def _log1mexp(x: Array) -> Array:
-    """`log(1 - exp(x))`, with accurate derivatives on both sides of a mean of one half."""
-    near = x > -math.log(2)
-    size = jax.lax.stop_gradient(x)
-    far = jnp.log1p(-jnp.exp(jnp.where(near, -1, x)))
-    return jnp.where(near, jnp.log(-size) + jnp.log(jnp.expm1(x) / size), far)
-
-
 def _cloglog_logs(eta: Array) -> tuple[Array, Array]:
     hazard = jnp.exp(eta)
     tiny = eta < -20
-    return jnp.where(tiny, eta - hazard / 2, _log1mexp(-jnp.where(tiny, 1, hazard))), -hazard
+    return jnp.where(tiny, eta - hazard / 2, log1mexp(-jnp.where(tiny, 1, hazard))), -hazard
 
 
 def _softplus(eta: Array) -> Array:
@@ -41,9 +33,8 @@ def _softplus(eta: Array) -> Array:
 def _softplus_logs(eta: Array) -> tuple[Array, Array]:
     tiny = eta < -40
     mean = Mean.of(_softplus(jnp.where(tiny, -40, eta)))
-    return jnp.where(tiny, eta, mean.log), jnp.where(
-        tiny, -jnp.exp(jnp.minimum(eta, 0)), mean.log1m
-    )
+    log1m = jnp.where(tiny, -jnp.exp(jnp.minimum(eta, 0)), mean.log1m)
+    return jnp.where(tiny, eta, mean.log), log1m
 
 
 def _cauchy_cdf(eta: Array) -> Array:
@@ -63,7 +54,7 @@ identity = BuiltinLink(
 )
 """`eta = mu`"""
 log = BuiltinLink(
-    "log", jnp.exp, jnp.log, logs=lambda eta: (eta, _log1mexp(eta)), limits={UNIT: (-math.inf, 0.0)}
+    "log", jnp.exp, jnp.log, logs=lambda eta: (eta, log1mexp(eta)), limits={UNIT: (-math.inf, 0.0)}
 )
 """`eta = log(mu)`"""
 logit = BuiltinLink(

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.checks import check_bounds, check_penalty, check_response
+from glmjax.arguments import callers_names, float64_model, read_rows
+from glmjax.checks import check_bounds, check_penalty, check_response, require_one_predictor
 from glmjax.core.careful import Failure, Solution
 from glmjax.core.family import Family
 from glmjax.core.link import Link
@@ -17,7 +18,6 @@ from glmjax.host.path import Tracker
 from glmjax.host.penalized import PenalizedEstimate
 from glmjax.host.runtime import one_blas_thread, with_progress
 from glmjax.inference.validation import assign_folds, cross_validate
-from glmjax.labelled import callers_names, float64_model, read_rows
 from glmjax.results.diagnosis import require_penalized
 from glmjax.results.path import Path
 
@@ -64,8 +64,15 @@ def glm_path(
     model, counted = float64_model(family, link, "ml"), isinstance(cv, int | np.integer)
     if cv_groups is not None and not counted:
         raise InputError("cv_groups needs the number of folds, such as cv=10.")
-    rows = read_rows(
-        formula, data, callers_names(), options, compact=True, cluster=cv_groups if counted else cv
+    require_one_predictor(model.family, "A path")
+    _, rows = read_rows(
+        model,
+        formula,
+        data,
+        callers_names(),
+        options,
+        compact=True,
+        cluster=cv_groups if counted else cv,
     )
     check_response(model.family, rows)
     penalty = check_penalty(Penalty(0, l1_ratio, penalty_factor, standardize), rows.encoder)

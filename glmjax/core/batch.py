@@ -7,14 +7,15 @@ import jax.numpy as jnp
 
 from glmjax.core import solver
 from glmjax.core.control import Array
-from glmjax.core.design import Columns
+from glmjax.core.design import Augmented, Columns
 from glmjax.core.device import Device
-from glmjax.core.engine import moments
 from glmjax.core.firth import reduce_bias
-from glmjax.core.linalg import masked_inverse
+from glmjax.core.joint import Joint
+from glmjax.core.linalg import masked_inverse, moments, total
 from glmjax.core.solver import Phase, Settings, State
+from glmjax.core.special import weighted
 from glmjax.core.statistics import Fitted, totals
-from glmjax.core.sweep import Problem, Trial, sweep
+from glmjax.core.sweep import Problem, Trial, complete, sweep
 
 
 class Chunk(NamedTuple):
@@ -83,8 +84,15 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
     settings = Settings(
         free, reach, quick=not plan.patient, laxity=4.0 if plan.with_covariance else 1e3
     )
+    if model.family.joint:  # a mixture's likelihood is not concave, and takes longer
+        settings = settings._replace(max_sweeps=2 * solver.QUICK_SWEEPS)
 
-    if plan.start == "cold":
+    if plan.start == "cold" and isinstance(model.family, Joint):
+        levels, unit = model.levels(y, weights, complete(problem).offset)
+        owners = model.family.owners
+        start = start * levels[owners]
+        settings = settings._replace(reach=jnp.where(owners == 0, reach / unit, reach))
+    elif plan.start == "cold":
         anchor = model.anchor(*moments(y, weights))
         mean_offset = 0 if problem.offset is None else moments(problem.offset, weights)[0]
         start = jnp.concatenate([start * (anchor.eta - mean_offset), anchor.extra])
@@ -108,6 +116,17 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
         state = reduce_bias(device, problem, start, settings, kept, count, plan.start == "given")
 
     pearson = misfit = None
+    if plan.with_misfit and isinstance(model.family, Joint):
+        logliks = model.family.row_logliks(
+            model.link, state.params, problem.design, y, complete(problem).offset
+        )
+        return Outcome(
+            state.params,
+            state.covariance,
+            state.converged,
+            None,
+            -2 * total(weighted(weights, logliks)),
+        )
     if plan.with_misfit or model.family.estimates_dispersion:
         fitted = model.with_extra(state.params[p:])
         rows = Fitted(problem.predictor(state.params[:p]), y, weights, weights, weights, y < y)
@@ -129,8 +148,9 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
 
 def _look(problem: Problem, start: Array, settings: Settings) -> State:
     """The solver after one sweep at a shared start, whose rows vmap evaluates once for all."""
-    shared = Columns(problem.design.columns)  # a candidate's coefficient starts at zero
-    eta = problem._replace(design=shared).predictor(start[: shared.width])
+    shared, eta = Columns(problem.design.columns), None
+    if isinstance(problem.design, Augmented):  # a candidate's coefficient starts at zero
+        eta = problem._replace(design=shared).predictor(start[: shared.width])
     sums = sweep(problem, Trial(start, settings.fisher, 0.0), eta=eta)
     return solver.advance(problem.model, solver.initial(start, settings), sums, settings)
 

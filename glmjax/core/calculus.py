@@ -26,6 +26,24 @@ def expand(f: Elementwise, x: Array) -> tuple[Array, Array, Array]:
     return value, first, second
 
 
+def partial_slope(f: Callable[..., Array], k: int) -> Callable[..., Array]:
+    """The derivative of a function of rows in its `k`-th argument.
+
+    If that is a vector for each row, of shape (m, n), the result gains a leading axis of m.
+    """
+
+    def derivative(*values: Array) -> Array:
+        def along(change: Array) -> Array:
+            return jax.jvp(lambda v: f(*values[:k], v, *values[k + 1 :]), (x,), (change,))[1]
+
+        x = values[k]
+        if jnp.ndim(x) < 2:
+            return along(jnp.ones_like(x))
+        return jax.vmap(lambda unit: along(unit[:, None] + 0 * x))(jnp.eye(len(x), dtype=x.dtype))
+
+    return derivative
+
+
 def bisect(holds: Elementwise, inside: Array, outside: Array) -> Array:
     """The last float from `inside` toward `outside` at which `holds` is true.
 

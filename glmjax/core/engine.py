@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from glmjax.core.basis import Span, find_span
 from glmjax.core.cones import Projector
 from glmjax.core.control import Array, namespace
+from glmjax.core.linalg import moments
 from glmjax.core.model import Anchor, Model
 from glmjax.core.solver import EXACTING, PATIENT_SWEEPS, Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial
@@ -49,14 +50,6 @@ class Engine(Protocol):
 
     def projector(self) -> Projector:
         """For a run of projections onto cones with the same faces."""
-
-
-def moments(y: Array, weights: Array) -> tuple[Array, Array]:
-    """The weighted mean and variance."""
-    total = weights.sum()
-    total = total + (total == 0)
-    mean = y @ weights / total
-    return mean, (y - mean) ** 2 @ weights / total
 
 
 def prepare(engine: Engine, problem: Problem, allowed: Array) -> Task:

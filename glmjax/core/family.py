@@ -1,6 +1,6 @@
 """What a fit needs to know of a response's distribution."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ from jax.tree_util import Partial
 
 from glmjax.core.control import Array, epsilon
 from glmjax.core.link import POSITIVE, REAL, UNIT, Interval, Link, Mean
+from glmjax.core.predictors import Constant
 from glmjax.core.programs import Node, Program
 from glmjax.errors import InputError
 
@@ -22,17 +23,21 @@ class Family(Node):
         link: The link to use when a fit names none.
         means: The range of `mu`: `(-inf, inf)`, `(0, inf)` or `(0, 1)`. With it, separation and
             maxima on a boundary are recognised.
+        parameters: Further arguments of `loglik`, in order, each with its link. They are fitted
+            with the coefficients, and each may have a formula.
         name: What summaries call the family.
 
     >>> import jax
     >>> robust = Family(lambda y, mu: jax.scipy.stats.t.logpdf(y - mu, df=4), name="Student t")
+    >>> spread = Family(jax.scipy.stats.norm.logpdf, parameters={"sigma": "log"})
     """
 
-    leaves: ClassVar[tuple[str, ...]] = ("_loglik", "_link")
+    leaves: ClassVar[tuple[str, ...]] = ("_loglik", "_link", "parameters")
 
     name: str
     link_name: str
     _link: Link | None = None
+    parameters: Any = ()
     means = REAL
     rule = "finite"  # completes "the response must be ..."
     exponential = False  # the log-likelihood is affine in y, up to terms without mu
@@ -41,20 +46,23 @@ class Family(Node):
     weights_divide_dispersion = False  # in the log-likelihood; otherwise they multiply it, as in R
     takes_trials = False
     has_likelihood = True
+    joint = False  # it has several linear predictors
     n_extra = 0  # parameters that are estimated beside the coefficients
     pilot: Any = None  # a cheaper family, whose fit is a good start
 
     def __init__(
         self,
-        loglik: Callable[[Array, Array], Array],
+        loglik: Callable[..., Array],
         link: str | Link = "identity",
         *,
         means: Interval = REAL,
+        parameters: Mapping[str, str | Link] | None = None,
         name: str = "custom",
     ) -> None:
         if tuple(means) not in (REAL, POSITIVE, UNIT):
             raise InputError(f"means is {means}; use (-inf, inf), (0, inf) or (0, 1).")
         self._loglik: Any = Partial(loglik)
+        self.parameters = tuple(dict(parameters or {}).items())
         self._link, self.link_name = (link, "") if isinstance(link, Link) else (None, link)
         self.means, self.name = (float(means[0]), float(means[1])), name
 
@@ -77,6 +85,20 @@ class Family(Node):
     def kernel(self, y: Array, mean: Mean) -> Array:
         """A row's log-likelihood at unit dispersion. Terms without `mu` may be left out."""
         return self._loglik(y, mean.mu)
+
+    def loglik(self, y: Array, eta: Array, link: Link) -> Array:
+        """`kernel`, from the linear predictor."""
+        return self.kernel(y, link.mean(eta))
+
+    def designs(self, design: Any, y: Array) -> list[Any]:
+        """The design of each linear predictor. An estimated parameter is a constant one."""
+        return [design, *[Constant()] * self.n_extra]
+
+    def predictors(self, design: Any, y: Array, params: Array) -> list[Array]:
+        values, first = [], 0
+        for own in self.designs(design, y):
+            values.append(own.times(params[first : (first := first + own.width)]))
+        return values
 
     def deviance(self, y: Array, mean: Mean) -> Array:
         """A row's unit deviance."""

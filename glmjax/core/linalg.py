@@ -57,6 +57,14 @@ def total(values: Array) -> Array:
     return values @ lax.optimization_barrier(jnp.ones(values.shape[-1], values.dtype))
 
 
+def moments(y: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted mean and variance."""
+    total = weights.sum()
+    total = total + (total == 0)
+    mean = y @ weights / total
+    return mean, (y - mean) ** 2 @ weights / total
+
+
 def masked_inverse(matrix: Array, mask: Array) -> Array:
     """The inverse of the rows and columns under `mask`, with zeros elsewhere."""
     xp = namespace(matrix)

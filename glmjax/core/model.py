@@ -1,13 +1,15 @@
 """A family with a link: a row's log-likelihood as a function of its linear predictor."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 
-from glmjax.core.calculus import expand, slope
+from glmjax.core.calculus import expand, partial_slope, slope
 from glmjax.core.control import Array, epsilon
 from glmjax.core.family import Family
+from glmjax.core.linalg import moments
 from glmjax.core.link import BuiltinLink, Link
 from glmjax.core.programs import Node
 
@@ -65,6 +67,8 @@ class Model(Node):
     def finite_limits(self) -> list[int]:
         """Which of the two limits may be finite. Known before tracing."""
         custom = not isinstance(self.link, BuiltinLink)
+        if getattr(self.family, "classes", 0):  # its link is a distribution function
+            return []
         return [side for side in (0, 1) if custom or math.isfinite(self.limits[side])]
 
     @property
@@ -82,6 +86,11 @@ class Model(Node):
     def canonical(self) -> bool:
         return isinstance(self.link, BuiltinLink) and self.link.name == self.family.canonical
 
+    @property
+    def dimensionless(self) -> bool:
+        """Whether the solver may judge a step by the predictor's change alone. See `levels`."""
+        return self.link.dimensionless or self.family.joint
+
     def feasible(self, eta: Array, margin: Array = 0.0) -> Array:
         """Which predictors lie more than `margin` inside the limits."""
         a, b = self.limits
@@ -97,8 +106,22 @@ class Model(Node):
         extra = self.family.start_extra(mean, variance)
         return Anchor(means[best], etas[best], extra, jnp.array(self.limits, mean.dtype))
 
+    def levels(self, y: Array, weights: Array, offset: Array) -> tuple[Array, Array]:
+        """For a joint family: each predictor in a rough constant fit, and the unit of the first,
+        by which `Settings.reach` is divided."""
+        family: Any = self.family
+        mean, variance = moments(y, weights)
+        anchor = self.anchor(mean, variance)
+        first, *further = family.start(y, weights, self.link, anchor.eta)
+        unit = jnp.sqrt(variance) / abs(slope(self.link.inverse, anchor.eta))
+        unit = jnp.where(self.link.dimensionless | (family.classes > 0) | ~(unit > 0), 1, unit)
+        shift = moments(offset, weights)[0]
+        if family.classes:  # thresholds move with the offset
+            return jnp.stack([first, *further]) + shift, unit
+        return jnp.stack([first - shift, *further]), unit
+
     def loglik(self, eta: Array, y: Array) -> Array:
-        return self.family.kernel(y, self.link.mean(eta))
+        return self.family.loglik(y, eta, self.link)
 
     def expected_weight(self, eta: Array) -> Array:
         """A row's Fisher information: its observed information at `y = mu`."""
@@ -107,6 +130,9 @@ class Model(Node):
 
     def rows(self, eta: Array, y: Array, fisher: Array, leverage: Array = None) -> Rows:
         """The rows' terms, with the expected curvature if `fisher` and the observed if not."""
+        if jnp.ndim(eta) > jnp.ndim(y):  # a vector for each row, in which the model is concave
+            gradient = jax.grad(lambda eta: self.loglik(eta, y).sum())
+            return Rows(self.loglik(eta, y), gradient(eta), -partial_slope(gradient, 0)(eta))
         objective, score, second = expand(lambda eta: self.loglik(eta, y), eta)
         curvature = expected = -second
         if not self.canonical:
@@ -114,7 +140,7 @@ class Model(Node):
         if leverage is not None:
             penalty, pull, bend = self._penalty(eta, leverage)
             objective, score, curvature = objective + penalty, score + pull, curvature - bend
-        if not (self.canonical or self.bounded or self.link.dimensionless):
+        if not (self.canonical or self.bounded or self.dimensionless):
             # Where a link is straight, a row may pull with no curvature to limit Newton's step.
             least = epsilon(eta) ** 0.5 * abs(score) / (1 + abs(eta))
             curvature = jnp.where(abs(curvature) < least, least, curvature)
@@ -126,7 +152,7 @@ class Model(Node):
             curvature = jnp.where(
                 on_limit, jnp.maximum(-second, self.damping * abs(score)), curvature
             )
-        if self.canonical:
+        if self.canonical or self.family.joint:
             return Rows(objective, score, curvature)
         # A mean that has rounded to its response pulls no further, whatever overflowed on the way.
         settled = abs(self.link.inverse(eta) - y) <= epsilon(eta)

@@ -20,11 +20,11 @@ class Sizes(NamedTuple):
     compiler_options: dict[str, int]
 
     def block_rows(self, width: int) -> int:
-        fitting = power_of_two(self.block_cells // width + 1) // 2
+        fitting = power_of_two(self.block_cells // max(width, 1) + 1) // 2
         return max(fitting, self.min_block_rows, power_of_two(width))
 
     def slab_rows(self, width: int) -> int:
-        return max(power_of_two(self.slab_cells // width), self.block_rows(width))
+        return max(power_of_two(self.slab_cells // max(width, 1)), self.block_rows(width))
 
     def tile_models(self, rows: int, width: int) -> int:
         """How many models to sweep together. Each has a tile of rows and a few square matrices."""

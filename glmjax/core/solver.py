@@ -16,7 +16,7 @@ import numpy as np
 from glmjax.core.control import Array, epsilon, namespace, repeat, select, when
 from glmjax.core.linalg import masked_inverse
 from glmjax.core.model import Model
-from glmjax.core.sweep import Sums, Trial
+from glmjax.core.sweep import Sums, Trial, least_curvature
 
 QUICK_SWEEPS = 16  # ordinary data need about six
 PATIENT_SWEEPS = 400
@@ -233,12 +233,14 @@ def _measure(
     scale = xp.where(reach > 0, reach, 1)
     weight = (abs(sums.information.diagonal()[:p]) / scale / scale).sum() + tiny
     rounding = eps * (_largest(params, reach) + xp.sqrt(abs(sums.objective) / weight))
-    unit = 1 if model.link.dimensionless else sums.tension / weight + rounding + tiny
+    unit = 1 if model.dimensionless else sums.tension / weight + rounding + tiny
     size = _largest(step, reach) / unit
     if model.family.n_extra:
         # These are judged against their own size. Only a true maximum may lie at zero.
         floor = xp.where(state.fisher > settings.fisher, tiny, tolerance(step) ** 0.5)
-        flat = sums.information.diagonal()[-1] <= eps**0.75 * abs(sums.objective)  # equidispersion
+        flat = sums.information.diagonal()[-1] <= 6 * least_curvature(
+            sums.objective
+        )  # equidispersion
         floor = xp.where(flat & (abs(params[-1]) < tolerance(step)), 1, floor)
         size = xp.maximum(size, (abs(step[p:]) / (abs(params[p:]) + floor)).max())
     return size, 10 * tolerance(step) + 1e3 * xp.sqrt(inflation) * rounding / unit

@@ -33,6 +33,14 @@ reciprocal.defjvps(lambda change, result, x: -change * result * result)
 log1p.defjvps(lambda change, result, x: change * reciprocal(1 + x))
 
 
+def log1mexp(x: Array) -> Array:
+    """`log(1 - exp(x))`, with accurate derivatives on both sides of a mean of one half."""
+    near = x > -math.log(2)
+    size = lax.stop_gradient(x)
+    far = jnp.log1p(-jnp.exp(jnp.where(near, -1, x)))
+    return jnp.where(near, jnp.log(-size) + jnp.log(jnp.expm1(x) / size), far)
+
+
 def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
     total: Array = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
@@ -42,6 +50,15 @@ def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
 
 def _stirling_series(inverse: Array) -> Array:
     return inverse * _polynomial(_STIRLING, inverse * inverse)
+
+
+def log_gamma(x: Array) -> Array:
+    """Stirling's series after a shift. Its derivatives cost far less than JAX's trigamma."""
+    z = x + SHIFT
+    ends = x * (x + SHIFT - 1)  # factors that are paired from both ends differ by constants
+    skipped = math.prod(ends + k * (SHIFT - 1 - k) for k in range(SHIFT // 2))
+    series = _stirling_series(reciprocal(z)) + math.log(2 * math.pi) / 2
+    return jnp.where(x > 0, (z - 0.5) * jnp.log(z) - z + series - jnp.log(skipped), jnp.nan)
 
 
 def log1p_ratio(x: Array) -> Array:

@@ -5,6 +5,8 @@ from functools import reduce
 
 from glmjax.core.careful import Solution
 from glmjax.core.control import Array, epsilon, namespace
+from glmjax.core.family import Family
+from glmjax.core.joint import Joint
 
 
 class Status(IntEnum):
@@ -34,8 +36,8 @@ def theta_of(extra: Array) -> Array:
     return xp.where(poisson, xp.inf, xp.sinh(xp.where(poisson, 1, u)) ** -2)
 
 
-def status_of(solution: Solution, n_extra: int) -> Array:
-    xp = namespace(solution.params)
+def status_of(solution: Solution, family: Family) -> Array:
+    xp, n_extra = namespace(solution.params), family.n_extra
     found = {Status.NOT_CONVERGED: solution.failure != 0}
     if n_extra:
         found[Status.BOUNDARY] = xp.isinf(theta_of(solution.params[-n_extra:]))
@@ -43,6 +45,9 @@ def status_of(solution: Solution, n_extra: int) -> Array:
         found[Status.ALIASED] = solution.aliased.any()
         found[Status.BOUNDARY] = solution.boundary.any() | found.get(Status.BOUNDARY, False)
         found[Status.SEPARATED] = solution.diverging.any()
+        if isinstance(family, Joint):
+            found[Status.BOUNDARY] = solution.diverging.any()
+            found[Status.SEPARATED] = (solution.diverging & ~family.vanishing).any()
     return reduce(xp.maximum, [applies * int(status) for status, applies in found.items()])
 
 

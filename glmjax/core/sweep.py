@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from glmjax.core.calculus import expand, slope
+from glmjax.core.calculus import partial_slope
 from glmjax.core.control import Array, epsilon, namespace
 from glmjax.core.linalg import total
 from glmjax.core.model import Model
+from glmjax.core.predictors import Constant, cross
 from glmjax.core.special import weighted
 
 T = TypeVar("T")
@@ -75,25 +76,43 @@ def sweep(
     `eta` is the trial's predictor, if that is already known. If the design works in NumPy,
     `by_row` sends the rest to the device, as `Engine.by_row` does.
     """
-    model, design, y, weights, _, leverage = problem
-    xp, p = namespace(y, trial.params), len(trial.params) - model.family.n_extra
-    eta = problem.predictor(trial.params[:p]) if eta is None else eta
-    arrays = (eta, y, weights, leverage, trial.fisher, trial.margin, *trial.params[p:])
-    objective, score, curvature, *extra = by_row(_weighted_terms, model, *arrays)
-    information = design.gram(curvature) if with_information else None
-    tension = None if model.link.dimensionless else total(abs(score))
-    sums = Sums(total(objective), design.project(score), information, tension)
-    if not extra:
-        return sums
-    first, second, mixed = extra
-    sums = sums._replace(score=xp.append(sums.score, total(first)))
+    model, design, y, weights, offset, leverage = problem
+    xp, designs = namespace(y, trial.params), model.family.designs(design, y)
+    if eta is None:
+        eta, *further = model.family.predictors(design, y, trial.params)
+        eta = eta if offset is None else eta + offset
+    else:
+        further = list(trial.params[design.width :])
+    arrays = (eta, y, weights, leverage, trial.fisher, trial.margin, *further)
+    objective, scores, curvatures = by_row(_weighted_terms, model, *arrays)
+    objective = total(objective)
+    score = xp.concatenate([own.project(s) for own, s in zip(designs, scores, strict=True)])
+    tension = None if model.dimensionless else total(abs(scores[0]))
     if not with_information:
-        return sums
-    # In expectation the two kinds of parameter are orthogonal.
-    edge = xp.where(trial.fisher, 0, -design.project(mixed))[:, None]
-    rounding = epsilon(eta) ** 0.8 * abs(sums.objective)
-    corner = xp.where(trial.fisher, abs(total(second)) + rounding, -total(second))
-    return sums._replace(information=xp.block([[information, edge], [edge.T, corner]]))
+        return Sums(objective, score, None, tension)
+    if not further:
+        return Sums(objective, score, designs[0].gram(curvatures[0, 0]), tension)
+
+    # Fisher's steps take the predictors to be orthogonal, as theta and the mean are in expectation.
+    blocks = {}
+    for (j, k), curvature in curvatures.items():
+        if j < k:
+            blocks[j, k] = xp.where(trial.fisher, 0, cross(designs[j], designs[k], curvature))
+            blocks[k, j] = blocks[j, k].T
+        elif isinstance(designs[k], Constant):
+            own = designs[k].gram(curvature)
+            blocks[k, k] = xp.where(trial.fisher, abs(own) + least_curvature(objective), own)
+        else:
+            blocks[k, k] = designs[k].gram(
+                xp.where(trial.fisher, abs(curvature), curvature) if k else curvature
+            )
+    count = range(len(designs))
+    return Sums(objective, score, xp.block([[blocks[j, k] for k in count] for j in count]), tension)
+
+
+def least_curvature(objective: Array) -> Array:
+    """In a constant predictor, what cannot be told from rounding."""
+    return epsilon(objective) ** 0.8 * abs(objective)
 
 
 def _weighted_terms(
@@ -104,20 +123,23 @@ def _weighted_terms(
     leverage: Array,
     fisher: Array,
     margin: Array,
-    *extra: Array,
-) -> list[Array]:
-    """Each row's objective, score and curvature, then its derivatives in the family's parameter."""
-    terms = list(model.with_extra(extra).rows(eta, y, fisher != 0, leverage))
+    *further: Array,
+) -> tuple[Array, list[Array], dict[tuple[int, int], Array]]:
+    """Each row's objective, its score in each predictor, and its curvature in each pair."""
+    objective, score, curvature = model.with_extra(further).rows(eta, y, fisher != 0, leverage)
     if model.bounded:
-        terms[0] = jnp.where(model.feasible(eta, margin), terms[0], jnp.nan)
-    for value in extra:
+        objective = jnp.where(model.feasible(eta, margin), objective, jnp.nan)
 
-        def loglik(eta: Array, value: Array) -> Array:
-            return model.with_extra([value]).loglik(eta, y)
+    def loglik(eta: Array, *further: Array) -> Array:
+        return model.with_extra(further).loglik(eta, y)
 
-        terms += expand(partial(loglik, eta), value)[1:]
-        terms.append(slope(lambda value: slope(lambda eta: loglik(eta, value), eta), value))
-    return terms if weights is None else [weighted(weights, term) for term in terms]
+    scores, curvatures = [score], {(0, 0): curvature}
+    for k in range(1, 1 + len(further)):
+        scores.append(partial_slope(loglik, k)(eta, *further))
+        for j in range(k + 1):
+            curvatures[j, k] = -partial_slope(partial_slope(loglik, j), k)(eta, *further)
+    terms = objective, scores, curvatures
+    return terms if weights is None else jax.tree.map(partial(weighted, weights), terms)
 
 
 def fold(f: Callable[[Any], T], rows: Any, size: int, span: tuple[Array, Array] | None = None) -> T:

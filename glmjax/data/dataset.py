@@ -31,6 +31,8 @@ class Dataset:
     frame: pd.DataFrame | None  # with a formula, the columns used; read it, never write to it
     _rows: Rows = field(repr=False)
     groups: tuple[np.ndarray, pd.Index] | None = None  # with `by`: each row's code, and the labels
+    classes: tuple[Any, ...] = ()  # the labels of a categorical response, whose numbers `y` holds
+    further: Mapping[str, tuple[np.ndarray, Encoder]] = field(default_factory=dict)  # by formula
 
     @property
     def n_input(self) -> int:
@@ -96,4 +98,5 @@ def gather(
         frame=frame,
         _rows=rows,
         groups=options.groups(rows),
+        classes=response.classes,
     )

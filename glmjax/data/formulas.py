@@ -22,12 +22,14 @@ def from_formula(
     levels: Sequence[Any] | None = None,
     missing: str = "drop",
     compact: bool = False,
+    further: Mapping[str, str] | None = None,
 ) -> Dataset:
     """Build the design of `formula`, whose names are columns of `data` or entries of `context`.
 
     Rows with a missing value go first, the design is learnt from the rest, and then rows of zero
     weight go. With no left-hand side, `y` is zero and `response` is empty. `X` is read-only.
-    With `compact`, a design that is mostly zeros comes as a `Split`.
+    With `compact`, a design that is mostly zeros comes as a `Split`. The designs of `further`
+    formulas are built on the same rows.
 
     >>> table = {"y": [1, 0, 3], "dose": [0.5, None, 2], "site": ["a", "c", "b"]}
     >>> data = from_formula("y ~ log(dose) + site", table, context={})
@@ -45,4 +47,4 @@ def from_formula(
         cluster=cluster,
         by=by,
     )
-    return build(formula, data, context, options, levels, missing, compact)
+    return build(formula, data, context, options, levels, missing, compact, further)

@@ -20,17 +20,29 @@ from glmjax.data.columns import (
 from glmjax.data.rows import Rows
 from glmjax.errors import InputError
 
+MOST_CLASSES = 200
+
 
 class Response(NamedTuple):
     name: str
     y: np.ndarray
     success: str | None = None
     trials: np.ndarray | None = None
+    classes: tuple[Any, ...] = ()
+
+
+class Classes(NamedTuple):
+    """In place of `levels`, asks for a response of several classes, numbered from zero."""
+
+    levels: Sequence[Any] | None
+    ordered: bool
 
 
 def read_response(column: Column, name: str, levels: Sequence[Any] | None, rows: Rows) -> Response:
     """A copy of the response in float64. Of two labels, the later counts as 1."""
     column = narrow(column)
+    if isinstance(levels, Classes):
+        return _read_classes(column, name, levels, rows)
     if levels is None and is_numeric(column):
         y = np.array(column, np.float64)
         rows.require_finite(y, name)
@@ -62,6 +74,46 @@ def _two_labels(column: Column, labels: Column, name: str, rows: Rows) -> list[A
             f"{show(column[row])}), or pick a success, as in `I({name} == {show(labels[0])})`."
         )
     return in_order(labels)
+
+
+def _read_classes(column: Column, name: str, wanted: Classes, rows: Rows) -> Response:
+    refuse_unusable(column, name)
+    codes, distinct = factorize(column, name)
+    labels, order = distinct.tolist(), wanted.levels
+    if (
+        order is None
+        and isinstance(column, pd.Categorical)
+        and (column.ordered or not wanted.ordered)
+    ):
+        order = column.categories.tolist()
+    if order is None and wanted.ordered and not is_numeric(narrow(np.asarray(distinct))):
+        raise InputError(
+            f"The order of the labels of `{name}` is unknown ({show_some(labels)}). Give it, "
+            "lowest first, as `levels=[...]`, or make the column an ordered categorical."
+        )
+    if len(labels) > MOST_CLASSES:
+        raise InputError(
+            f"The response `{name}` has {len(labels):,} classes, and the limit is {MOST_CLASSES}. "
+            "Merge some, or use a family for numbers."
+        )
+    if order is None:
+        order = [
+            int(v) if isinstance(v, float) and v.is_integer() else v
+            for v in in_order(np.asarray(distinct))
+        ]
+    if isinstance(order, str | set) or len(set(order)) < len(order):
+        raise InputError(f"`levels` must list each class once, in order, not {order!r}.")
+    numbers = {label: number for number, label in enumerate(order)}
+    y = np.array([numbers.get(label, -1.0) for label in labels], np.float64)[codes]
+    rows.require(y >= 0, column, name, f"Correct it, or `levels`: {show_some(list(order))}.")
+    for empty in (label for label in order if label not in labels):
+        raise InputError(
+            f"The class {show(empty)} of `{name}` is empty in the rows used, so it has no "
+            "estimate. Pass `levels=` without it."
+        )
+    if len(order) < 2:
+        raise InputError(f"The response `{name}` has only one class, {show(labels[0])}.")
+    return Response(name, y, classes=tuple(order))
 
 
 def read_counts(successes: np.ndarray, failures: np.ndarray, name: str, rows: Rows) -> Response:

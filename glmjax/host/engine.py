@@ -13,7 +13,7 @@ from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial, complete
 from glmjax.errors import InputError
-from glmjax.host import padded, slabs, wide
+from glmjax.host import joint, padded, slabs, wide
 from glmjax.host.cones import WorkingSet
 from glmjax.host.rowwise import anchor, by_row
 from glmjax.host.sparse import Sparse
@@ -47,6 +47,8 @@ def solve(
     `route` is `"loop"`; `"program"`, which fits small problems by `padded`; or `"careful"`, for
     problems that are known to be hard.
     """
+    if problem.model.family.joint:
+        return joint.solve(problem, start)
     if problem.model.method == "ml" and isinstance(problem.design, Sparse):
         if not (found := wide.solve(problem)).failure:
             return found

@@ -52,7 +52,15 @@ def estimate(
 ) -> "Estimate":
     """Fit a checked dataset. Failure is a status, not an exception."""
 
-    check_width(data.X.shape[1], 'Use glm_path, a penalty, or solver="lbfgs".')
+    check_width(
+        len(data.encoder.terms) if model.family.joint else data.X.shape[1],
+        'Use glm_path, a penalty, or solver="lbfgs".',
+    )
+
+    if model.family.joint:
+        from glmjax.host.joint_estimate import JointEstimate  # which builds on this module
+
+        return JointEstimate(model, data, solve(pose(model, data), data.nobs, start=start))
 
     def fit(data: Dataset) -> Estimate:
         return Estimate(model, data, solve(pose(model, data), data.nobs, fisher, start, route))
@@ -105,7 +113,7 @@ class Estimate:
 
     @cached_property
     def status(self) -> Status:
-        return Status(status_of(self.solution, self.model.family.n_extra))
+        return Status(status_of(self.solution, self.model.family))
 
     # Terms
 
@@ -250,6 +258,11 @@ class Estimate:
     def fold(self, f: Callable[["Estimate"], T], merge: Any = None) -> T:
         """`f` of this estimate on each batch of its rows, added up. In memory there is one."""
         return f(self)
+
+    @property
+    def step_sizes(self) -> np.ndarray:
+        """The solver's `reach`, on the basis."""
+        return self.design().reach
 
     def restricted(self, columns: np.ndarray, model: Model | None = None) -> "Estimate":
         """The fit to the columns under a mask."""

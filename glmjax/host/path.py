@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from glmjax.core import lasso
-from glmjax.core.engine import moments
+from glmjax.core.linalg import moments
 from glmjax.core.penalty import Penalty, Prices, unit_prices
 from glmjax.core.solver import Settings
 from glmjax.core.sweep import Problem

@@ -10,7 +10,7 @@ from glmjax.core.careful import Failure, Solution
 from glmjax.core.control import Array
 from glmjax.core.descent import descend
 from glmjax.core.design import Matrix
-from glmjax.core.engine import moments
+from glmjax.core.linalg import moments
 from glmjax.core.penalty import Penalty, Prices, Scales, unit_prices
 from glmjax.core.sweep import Problem
 from glmjax.host.engine import Host

@@ -9,7 +9,7 @@ directions move turns that suspicion into a proof.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -18,6 +18,7 @@ from glmjax.core import solver
 from glmjax.core.basis import Basis, Span
 from glmjax.core.careful import Failure, Solution
 from glmjax.core.cones import Cone
+from glmjax.core.joint import Custom
 from glmjax.core.linalg import masked_inverse
 from glmjax.core.model import Model
 from glmjax.core.modes import highest
@@ -31,7 +32,7 @@ from glmjax.host.rowwise import anchor
 _ROUNDING = 1e-12  # of a sum of squares
 _SPENT = 1e-10  # of one row's information: a step that promises less has nothing left to gain
 _DEAD = (1e-8, 1e-5)  # shares of a direction's information at the origin, tried in turn
-_NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their error
+NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their error
 _MAX_INFLATION = 1e9  # a rare reference level alone inflates as much as there are rows
 _ORDINARY_SWEEPS, _PATIENT_SWEEPS = 12, 200
 
@@ -65,7 +66,7 @@ class Frame(NamedTuple):
             return directions
         matrix = scipy.sparse.csr_array(self.basis.matrix)
         moved = matrix @ directions
-        return np.where(abs(moved) > _NOTICEABLE * (abs(matrix) @ abs(directions)), moved, 0)
+        return np.where(abs(moved) > NOTICEABLE * (abs(matrix) @ abs(directions)), moved, 0)
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,9 @@ class Summed:
     origin: np.ndarray  # the parameters of a constant fit
     n_rows: float
     sweep: Callable[[Trial], Sums]
-    # For columns of directions, how they move each row that they move at all: positive toward a
-    # perfect fit, and NaN if the row allows no move. Repeats may be left out.
-    faces: Callable[[np.ndarray], np.ndarray]
+    # For columns of directions, and the parameters reached: how they move each row that they move.
+    # It is positive toward a perfect fit, and NaN if the row allows no move. Repeats may go.
+    faces: Callable[[np.ndarray, np.ndarray], np.ndarray]
 
     def reference(self) -> np.ndarray:
         p = len(self.frame.kept)
@@ -87,7 +88,8 @@ class Summed:
 
     def climb(self, start: np.ndarray, free: np.ndarray, sweeps: int, slack: float = 0) -> State:
         free = np.pad(free, (0, len(start) - len(free)), constant_values=free.any())
-        cautious = self.model.bounded  # keeps off the limits
+        # If the link has a limit, the solver must keep off it.
+        cautious = self.model.bounded and np.isfinite(anchor(self.model, 0.5, 1.0).limits).any()
         settings = Settings(free, self.frame.reach, False, cautious, sweeps, slack, solver.EXACTING)
         run = partial(solver.maximize, self.model, self.sweep)
         return run(start, settings) if slack else highest(self.model, run, start, settings)
@@ -104,16 +106,18 @@ def settle(problem: Summed, start: np.ndarray) -> Solution:
     if found.failure:
         found = found._replace(covariance=None)
         whole, aliases, slack = _aliasing(problem)
-        if aliases.size and len(problem.faces(aliases)):  # only nearly aliased, which sums blur
+        if aliases.size and len(
+            problem.faces(aliases, problem.origin)
+        ):  # only nearly aliased, which sums blur
             return found
         params = found.params if found.sweeps > 2 else problem.origin.copy()
         params[:p] -= aliases @ params[:p][frame.kept & ~whole]
         params, kept, flats, sweeps = _run_out(problem, params, whole, slack)
         if flats.size:
-            if (proof := _prove(problem, flats)) is None:
+            if (proof := _prove(problem, flats, params)) is None:
                 return found._replace(sweeps=found.sweeps + sweeps)
             push, signs = proof
-            params[:p] += push
+            params = _pushed(problem, params, push, slack)
         sweeps += found.sweeps
         found = _outcome(problem.climb(params, kept, _PATIENT_SWEEPS))
         found = found._replace(sweeps=found.sweeps + sweeps)
@@ -131,6 +135,15 @@ def settle(problem: Summed, start: np.ndarray) -> Solution:
         null=null,
         direction=frame.on_terms(push[:, None])[:, 0],
     )
+
+
+def _pushed(problem: Summed, params: np.ndarray, push: np.ndarray, slack: float) -> np.ndarray:
+    """Further along, unless a user's log-likelihood loses its digits out there."""
+    ends = params, params + np.pad(push, (0, len(params) - len(push)))
+    if not isinstance(problem.model.family, Custom):
+        return ends[1]
+    near, far = (problem.sweep(Trial(end, False, 0.0)).objective for end in ends)
+    return ends[bool(abs(far - near) < 1e4 * slack + 1e-12 * abs(near))]
 
 
 def _outcome(state: State) -> Solution:
@@ -171,14 +184,16 @@ def _run_out(
         del information
 
 
-def _prove(problem: Summed, flats: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def _prove(
+    problem: Summed, flats: np.ndarray, params: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
     """A direction among the flats that improves every row which they move, if there is one, long
     enough to take those rows out of play. Also the signs that all such directions give the terms.
     """
-    faces = problem.faces(flats)
+    faces = problem.faces(flats, params)
     if not len(faces) or np.isnan(faces).any():
         return None
-    sizes = abs(faces).max(axis=0)
+    sizes = abs(faces).max(axis=0) + ~faces.any(axis=0)
     cone = Cone(Dense(faces), np.diag(1 / sizes), np.ones((1, len(faces))))
     moved, v = widest(WorkingSet(), cone)
     if not moved.all():
@@ -212,7 +227,7 @@ def _combinations(
     if not len(columns):
         return np.zeros((len(kept), 0))
     null = -(masked_inverse(information, kept) @ information[:, columns])
-    null[abs(null) * reach[:, None] <= 10 * _NOTICEABLE * reach[columns]] = 0
+    null[abs(null) * reach[:, None] <= 10 * NOTICEABLE * reach[columns]] = 0
     null[columns, range(len(columns))] = 1
     return null
 
@@ -220,7 +235,7 @@ def _combinations(
 def moved_rows(design: Dense, reach: np.ndarray, direction: np.ndarray) -> np.ndarray:
     """How far a direction moves each row's predictor, and exactly zero if only by its error."""
     moves = design.times(direction)
-    return np.where(abs(moves) > _NOTICEABLE * (abs(direction) * reach).max(), moves, 0)
+    return np.where(abs(moves) > NOTICEABLE * (abs(direction) * reach).max(), moves, 0)
 
 
 def probe(directions: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -230,7 +245,7 @@ def probe(directions: np.ndarray, reach: np.ndarray) -> np.ndarray:
     return directions @ (shares / np.where(sizes > 0, sizes, np.inf))
 
 
-def faces_of(problem: Problem, reach: np.ndarray, directions: np.ndarray) -> np.ndarray:
+def faces_of(problem: Problem, reach: np.ndarray, directions: np.ndarray, *_: Any) -> np.ndarray:
     """`Summed.faces` for a one-predictor problem on its basis."""
     model, design, y, weights = problem[:4]
     limits = anchor(model, 0.5, 1.0).limits
@@ -242,7 +257,7 @@ def faces_of(problem: Problem, reach: np.ndarray, directions: np.ndarray) -> np.
         return np.full((1, directions.shape[1]), np.nan)
     _, distinct = np.unique(signs * moves[rows], return_index=True)
     faces = signs[distinct, None] * (design.take(rows[distinct]) @ directions)
-    return np.where(abs(faces) > _NOTICEABLE * (abs(directions) * reach[:, None]).max(0), faces, 0)
+    return np.where(abs(faces) > NOTICEABLE * (abs(directions) * reach[:, None]).max(0), faces, 0)
 
 
 def mark_rows(solution: Solution, problem: Problem, reach: np.ndarray) -> Solution:

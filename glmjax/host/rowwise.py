@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from glmjax.core.control import Array
+from glmjax.core.design import Columns
 from glmjax.core.model import Anchor, Model
 from glmjax.host.runtime import in_parallel, program, stage
 
@@ -51,3 +52,29 @@ def _anchor(model: Model, mean: Array, variance: Array) -> Anchor:
 
 def anchor(model: Model, mean: Array, variance: Array) -> Anchor:
     return _anchor(model, np.float64(mean), np.float64(variance))
+
+
+@partial(program, static=("f",))
+def _over_rows(
+    f: Callable[..., Array], model: Model, coef: Array, columns: Array, *rest: Array
+) -> Array:
+    return f(model, coef, Columns(columns), *rest)
+
+
+def over_rows(
+    f: Callable[..., Array], model: Model, coef: np.ndarray, X: np.ndarray, *arrays: np.ndarray
+) -> np.ndarray:
+    """`by_row` for `f(model, coef, design, *arrays)`, whose result has the rows on its last axis.
+
+    Here they come first, as they do in `X` and `arrays`.
+    """
+    size = 1024 if len(X) <= 2**13 or len(coef) > 100 else 8192
+
+    def chunk(first: int) -> np.ndarray:
+        parts = [values[first : first + size] for values in (X, *arrays)]
+        staged = [np.zeros((*part.shape[1:], size)) for part in parts]
+        for buffer, part in zip(staged, parts, strict=True):
+            buffer[..., : len(part)] = part.T
+        return np.moveaxis(_over_rows(f, model, coef, *staged), -1, 0)[: len(parts[0])]
+
+    return np.concatenate(list(in_parallel(chunk, range(0, len(X) or 1, size))))

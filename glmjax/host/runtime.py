@@ -119,10 +119,13 @@ def staging(name: str, *shape: int) -> np.ndarray:
 
 def stage(name: str, columns: Any, width: int, capacity: int, block: int) -> np.ndarray:
     """`columns` in a buffer of shape `(width, capacity)`, padded with zeros to a whole block."""
-    buffer, (p, n) = staging(name, width, capacity), (len(columns), len(columns[0]))
+    buffer, (p, n) = (
+        staging(name, width, capacity),
+        (len(columns), len(columns[0]) if len(columns) else 0),
+    )
     used = -(-n // block) * block
     if isinstance(columns, np.ndarray):
-        buffer[:p, :n] = columns
+        buffer[:p, :n] = columns[:, :n]
     else:
         for row, values in zip(buffer, columns, strict=False):
             row[:n] = values

@@ -38,8 +38,9 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
     if isinstance(design, Sparse):
         return core_sweep(problem, trial, with_information=with_information, by_row=rowwise.by_row)
     size = sizes().slab_rows(p)
-    direct = not design.bases and design.X.flags.c_contiguous and n >= 2 * size
-    width = p if direct else _padded_width(p, n >= size)
+    joint = problem.model.family.joint  # whose predictors are found by their columns' positions
+    direct = not (design.bases or joint) and design.X.flags.c_contiguous and n >= 2 * size
+    width = p if direct or joint else _padded_width(p, n >= size)
     size, block = sizes().slab_rows(width), sizes().block_rows(width)
     k = width + len(trial.params) - p
     used = np.r_[:p, width:k] if k > width else slice(p)
@@ -66,7 +67,7 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
 
     total = reduce(np.add, in_parallel(of_slab, range(0, n, size)))
     information = total[k + 1 :][: k * k].reshape(k, k)[used][:, used] if with_information else None
-    tension = None if problem.model.link.dimensionless else total[-1]
+    tension = None if problem.model.dimensionless else total[-1]
     return Sums(total[0], total[1 : k + 1][used], information, tension)
 
 

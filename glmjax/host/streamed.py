@@ -39,7 +39,7 @@ def estimate_stream(
         design = problem.design
         return problem._replace(design=design.rebased(frame.basis) if frame.basis else design)
 
-    def faces(directions: np.ndarray) -> np.ndarray:
+    def faces(directions: np.ndarray, _: np.ndarray) -> np.ndarray:
         return stream.fold(
             lambda data: faces_of(on_frame(data), frame.reach, directions),
             lambda *parts: np.unique(np.vstack(parts), axis=0),

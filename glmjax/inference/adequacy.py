@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from glmjax.errors import InputError
-from glmjax.families import Poisson
+from glmjax.families.exponential import Poisson
 from glmjax.host.estimate import Estimate
 from glmjax.inference import residuals, terms
 from glmjax.inference.rows import exact_rows, precisions, require_interior, working

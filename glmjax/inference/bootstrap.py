@@ -18,9 +18,11 @@ from glmjax.host import batch
 from glmjax.host.design import Dense
 from glmjax.host.engine import solve
 from glmjax.host.estimate import Estimate
+from glmjax.host.joint_estimate import JointEstimate
 from glmjax.host.runtime import with_progress
 from glmjax.host.sparse import Sparse
 from glmjax.inference import distributions, wald
+from glmjax.inference.joint import laws
 from glmjax.inference.resampling import Units
 
 KINDS = ("rows", "individuals", "bayesian", "parametric")
@@ -121,7 +123,12 @@ class Scheme:
 
     @cached_property
     def _sampler(self) -> Callable[[np.random.Generator], np.ndarray]:
-        return distributions.sampler(self.estimate)
+        estimate = self.estimate
+        if not isinstance(estimate, JointEstimate):
+            return distributions.sampler(estimate)
+        if estimate.data.weights is not None or estimate.data.freq_weights is not None:
+            raise InputError('One draw cannot stand for a weighted row here. Use kind="rows".')
+        return laws.distribution(estimate, estimate.data.X, estimate.problem.offset).draw
 
     def draw(self, replicate: int) -> tuple[np.ndarray | None, np.ndarray | None]:
         if self.kind == "parametric":
@@ -145,11 +152,11 @@ def refit(
     status = np.full(count, -1, np.int8)
     covariance = np.full((count, p, p) if with_covariance else 0, np.nan)
 
-    plain = not estimate.boundary.any() and not estimate.separated.any()
+    plain = not (estimate.boundary.any() or estimate.diverging.any())
     if plain and not isinstance(estimate.design(), Sparse):  # a batch would make it dense
         design = Columns(np.ascontiguousarray(estimate.design().take(slice(None)).T))
         reach, free = (
-            abs(design.columns).max(axis=1),
+            estimate.step_sizes,
             np.pad(estimate.kept, (0, k - p), constant_values=True),
         )
         start = np.append(estimate.solution.params[:p], np.maximum(abs(estimate.extra), 0.03))
@@ -199,7 +206,7 @@ def refit(
             weights=problem.weights if weights is None else 1.0 * weights,
         )
         solution = solve(own, estimate.nobs, route="careful")
-        status[i] = status_of(solution, k - p)
+        status[i] = status_of(solution, problem.model.family)
         if status[i] < Status.NOT_CONVERGED and solution.basis is None:
             params[i], coef[i] = (
                 np.append(onto_basis @ solution.params[:p], solution.params[p:]),
@@ -210,9 +217,12 @@ def refit(
             lost = solution.null[:, solution.aliased & ~estimate.aliased].any(axis=1)
             coef[i] = np.where(lost, np.nan, solution.coef)
             if not lost.any():
-                params[i] = np.append(
-                    onto_basis @ _far_along(solution, own.design), solution.params[p:]
+                far = (
+                    solution.finite_coef
+                    if own.model.family.joint
+                    else _far_along(solution, own.design)
                 )
+                params[i] = np.append(onto_basis @ far, solution.params[p:])
     return params, coef, status, covariance
 
 

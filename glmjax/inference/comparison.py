@@ -1,5 +1,7 @@
 """The test of one fitted model against a larger one."""
 
+from collections.abc import Sequence
+
 import jax
 import numpy as np
 
@@ -7,6 +9,7 @@ from glmjax.core.basis import find_span
 from glmjax.errors import InputError
 from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
+from glmjax.host.joint_estimate import JointEstimate
 from glmjax.inference import significance
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.significance import Outcome, Procedure
@@ -19,6 +22,10 @@ def compare(small: Estimate, covariance: Covariance, procedure: Procedure) -> Ou
     _require_same_rows(small, large)
     _require_same_model(small, large)
     _require_nested(small, large)
+    if procedure.statistic == "wald" and large.model.family.joint:
+        raise InputError(
+            "With several predictors, test the added terms by `hypothesis` or `anova`."
+        )
     if procedure.statistic == "lr":
         chi2 = significance.likelihood_ratio(small, large, large.dispersion)
     elif procedure.statistic == "score":
@@ -48,7 +55,8 @@ def _require_same_rows(small: Estimate, large: Estimate) -> None:
 
 
 def _require_same_model(small: Estimate, large: Estimate) -> None:
-    values, forms = zip(*(jax.tree.flatten(e.model) for e in (small, large)), strict=True)
+    models = (e.model.replace(family=e.model.family.replace(widths=())) for e in (small, large))
+    values, forms = zip(*map(jax.tree.flatten, models), strict=True)
     if forms[0] != forms[1] or not all(map(np.array_equal, *values)):
         raise InputError(
             "The fits differ in family, link or method, so neither is the other with terms left "
@@ -64,16 +72,31 @@ def _require_nested(small: Estimate, large: Estimate) -> None:
         )
     shift = small.problem.offset - large.problem.offset
     shift[abs(shift) <= 1e-12 * abs(large.problem.offset)] = 0
-    both = Dense(
-        np.column_stack([*(np.asarray(e.design(raw=True).X) for e in (large, small)), shift])
-    )
-    added = find_span(both, np.ones_like(shift), np.ones(both.width, bool)).kept[large.width :]
-    if added.any():
-        names = np.array([*small.data.encoder.terms, "its offset"])[added].tolist()
-        raise InputError(
-            f"The models are not nested: the larger cannot reproduce {listing(names)} of the "
-            "smaller. Compare their `aic`."
-        )
+    shifts = {"its offset": shift}
+    for (outer, _), (inner, names) in zip(_designs(large), _designs(small), strict=True):
+        both = Dense(np.column_stack([outer, inner, *shifts.values()]))
+        added = find_span(both, np.ones_like(shift), np.ones(both.width, bool)).kept[
+            outer.shape[1] :
+        ]
+        if added.any():
+            raise InputError(
+                "The models are not nested: the larger cannot reproduce "
+                f"{listing(np.array([*names, *shifts])[added].tolist())} of the smaller. "
+                "Compare their `aic`."
+            )
+        shifts = {}
+
+
+def _designs(estimate: Estimate) -> list[tuple[np.ndarray, Sequence[str]]]:
+    """Each formula's columns, and their names."""
+    X = np.asarray(estimate.design(raw=True).X)
+    if not isinstance(estimate, JointEstimate):
+        return [(X, estimate.data.encoder.terms)]
+    encoder, ones = estimate.encoder, np.ones((len(X), 1))
+    if encoder.ordered:
+        return [(np.c_[ones, X], ["Intercept", *encoder.main.terms[encoder.skipped :]])]
+    owners = zip((encoder.main, *encoder.further.values()), estimate.family.columns, strict=True)
+    return [(X[:, at], own.terms) if own else (ones, ["Intercept"]) for own, at in owners]
 
 
 def _constraints(small: Estimate, large: Estimate) -> tuple[np.ndarray, np.ndarray]:

@@ -110,12 +110,17 @@ def sampler(estimate: Estimate) -> Callable[[np.random.Generator], np.ndarray]:
 
 def simulate(estimate: Estimate, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Each observation's row, and `n` draws of them all, of shape (n, observations)."""
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise InputError(f"n is {n!r}. Give the number of simulations, 1 or more.")
-    counts, trials = _whole(estimate.counts, "each frequency weight"), estimate.data.trials
-    rows = np.repeat(np.arange(len(counts)), counts.astype(int))
+    rows, trials = observations(estimate, n), estimate.data.trials
     fitted = distribution(estimate, working(estimate).mu[rows], precisions(estimate)[rows])
     return rows, _as_recorded(fitted.draw(rng, n), trials if trials is None else trials[rows])
+
+
+def observations(estimate: Estimate, n: int) -> np.ndarray:
+    """The row of each, for `n` simulations."""
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise InputError(f"n is {n!r}. Give the number of simulations, 1 or more.")
+    counts = _whole(estimate.counts, "each frequency weight")
+    return np.repeat(np.arange(len(counts)), counts.astype(int))
 
 
 def _as_recorded(y: np.ndarray, trials: np.ndarray | None) -> np.ndarray:

@@ -26,7 +26,7 @@ class _Scale(NamedTuple):
     needs: str
 
 
-_SCALES = {
+SCALES = {
     "difference": _Scale(np.positive, np.ones_like, "finite"),
     "ratio": _Scale(np.log, np.reciprocal, "positive"),
     "odds_ratio": _Scale(lambda p: np.log(p / (1 - p)), lambda p: 1 / (p - p * p), "risks"),
@@ -108,7 +108,7 @@ class Contrast(Effect):
         self, variable: Variable, groups: np.ndarray | None, settings: tuple[Any, Any], scale: str
     ) -> None:
         super().__init__(variable, groups)
-        self.scale, self.is_ratio = _SCALES[choose("scale", scale, _SCALES)], scale != "difference"
+        self.scale, self.is_ratio = SCALES[choose("scale", scale, SCALES)], scale != "difference"
         y = self.estimate.problem.y
         if scale == "odds_ratio" and (y.min() < 0 or y.max() > 1):
             raise InputError('An odds ratio needs a response from 0 to 1. Use scale="ratio".')
@@ -139,14 +139,19 @@ class Contrast(Effect):
         return average(self.changes[1]) - average(self.changes[0])
 
     def expand(self) -> tuple[np.ndarray, np.ndarray]:
-        means, gradients = map(np.array, zip(*self.standardized, strict=True))
-        ends, slopes = self.scale.transform(means), self.scale.derivative(means)[..., None]
-        if not np.isfinite(ends).all():
-            raise InputError(
-                f"This contrast needs average means that are {self.scale.needs}, and one is "
-                f'{means[~np.isfinite(ends)][0]:g}. Use scale="difference".'
-            )
-        return ends[1] - ends[0], slopes[1] * gradients[1] - slopes[0] * gradients[0]
+        return contrast_of(self.standardized, self.scale)
+
+
+def contrast_of(standardized: list[Any], scale: _Scale) -> tuple[np.ndarray, np.ndarray]:
+    """From two averages with their derivatives, the contrast with its own."""
+    means, gradients = map(np.array, zip(*standardized, strict=True))
+    ends, slopes = scale.transform(means), scale.derivative(means)[..., None]
+    if not np.isfinite(ends).all():
+        raise InputError(
+            f"This contrast needs average means that are {scale.needs}, and one is "
+            f'{means[~np.isfinite(ends)][0]:g}. Use scale="difference".'
+        )
+    return ends[1] - ends[0], slopes[1] * gradients[1] - slopes[0] * gradients[0]
 
 
 def _shift(change: np.ndarray, point: _Point) -> np.ndarray:

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
+from glmjax.core import solver
 from glmjax.core.batch import Chunk, Plan
 from glmjax.core.design import Columns
 from glmjax.core.sizes import power_of_two
 from glmjax.core.status import Status
-from glmjax.core.sweep import Problem
+from glmjax.core.sweep import Problem, Trial
 from glmjax.errors import InputError
 from glmjax.host import batch
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as fit_rows
+from glmjax.host.joint import definite_sweep
 from glmjax.host.runtime import with_progress
 from glmjax.host.sparse import Sparse
 from glmjax.inference import wald
@@ -36,7 +39,7 @@ def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
     limits = np.where(estimate.diverging, sides * np.inf, np.nan)
     wanted = (np.isfinite(coef) | (coef * sides < 0)) & (estimate.dispersion > 0)
     side, terms = np.nonzero(wanted)
-    signs, profile = sides[side, 0], _Profile(estimate)
+    signs, profile = sides[side, 0], (_JointProfile if model.family.joint else _Profile)(estimate)
 
     def excess(which: np.ndarray, distance: np.ndarray) -> np.ndarray:
         rise = profile.rise(side[which], terms[which], origin[which] + signs[which] * distance)
@@ -198,3 +201,36 @@ class _Profile:
         if self.model.bounded:
             return np.inf
         return held.totals.deviance if held.solution.sweeps > 10 else np.nan  # near its supremum
+
+
+class _JointProfile:
+    """The same for several predictors, one fit at a time."""
+
+    def __init__(self, estimate: Any) -> None:
+        if estimate.diverging.any():
+            raise InputError(
+                "With several predictors, a fit with infinite estimates has no profile intervals. "
+                'Use method="wald" for the finite ones, or drop the terms that are not.'
+            )
+        self.estimate, self.pull = estimate, estimate.to_coef @ estimate.expected_inverse
+        self.scale = np.sqrt((self.pull * estimate.to_coef).sum(axis=1))
+        self.sweep = partial(definite_sweep, estimate.framed.problem)
+        self.best = self.sweep(Trial(estimate.solution.params, False, 0.0)).objective
+
+    def rise(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.array(list(map(self._held, terms, values)))
+
+    def _held(self, term: int, value: float) -> float:
+        estimate, normal = self.estimate, self.estimate.to_coef[term] * self.estimate.kept
+        shift = (value - estimate.coef[term]) / self.scale[term] ** 2
+        pivot, free = (
+            (abs(normal) / (estimate.step_sizes + ~estimate.kept)).argmax(),
+            np.diag(estimate.kept * 1.0),
+        )
+        free[pivot] -= normal / normal[pivot]
+        settings = solver.Settings(
+            free, estimate.step_sizes, quick=False, max_sweeps=60, slack=1e-11
+        )
+        start = estimate.solution.params + shift * self.pull[term]
+        state = solver.maximize(estimate.model, self.sweep, start, settings)
+        return 2 * (self.best - state.objective) if state.converged else np.nan

@@ -8,7 +8,7 @@ from glmjax.core.control import Array
 from glmjax.core.model import Model
 from glmjax.host.estimate import Estimate
 from glmjax.host.rowwise import by_row
-from glmjax.inference.distributions import distribution
+from glmjax.inference.distributions import Distribution, distribution
 from glmjax.inference.rows import (
     Working,
     exact_rows,
@@ -46,7 +46,8 @@ def residuals(estimate: Estimate, kind: str, seed: int = 0) -> np.ndarray:
             return _deviance(estimate, rows) / _spread(estimate, leverage(estimate, rows))
         case "standardized_pearson":
             return pearson(estimate, rows) / _spread(estimate, leverage(estimate, rows))
-    return _quantile(estimate, rows, np.random.default_rng(seed))
+    fitted = distribution(estimate, rows.mu, precisions(estimate))
+    return quantile(fitted, estimate.problem.y, np.random.default_rng(seed))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -93,10 +94,9 @@ def _spread(estimate: Estimate, hat: np.ndarray) -> np.ndarray:
     return spread
 
 
-def _quantile(estimate: Estimate, rows: Working, rng: np.random.Generator) -> np.ndarray:
+def quantile(fitted: Distribution, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Dunn and Smyth's, from whichever tail is smaller, so that outliers keep their digits."""
-    fitted = distribution(estimate, rows.mu, precisions(estimate))
-    below, at, above = fitted.split(estimate.problem.y)
+    below, at, above = fitted.split(y)
     share = rng.random(len(at))
     lower, upper = below + share * at, above + (1 - share) * at
     return np.copysign(scipy.special.ndtri(np.minimum(lower, upper)), lower - upper)

@@ -10,7 +10,9 @@ from glmjax.errors import InputError
 from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as refit
+from glmjax.host.joint_estimate import JointEstimate
 from glmjax.host.streamed import StreamedEstimate
+from glmjax.inference.joint import outcomes
 from glmjax.inference.rows import Working, leverage, require_interior, working
 from glmjax.inference.words import rows_named
 
@@ -34,7 +36,11 @@ def meat(
             squares /= _shrinkage(part, rows, kind) ** (1 if kind == "HC2" else 2)
         return part.design().gram(squares), *sums
 
-    total, squares, information = estimate.fold(of_part)
+    total, squares, information = (
+        _joint(estimate, kind, clusters)
+        if isinstance(estimate, JointEstimate)
+        else estimate.fold(of_part)
+    )
     if clusters and streamed:
         cells = _cell_scores(estimate).to_numpy()
         total = _clustered(Dense(cells), np.ones(len(cells)), clusters)
@@ -43,6 +49,15 @@ def meat(
         df = estimate.df_dispersion
         total *= (df + estimate.kept.sum() - bool(clusters)) / df
     return total, dispersion
+
+
+def _joint(estimate: JointEstimate, kind: str, clusters: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
+    if kind in ("HC2", "HC3"):
+        raise InputError(f'{kind} needs leverages, which take one predictor. Use cov="HC1".')
+    design, weights = Dense(outcomes.scores(estimate)), estimate.problem.weights
+    if clusters:
+        return _clustered(design, weights, clusters), 1.0, 1.0
+    return design.gram(weights**2 / estimate.counts), 1.0, 1.0
 
 
 def _cell_scores(estimate: Estimate) -> pd.DataFrame:
@@ -102,7 +117,8 @@ def _require_spread(estimate: Estimate) -> None:
     """Refuse the fits whose residuals say nothing of the coefficients' uncertainty."""
     require_interior(estimate, "A robust covariance")
     if (
-        estimate.census.rows - estimate.separation.size <= estimate.kept.sum()
+        estimate.census.rows - estimate.separation.size * (not estimate.model.family.joint)
+        <= estimate.kept.sum()
         or estimate.df_dispersion <= 0
     ):
         raise InputError(

@@ -59,6 +59,8 @@ def procedure(covariance: Covariance, test: str | None, wald_only: bool = False)
             else f'does not hold for method={estimate.model.method!r}. Use test="wald"'
         )
         raise InputError(f"A {_NAMES[test].lower()} test rests on the likelihood, and {reason}.")
+    if test == "score" and estimate.model.family.joint:
+        raise InputError('A score test needs the expected information. Use test="lr" or "wald".')
     if test == "f" and covariance.df == np.inf:
         raise InputError(
             f"An F test needs an estimated dispersion, and the {estimate.model.family.name} "

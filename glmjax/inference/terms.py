@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from glmjax.data import Encoder
+from glmjax.data.joint import JointEncoder
 from glmjax.host.estimate import Estimate
 
 if TYPE_CHECKING:  # formulaic is slow to import
@@ -13,6 +14,8 @@ if TYPE_CHECKING:  # formulaic is slow to import
 
 
 def formula_of(encoder: Encoder) -> "FormulaEncoder | None":
+    if isinstance(encoder, JointEncoder):
+        return None
     return None if encoder.formula is None else cast("FormulaEncoder", encoder)
 
 
@@ -34,6 +37,13 @@ def groups_of(estimate: Estimate) -> Mapping[str, np.ndarray]:
 def containing(encoder: Encoder) -> dict[str, dict[str, list[str]]]:
     """For each term, the interactions that contain it, with the factors that each one adds."""
     formula = formula_of(encoder)
+    if isinstance(encoder, JointEncoder):
+        prefixes = {"": encoder.main} | {f"{p}:": own for p, own in encoder.further.items() if own}
+        return {
+            prefix + term: {prefix + other: added for other, added in inside.items()}
+            for prefix, own in prefixes.items()
+            for term, inside in containing(own).items()
+        }
     if formula is None:
         return {term: {} for term in encoder.groups}
     factors = {block.term.name: block.term.factors for block in formula.blocks if block.width}

@@ -8,11 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmjax.data import Encoder
 from glmjax.data.columns import show, show_some
 from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
 from glmjax.inference import terms
 from glmjax.inference.words import listing, rows_named
+
+
+def require_variable(encoder: Encoder, name: str) -> None:
+    if name not in encoder.variables:
+        raise InputError(
+            f"`{name}` is not a variable of the model. Name the data's column, without any "
+            f"transform: the model has {listing(encoder.variables or ['none'], 12)}."
+        )
 
 
 @dataclass(frozen=True)
@@ -26,12 +35,7 @@ class Variable:
     name: str
 
     def __post_init__(self) -> None:
-        encoder = self.estimate.data.encoder
-        if self.name not in encoder.variables:
-            raise InputError(
-                f"`{self.name}` is not a variable of the model. Name the data's column, without "
-                f"any transform: the model has {listing(encoder.variables or ['none'], 12)}."
-            )
+        require_variable(self.estimate.data.encoder, self.name)
         if not self.columns:
             raise InputError(f"`{self.name}` has no coefficient, so the model gives it no effect.")
         if self.estimate.diverging[self.columns].any():

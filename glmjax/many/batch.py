@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 from glmjax.core.batch import Outcome, Plan
+from glmjax.core.joint import Joint
 from glmjax.core.linalg import standard_errors
 from glmjax.core.model import Model
 from glmjax.core.status import Status, theta_of
-from glmjax.data import Dataset
+from glmjax.data import Dataset, Encoder
 from glmjax.host.estimate import Estimate, estimate
+from glmjax.host.joint_estimate import dropped_columns
 from glmjax.host.processes import alone, together
 from glmjax.host.runtime import with_progress
 from glmjax.inference.covariance import Covariance
+from glmjax.many import joint
 
 PENDING = -1
 
@@ -92,21 +95,29 @@ class Batch(ABC):
 
     @property
     def terms(self) -> tuple[str, ...]:
-        return self.data.encoder.terms
+        return self.encoder.terms
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.data.encoder
 
     @abstractmethod
     def dataset(self, member: int) -> Dataset:
         """One model's own rows."""
 
-    @abstractmethod
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
-        """Record every model that the quick solver can fit, and mark those with invalid data."""
+        """Record every model that the quick solver can fit, and mark those with invalid data.
+
+        This way suits any batch, and is taken with several predictors. Each kind has a faster one.
+        """
+        joint.fit_together(self, fits, dropped, plan)
 
     def model_of(self, member: int) -> Model:
         return self.model
 
     def fit_alone(self, member: int, fits: Fits, dropped: np.ndarray, plan: Plan) -> Estimate:
-        data = self.dataset(member)
+        data, family = self.dataset(member), self.model.family
+        dropped = dropped_columns(family, dropped) if isinstance(family, Joint) else dropped
         fitted = estimate(
             self.model_of(member), replace(data, X=data.X * ~dropped) if dropped.any() else data
         )
@@ -125,9 +136,10 @@ class Batch(ABC):
 
         def fit_own() -> dict[str, np.ndarray]:
             fits.status[: own.start] = fits.status[own.stop :] = Status.INVALID  # others' work
-            self.fit_together(fits, dropped, plan)
+            kind = Batch if self.model.family.joint else type(self)
+            kind.fit_together(self, fits, dropped, plan)
             fits.forget(np.flatnonzero((fits.status == PENDING) | (fits.status == Status.INVALID)))
-            self.fit_hard(fits, dropped, plan)
+            kind.fit_hard(self, fits, dropped, plan)
             return {name: values[own] for name, values in vars(fits).items()}
 
         for share, part in zip(

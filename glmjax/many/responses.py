@@ -12,7 +12,7 @@ from glmjax.core.status import Status
 from glmjax.core.sweep import Problem
 from glmjax.data import Dataset
 from glmjax.data.cells import Cells
-from glmjax.families import NegativeBinomial
+from glmjax.families.exponential import NegativeBinomial
 from glmjax.host import batch
 from glmjax.host.estimate import Estimate, product
 from glmjax.host.runtime import with_progress

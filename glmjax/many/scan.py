@@ -1,13 +1,15 @@
 """One base model, with each of many candidate columns added in turn."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from glmjax.core.batch import Chunk, Plan
 from glmjax.core.design import Augmented
+from glmjax.core.joint import Joint
 from glmjax.core.status import Status
-from glmjax.data import Dataset
+from glmjax.data import Dataset, Encoder
 from glmjax.data.cells import Cells
 from glmjax.host import batch
 from glmjax.host.estimate import estimate, pose
@@ -20,15 +22,18 @@ CANDIDATE = "candidate"
 class Scan(Batch):
     candidates: Cells
 
-    @property
-    def terms(self) -> tuple[str, ...]:
-        return (*self.data.encoder.terms, CANDIDATE)
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self.data.encoder.with_column(CANDIDATE)
 
     def dataset(self, member: int) -> Dataset:
         column, data = self.candidates.column(member), self.data
         frame = None if data.frame is None else data.frame.assign(**{CANDIDATE: column})
-        encoder = data.encoder.with_column(CANDIDATE)
-        data = replace(data, X=np.column_stack([data.X, column]), encoder=encoder, frame=frame)
+        family = self.model.family  # the candidate joins the main predictor
+        last = (family.widths[0] or 0) - 1 if isinstance(family, Joint) else data.X.shape[1]
+        data = replace(
+            data, X=np.insert(data.X, last, column, axis=1), encoder=self.encoder, frame=frame
+        )
         return data.take(~np.isnan(column)) if np.isnan(column).any() else data
 
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:

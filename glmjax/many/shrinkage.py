@@ -18,7 +18,7 @@ from glmjax.core.status import Status
 from glmjax.core.sweep import Problem
 from glmjax.data.cells import Cells
 from glmjax.errors import InputError
-from glmjax.families import EstimatedNegativeBinomial
+from glmjax.families.exponential import EstimatedNegativeBinomial
 from glmjax.host import batch
 from glmjax.host.runtime import program
 from glmjax.many.responses import Responses

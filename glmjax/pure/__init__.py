@@ -14,9 +14,9 @@ from glmjax.core.careful import Failure, Solution, solve_carefully
 from glmjax.core.control import Array, rarely
 from glmjax.core.design import Matrix
 from glmjax.core.device import Device
-from glmjax.core.engine import moments
 from glmjax.core.family import Family
 from glmjax.core.implicit import differentiable
+from glmjax.core.linalg import moments
 from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty

@@ -12,8 +12,8 @@ from glmjax.core.control import Array, when
 from glmjax.core.descent import descend
 from glmjax.core.design import Matrix
 from glmjax.core.device import Device
-from glmjax.core.engine import moments
 from glmjax.core.implicit import root
+from glmjax.core.linalg import moments
 from glmjax.core.model import Anchor
 from glmjax.core.penalty import Penalty, Prices, Scales, unit_prices
 from glmjax.core.solver import PATIENT_SWEEPS, Settings, State

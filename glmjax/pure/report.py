@@ -84,7 +84,7 @@ def report(checked: Checked, problem: Problem, solution: Solution, errors: str) 
         se, covariance = standard_errors(matrix, covariance), matrix @ covariance @ matrix.T
 
     status = jnp.where(
-        checked.valid, status_of(solution._replace(failure=~sound), family.n_extra), Status.INVALID
+        checked.valid, status_of(solution._replace(failure=~sound), family), Status.INVALID
     )
     numbers = (
         coef,

@@ -9,6 +9,7 @@ from glmjax.core.careful import Failure
 from glmjax.core.status import Status
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate
+from glmjax.host.joint_estimate import JointEstimate
 from glmjax.inference.words import listing, marked_rows
 
 
@@ -16,17 +17,13 @@ def findings(estimate: Estimate) -> list[str]:
     """One paragraph for each way in which the fit is not an ordinary one."""
     terms = np.array(estimate.data.encoder.terms)
     notes = []
-    if estimate.separation.size:
+    if estimate.diverging.any():
         coef = estimate.coef
         limits = [f"{t} goes to {c:+}" for t, c in zip(terms, coef, strict=True) if np.isinf(c)]
         loose = terms[estimate.diverging & np.isnan(coef)].tolist()
         limits += [f"the data do not determine {listing(loose)}"] if loose else []
         rest = "" if estimate.diverging.all() else " The other terms have their limiting values."
-        notes.append(
-            f"Separation: the model fits {marked_rows(estimate.separation)} perfectly, so "
-            f"no finite maximum exists: {listing(limits, 12)}.{rest} "
-            'For finite estimates, use method="firth".'
-        )
+        notes.append(_runaway(estimate, f"no finite maximum exists: {listing(limits, 12)}.{rest}"))
     if estimate.on_boundary.size:
         ends = [f"{end:g}" for end in estimate.on_boundary.means]
         notes.append(
@@ -51,6 +48,27 @@ def findings(estimate: Estimate) -> list[str]:
     return notes
 
 
+def _runaway(estimate: Estimate, consequence: str) -> str:
+    rows = marked_rows(estimate.separation) if estimate.separation.size else "some rows"
+    if not isinstance(estimate, JointEstimate):
+        remedy = 'For finite estimates, use method="firth".'
+        return f"Separation: the model fits {rows} perfectly, so {consequence} {remedy}"
+    if estimate.status == Status.SEPARATED:
+        remedy = "Merge rare classes or levels, or drop those terms."
+        return (
+            f"Separation: in {rows} an outcome is certain or impossible, so {consequence} {remedy}"
+        )
+    parts = [part.name for part in estimate.encoder.parts if estimate.diverging[part.slots].any()]
+    limits = {
+        "zero": "the probability of a structural zero goes to 0 or 1",
+        "theta": "the counts vary no more than Poisson counts",
+    }
+    if estimate.coef[estimate.family.owners == 1].tolist() == [-np.inf]:
+        limits["zero"] = "the probability of a structural zero goes to 0"
+    causes = listing([limits.get(part, f"{part} reaches an end of its range") for part in parts])
+    return f"Boundary: {causes}, so {consequence} A simpler family or formula fits as well."
+
+
 def failure(estimate: Estimate) -> str:
     """Why there is no estimate."""
     model = estimate.model
@@ -65,6 +83,12 @@ def failure(estimate: Estimate) -> str:
             f"The fit did not converge. With the {model.link.name} link the maximum may be on a "
             "boundary, which is found only with the rows in memory. Use the family's default link, "
             "or fit a sample."
+        )
+    if model.family.joint:
+        return (
+            f"The fit did not converge in {estimate.solution.sweeps} passes over the data. The "
+            "likelihood may have no maximum, as when a spread shrinks to zero around a few rows, "
+            "or the data may not tell the parameters apart. Use fewer terms in `formulas`."
         )
     if model.method != "ml" and model.bounded:
         reason = "its objective is unbounded" if model.method == "jeffreys" else "it ends"

@@ -39,8 +39,10 @@ class Effects(Base):
             resampling: For the bootstrap, its `n`, `seed`, `kind`, `cluster` and `strata`.
         """
         codes, index = self._groups(by, variable)
-        effect = effects.Slope(Variable(self._estimate, variable), codes)
-        return pd.DataFrame(self._infer(effect, level, method, resampling), index)
+        effect = self._slope(variable, codes)
+        return pd.DataFrame(
+            self._infer(effect, level, method, resampling), self._effect_index(index)
+        )
 
     def contrast(
         self,
@@ -62,9 +64,11 @@ class Effects(Base):
         """
         codes, index = self._groups(by, f"{variable}: {value} vs {reference}")
         settings = (reference, value)
-        effect = effects.Contrast(Variable(self._estimate, variable), codes, settings, scale)
+        effect = self._contrast(variable, codes, settings, scale)
         (first, _), (second, _) = effect.standardized
-        table = pd.DataFrame(self._infer(effect, level, method, resampling), index)
+        table = pd.DataFrame(
+            self._infer(effect, level, method, resampling), self._effect_index(index)
+        )
         return table.assign(mean_reference=first, mean_value=second)
 
     def bootstrap(
@@ -92,6 +96,15 @@ class Effects(Base):
         clusters = self._source.clusters(estimate.data, cluster) or self._covariance.clusters
         codes = self._groups(strata, "strata", "strata")[0]
         return bootstrap(estimate, clusters, n, seed, kind, codes, statistic)
+
+    def _slope(self, variable: str, groups: np.ndarray | None) -> effects.Effect:
+        return effects.Slope(Variable(self._estimate, variable), groups)
+
+    def _contrast(self, variable: str, groups: np.ndarray | None, *how: Any) -> effects.Contrast:
+        return effects.Contrast(Variable(self._estimate, variable), groups, *how)
+
+    def _effect_index(self, groups: Any) -> Any:
+        return groups
 
     def _groups(self, by: Any, label: str, option: str = "by") -> tuple[np.ndarray | None, Any]:
         """Each row's group as a code, and the groups' labels. Without groups, just `label`."""

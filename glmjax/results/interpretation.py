@@ -6,7 +6,7 @@ import pandas as pd
 from glmjax.host.estimate import Estimate
 from glmjax.inference.words import listing
 from glmjax.results.meanings import Meaning, Role, meanings
-from glmjax.results.measures import Measure, measure_of
+from glmjax.results.measures import Measure, measures_of
 from glmjax.results.summary import number, ratios
 
 
@@ -18,19 +18,21 @@ class Sentences(str):
 
 
 def interpret(estimate: Estimate, table: pd.DataFrame, level: float) -> Sentences:
-    """A line for each row of `table`, which is tidy and on the measure's own scale."""
-    measure, all_meanings = measure_of(estimate), meanings(estimate)
-    rows = table[["estimate", "lower", "upper"]].to_numpy()
+    """A line for each row of `table`, which is tidy."""
+    measures, all_meanings = measures_of(estimate), meanings(estimate)
+    rows = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
+    with np.errstate(over="ignore"):
+        np.exp(rows, out=rows, where=np.array([[measure.is_ratio] for measure in measures]))
     lines = []
     for j, (term, meaning) in enumerate(zip(table.index, all_meanings, strict=True)):
         if estimate.aliased[j]:
             sentence = "it repeats what earlier terms say, so it has no estimate of its own."
         elif estimate.diverging[j]:
-            sentence = "it has no finite estimate, because some outcomes are predicted perfectly."
+            sentence = "it has no finite estimate, because the likelihood rises without end."
         elif meaning.role == Role.PART:
             sentence = _describe_part(meaning)
         else:
-            sentence = _describe(meaning, measure, rows[j], level)
+            sentence = _describe(meaning, measures[j], rows[j], level)
         lines.append(f"{term}: {sentence}")
     if len({name for meaning in all_meanings for name in meaning.variables}) > 1:
         lines.append("Each comparison holds the other variables fixed.")
@@ -49,7 +51,7 @@ def _describe(meaning: Meaning, measure: Measure, row: np.ndarray, level: float)
     interval = f"{100 * level:g}% interval {lower} to {upper}" if lower and upper else "no interval"
     where = f"at {listing(meaning.conditions)}" if meaning.conditions else ""
     if meaning.role == Role.BASELINE:
-        verb = "are" if measure.quantity == "odds" else "is"
+        verb = "are" if measure.quantity.startswith("odds") else "is"
         where = f"{where}, with any" if where else "with all"
         subject = f"the baseline {measure.quantity}"
         return f"{where} other terms at zero, {subject} {verb} {value} ({interval})."

@@ -19,6 +19,7 @@ from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.many.batch import Batch, Fits
 from glmjax.results.diagnosis import announce
+from glmjax.results.joint import result_of
 from glmjax.results.report import title_of
 from glmjax.results.result import Result
 from glmjax.results.summary import Summary, number
@@ -93,6 +94,8 @@ class Results:
     @property
     def theta(self) -> pd.Series:
         """The negative binomial's, if it was estimated. Infinite is the Poisson limit."""
+        if self._batch.model.family.joint and self.terms[-1] == "theta:Intercept":
+            return self._column(np.exp(self._fits.coef[:, -1]), "theta")
         return self._column(self._fits.theta, "theta")
 
     @staticmethod
@@ -125,7 +128,7 @@ class Results:
         """
         if term not in self._tests:
             columns = {
-                **self._batch.data.encoder.groups,
+                **self._batch.encoder.groups,
                 **{t: (j,) for j, t in enumerate(self.terms)},
             }
             dropped = np.isin(np.arange(len(self.terms)), columns[choose("term", term, columns)])
@@ -183,7 +186,7 @@ class Results:
             raise InputError(
                 f"The model {name!r} has no usable rows, or an infinite or negative input."
             )
-        return Result(Covariance(announce(estimate(model, data))))
+        return result_of(Covariance(announce(estimate(model, data))))
 
     def summary(self) -> Summary:
         """How the models ended, and the spread of each coefficient among them."""

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from glmjax.data import Encoder
+from glmjax.data.joint import JointEncoder
 from glmjax.host.estimate import Estimate
 from glmjax.inference import terms
 
@@ -34,8 +36,21 @@ class Meaning(NamedTuple):
 def meanings(estimate: Estimate) -> list[Meaning]:
     """One for each coefficient."""
     encoder = estimate.data.encoder
+    if not isinstance(encoder, JointEncoder):
+        return _meanings(encoder, terms.intercept_of(estimate))
+    found: list[Meaning] = []
+    for _, own, slots in encoder.parts:
+        count = slots.stop - slots.start
+        found += (
+            _meanings(own, None)[len(own.terms) - count :]
+            if own
+            else [Meaning(Role.BASELINE)] * count
+        )
+    return found
+
+
+def _meanings(encoder: Encoder, intercept: str | None) -> list[Meaning]:
     if (formula := terms.formula_of(encoder)) is None:
-        intercept = terms.intercept_of(estimate)
         effects = {t: Meaning(Role.EFFECT, (f"each unit of {t}",), (), (t,)) for t in encoder.terms}
         return [Meaning(Role.BASELINE) if t == intercept else effects[t] for t in encoder.terms]
     used = {text for block in formula.blocks for text in block.term.factors}
@@ -110,7 +125,19 @@ class Reference(NamedTuple):
 
 def references(estimate: Estimate) -> list[Reference]:
     """The level that each factor's main effects are measured against."""
-    if (formula := terms.formula_of(estimate.data.encoder)) is None:
+    encoder = estimate.data.encoder
+    if not isinstance(encoder, JointEncoder):
+        return _references(encoder)
+    return [
+        Reference(slots.stop - len(own.terms) + position, f"{name}:" * bool(name) + term, words)
+        for name, own, slots in encoder.parts
+        if own
+        for position, term, words in _references(own)
+    ]
+
+
+def _references(encoder: Encoder) -> list[Reference]:
+    if (formula := terms.formula_of(encoder)) is None:
         return []
     found = []
     for block in formula.blocks:

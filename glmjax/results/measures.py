@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+from glmjax.core.joint import Custom
 from glmjax.core.link import UNIT, BuiltinLink
-from glmjax.families import Poisson
+from glmjax.families.exponential import Poisson
+from glmjax.families.joint import Counts, Hurdle, Multinomial, Ordinal
 from glmjax.host.estimate import Estimate
+from glmjax.host.joint_estimate import JointEstimate
 from glmjax.inference.words import listing
 from glmjax.results.meanings import Meaning, Role
 
@@ -47,3 +50,58 @@ def measure_of(estimate: Estimate) -> Measure:
     if link.name == "probit" and family.means == UNIT:
         return Measure("z-score", "z-score difference", False)
     return COEFFICIENT
+
+
+def measures_of(estimate: Estimate) -> list[Measure]:
+    """One for each coefficient."""
+    if not isinstance(estimate, JointEstimate):
+        return [measure_of(estimate)] * estimate.width
+    parts = estimate.encoder.parts
+    return [_of_part(estimate, p.name) for p in parts for _ in range(p.slots.start, p.slots.stop)]
+
+
+def _of_part(estimate: JointEstimate, part: str) -> Measure:
+    family, link, classes = estimate.family, estimate.model.link.name, estimate.encoder.classes
+    if isinstance(family, Multinomial):
+        return Measure(f"odds of {part} against {classes[0]}", "odds ratio", True)
+    if isinstance(family, Ordinal):
+        event = "the lower classes" if part else "a higher class"
+        return Measure(f"odds of {event}", "odds ratio", True) if link == "logit" else COEFFICIENT
+    if part and isinstance(family, Custom):
+        link = family.links[family.parts.index(part)].name
+    elif part == "zero":
+        event = "a positive count" if isinstance(family, Hurdle) else "a structural zero"
+        return Measure(f"odds of {event}", "odds ratio", True)
+    elif part:
+        link = "log"
+    quantity = part or ("rate" if isinstance(family, Counts) else "mean")
+    return {
+        "identity": Measure(quantity, f"{quantity} difference", False),
+        "log": Measure(quantity, f"{quantity} ratio", True),
+        "logit": Measure(f"odds of the {quantity}", "odds ratio", True),
+    }.get(link, COEFFICIENT)
+
+
+def explain_parts(estimate: JointEstimate) -> str:
+    """What each run of coefficients acts on."""
+    family, link = estimate.family, estimate.model.link.name
+    if isinstance(family, Multinomial):
+        return (
+            f"Each estimate is a log odds ratio of its class against {estimate.encoder.classes[0]}."
+        )
+    if isinstance(family, Ordinal):
+        return (
+            f"{link}(P(class k or lower)) is threshold k less the predictor, so a positive "
+            "estimate favours higher classes."
+        )
+    links = (
+        [own.name for own in family.links]
+        if isinstance(family, Custom)
+        else ["log"] * len(family.parts)
+    )
+    names = {"zero": _of_part(estimate, "zero").quantity} if "zero" in family.parts else {}
+    scales = (
+        f"`{part}` terms act on {own}({names.get(part, part)})"
+        for part, own in zip(family.parts, links, strict=True)
+    )
+    return f"The {listing(list(scales))}."

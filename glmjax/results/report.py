@@ -7,12 +7,13 @@ import numpy as np
 
 from glmjax.core.model import Model
 from glmjax.host.census import Census
+from glmjax.host.joint_estimate import JointEstimate
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.terms import intercept_of
 from glmjax.inference.words import listing
 from glmjax.results.diagnosis import findings
 from glmjax.results.meanings import Role, meanings, references
-from glmjax.results.measures import COEFFICIENT, measure_of
+from glmjax.results.measures import COEFFICIENT, explain_parts, measure_of
 from glmjax.results.summary import Summary, number, probability, ratios
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ _PROFILE_WORK = 2e9  # past this, profiling every term takes more than several s
 
 
 def title_of(model: Model) -> str:
-    family = model.family.name.replace("_", " ").replace("gaussian", "Gaussian")
+    family = model.family.name.replace("_", " ").replace("zero inflated", "zero-inflated")
+    family = family.replace("gaussian", "Gaussian").replace(" poisson", " Poisson")
     power = f" (power {model.family.power:g})" if model.family.name == "tweedie" else ""  # type: ignore[attr-defined]
     link = f"{model.link.name} link{_METHODS[model.method]}"
     return f"{family[0].upper()}{family[1:]}{power} model, {link}"
@@ -73,7 +75,7 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
         _errors(fit._covariance),
         _caveats(fit),
     ]
-    if not reference and (levels := [level.description for level in references(estimate)]):
+    if not reference and (levels := [*{level.description: 0 for level in references(estimate)}]):
         notes.append(f"Reference levels: {listing(levels, 12)}.")
     notes = list(filter(None, [*notes, *findings(estimate), fit._covariance.finding]))
     return Summary(title_of(estimate.model), heading, table.index.tolist(), columns, notes)
@@ -93,6 +95,8 @@ def _fit_statistics(fit: "Result") -> str:
 
 def _conventions(fit: "Result", method: str) -> str:
     measure, sentences = measure_of(fit._estimate), []
+    if isinstance(fit._estimate, JointEstimate):
+        sentences.append(explain_parts(fit._estimate))
     if measure != COEFFICIENT:
         subject = "Intervals are for the" if measure.is_ratio else "Each estimate is a"
         sentence = f"{subject} {measure.effect}"

@@ -18,7 +18,7 @@ from glmjax.results.effects import Effects
 from glmjax.results.hypotheses import Hypotheses
 from glmjax.results.interpretation import interpret
 from glmjax.results.meanings import meanings, references
-from glmjax.results.measures import measure_of
+from glmjax.results.measures import measures_of
 from glmjax.results.predictions import Predictions
 from glmjax.results.report import summarize
 from glmjax.results.summary import Summary
@@ -83,10 +83,13 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
         scale. With `reference`, each factor's reference level has a row too. `method` is
         that of `conf_int`.
         """
-        estimate, measure = self._estimate, measure_of(self._estimate)
+        estimate = self._estimate
         columns = [self.coef.rename("estimate"), self.se, self.statistic, self.p_value]
         table = pd.concat([*columns, self.conf_int(level, method)], axis=1)
-        table["measure"] = [measure.name(m, bool(exponentiate)) for m in meanings(estimate)]
+        table["measure"] = [
+            measure.name(meaning, bool(exponentiate))
+            for measure, meaning in zip(measures_of(estimate), meanings(estimate), strict=True)
+        ]
         for position, term, _ in reversed(references(estimate) if reference else ()):
             row = pd.DataFrame({"estimate": 0.0, "measure": "reference"}, term_index((term,)))
             table = pd.concat([table, row]).iloc[np.insert(range(len(table)), position, -1)]
@@ -98,8 +101,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
 
     def interpret(self, level: float = 0.95) -> str:
         """What each coefficient means, in a line of plain words."""
-        table = self.tidy(measure_of(self._estimate).is_ratio, level)
-        return interpret(self._estimate, table, level)
+        return interpret(self._estimate, self.tidy(level=level), level)
 
     def summary(self, level: float = 0.95, reference: bool = False) -> Summary:
         """The table that `print(fit)` shows; with `reference`, a row for reference levels."""

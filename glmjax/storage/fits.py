@@ -11,18 +11,26 @@ from glmjax.core.penalty import Penalty
 from glmjax.core.statistics import Totals
 from glmjax.core.status import Status
 from glmjax.data import Encoder
+from glmjax.data.joint import JointEncoder
 from glmjax.host.census import Census, Marked
 from glmjax.host.estimate import Estimate
 from glmjax.host.penalized import PenalizedEstimate
 from glmjax.inference.covariance import INFORMATION, KINDS, Covariance
 from glmjax.results.base import Base
+from glmjax.results.joint import result_of
 from glmjax.results.penalized import PenalizedResult
 from glmjax.results.result import Result
 from glmjax.results.source import Source
 from glmjax.storage.arrays import array_from_json, array_to_json, number_from_json, number_to_json
 from glmjax.storage.encoders import encoder_to_json
 from glmjax.storage.models import model_to_json
-from glmjax.storage.rowless import NoRows, SavedEstimate, SavedPenalizedEstimate, knowing
+from glmjax.storage.rowless import (
+    NoRows,
+    SavedEstimate,
+    SavedJointEstimate,
+    SavedPenalizedEstimate,
+    knowing,
+)
 from glmjax.storage.solutions import solution_from_json, solution_to_json
 
 # The cached properties of an estimate that a file keeps: numbers, and named tuples of plain values.
@@ -66,10 +74,13 @@ def result_from_json(body: Mapping[str, Any], model: Model, encoder: Encoder) ->
         saved = body["penalty"]
         penalized = SavedPenalizedEstimate(model, data, solution, *_penalty_from_json(saved, width))
         return PenalizedResult.of(knowing(penalized, **facts, rank=number_from_json(saved["rank"])))
-    estimate = knowing(SavedEstimate(model, data, solution), **facts)
+    kind = SavedEstimate
+    if isinstance(encoder, JointEncoder):
+        kind, model = SavedJointEstimate, model.replace(family=encoder.lay_out(model.family))
+    estimate = knowing(kind(model, data, solution), **facts)
     profiles = {level: array_from_json(limits, (2, width)) for level, limits in body["profiles"]}
     source = Source(None, dict(body["columns"]))
-    return Result(_covariance_from_json(body["errors"], estimate), source, profiles)
+    return result_of(_covariance_from_json(body["errors"], estimate), source, profiles)
 
 
 def _facts_to_json(estimate: Estimate) -> dict[str, Any]:

@@ -14,9 +14,11 @@ from glmjax import families, links
 from glmjax.catalogue import build_model
 from glmjax.core.control import Array
 from glmjax.core.family import Family
+from glmjax.core.joint import Joint
 from glmjax.core.link import Link, Mean
 from glmjax.core.model import Model
 from glmjax.errors import InputError
+from glmjax.families.joint import Counts, Hurdle, ZeroInflated
 from glmjax.host.rowwise import by_row
 from glmjax.storage.arrays import array_from_json, array_to_json
 
@@ -25,7 +27,11 @@ _SIZES = np.array([0.003, 0.04, 0.21, 0.55, 0.9, 1.3, 2.2, 3.7, 6.1, 13.0, 47.0,
 _ETA = np.concatenate([-_SIZES[::-1], _SIZES])
 _Y, _MU = (grid.ravel() for grid in np.meshgrid([-2.0, 0, 0.4, 1, 3, 25], [0.07, 0.6, 2.3, 31]))
 
-_WITH_PARAMETERS = {"negative_binomial": families.NegativeBinomial, "tweedie": families.Tweedie}
+_WITH_PARAMETERS = {
+    "negative_binomial": families.exponential.NegativeBinomial,
+    "tweedie": families.exponential.Tweedie,
+}
+_COUNTS = {"plain": Counts, "inflated": ZeroInflated, "hurdle": Hurdle}
 
 
 def model_to_json(model: Model) -> dict[str, Any]:
@@ -57,6 +63,10 @@ def model_from_json(data: Mapping[str, Any], family: Family | None, link: Link |
 
 def _family_to_json(model: Model) -> dict[str, Any]:
     family = model.family
+    if isinstance(family, Counts):
+        kind = next(name for name, own in _COUNTS.items() if own is type(family))
+        counts = _family_to_json(model.replace(family=family.count))
+        return {"name": family.name, "zeros": kind, "count": counts}
     if type(family) is _WITH_PARAMETERS.get(family.name):
         return {"name": family.name, **{key: float(getattr(family, key)) for key in family.leaves}}
     if type(family) is type(families.BY_NAME.get(family.name)):
@@ -66,6 +76,8 @@ def _family_to_json(model: Model) -> dict[str, Any]:
 
 
 def _family(data: Mapping[str, Any]) -> Family:
+    if "count" in data:
+        return _COUNTS[data["zeros"]].of(_family(data["count"]))
     if data.keys() == {"name"}:
         return families.BY_NAME[data["name"]]
     kind = _WITH_PARAMETERS[data["name"]]
@@ -90,7 +102,11 @@ def _mean(model: Model, eta: Array) -> Array:
 
 
 def _loglik(model: Model, y: Array, mu: Array) -> Array:
-    return model.family.kernel(y, Mean.of(mu))
+    family = model.family
+    if isinstance(family, Joint):  # each parameter gets predictors of its own
+        further = [mu / (k + 2) + y / 9 for k in range(len(family.parts))]
+        return family.with_extra(further).loglik(y, mu, links.identity)
+    return family.kernel(y, Mean.of(mu))
 
 
 def _require_same(key: str, saved: Mapping[str, Any], found: Mapping[str, Any]) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeVar
 from glmjax.data import Dataset, Encoder
 from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
+from glmjax.host.joint_estimate import JointEstimate
 from glmjax.host.penalized import PenalizedEstimate
 
 T = TypeVar("T")
@@ -36,6 +37,10 @@ class SavedEstimate(Estimate):
     @property
     def width(self) -> int:
         return len(self.data.encoder.terms)
+
+
+class SavedJointEstimate(SavedEstimate, JointEstimate):
+    pass
 
 
 class SavedPenalizedEstimate(SavedEstimate, PenalizedEstimate):

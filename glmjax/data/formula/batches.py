@@ -123,7 +123,15 @@ class Reader:
         states = {text: _merge(text, parts) for text, parts in notes.states.items()}
         table = nw.concat(frames).to_native()
         sample = build(
-            self.formula, table, self.context, self.options(), self._levels, "drop", True, states
+            self.formula,
+            table,
+            self.context,
+            self.options(),
+            self._levels,
+            "drop",
+            True,
+            None,
+            states,
         )
         self._encoder = cast(FormulaEncoder, sample.encoder)
         for text in self._encoder.unrepeatable:
@@ -149,7 +157,7 @@ class Reader:
 
     def _read(self, first: int, table: Any, options: Options) -> tuple[Any, Rows, Rows]:
         labels = pd.RangeIndex(first, first + len(table))
-        return read_columns(self._parsed, table, {}, options, self._missing, labels)
+        return read_columns([self._parsed], table, {}, options, self._missing, labels)
 
 
 def _merge(text: str, parts: Sequence[tuple[int, dict[str, Any]]]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from glmjax.data.formula.parsing import Parsed, parse
 from glmjax.data.formula.scope import Scope
 from glmjax.data.formula.values import Labels, evaluate
 from glmjax.data.options import Options
-from glmjax.data.response import Response, read_counts, read_response
+from glmjax.data.response import Classes, Response, read_counts, read_response
 from glmjax.data.rows import Rows
 from glmjax.data.tables import column_names, read_table
 from glmjax.errors import InputError
@@ -32,42 +33,60 @@ def build(
     levels: Sequence[Any] | None,
     missing: str,
     compact: bool = False,
+    further: Mapping[str, str] | None = None,
     states: Mapping[str, dict[str, Any]] | None = None,
 ) -> Dataset:
     """See `from_formula`. `states` gives expressions their means or knots in advance."""
-    parsed = parse(formula, Scope(data, context), options.names.values())
+    scope, reserved = Scope(data, context), [*options.names.values()]
+    parsed = parse(formula, scope, reserved)
     for text in parsed.factors.keys() & (states or {}):
         parsed.factors[text].state.update(states[text])  # type: ignore[index]
-    variables = _variables(parsed)
-    columns, complete, rows = read_columns(parsed, data, context, options, missing)
+    reserved += parsed.response.variables if parsed.response else ()
+    others = {text: _parse_further(text, scope, reserved) for text in (further or {}).values()}
+    columns, complete, rows = read_columns(
+        [parsed, *others.values()], data, context, options, missing
+    )
     rows.require_some()
     response = _response(parsed.response, columns, rows, levels)
     if response.trials is not None and "trials" in options:
         raise InputError(f"`{response.name}` already gives the trials, so leave out `trials=`.")
     rows.require_some()
 
-    factors, values, unrepeatable = _learn(parsed, columns, variables, complete, rows)
-    blocks = lay_out(parsed.terms, factors)
-    if not any(block.width for block in blocks):
-        raise InputError(f"The formula {formula!r} gives no columns. Add a term or an intercept.")
-    X = (fill_compactly if compact else fill)(blocks, values, rows)
-    getattr(X, "dense", X).flags.writeable = False  # the frame shares its memory
-    terms, groups = name_columns(blocks)
-    offsets = tuple(offset.text for offset in parsed.offsets)
-    encoder = FormulaEncoder(
-        formula=formula,
-        terms=terms,
-        groups=groups,
-        variables=variables,
-        levels={name: factor.reference_first for name, factor in factors.items() if factor.levels},
-        offset_sources=options.offset_sources,
-        factors=factors,
-        blocks=blocks,
-        offsets=offsets,
-        unrepeatable=unrepeatable,
-    )
-    frame = _frame(columns, rows, X, encoder)
-    return gather(X, response, options, rows, encoder, frame, sum_offsets(offsets, values))
+    def design(text: str, parsed: Parsed, sources: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+        variables = _variables(parsed)
+        factors, values, unrepeatable = _learn(parsed, columns, variables, complete, rows)
+        blocks = lay_out(parsed.terms, factors)
+        if not any(block.width for block in blocks):
+            raise InputError(f"The formula {text!r} gives no columns. Add a term or an intercept.")
+        X = (fill_compactly if compact else fill)(blocks, values, rows)
+        getattr(X, "dense", X).flags.writeable = False  # the frame shares its memory
+        terms, groups = name_columns(blocks)
+        offsets = tuple(offset.text for offset in parsed.offsets)
+        encoder = FormulaEncoder(
+            formula=text,
+            terms=terms,
+            groups=groups,
+            variables=variables,
+            levels={name: own.reference_first for name, own in factors.items() if own.levels},
+            offset_sources=sources,
+            factors=factors,
+            blocks=blocks,
+            offsets=offsets,
+            unrepeatable=unrepeatable,
+        )
+        return X, encoder, sum_offsets(offsets, values)
+
+    X, encoder, offset = design(formula, parsed, options.offset_sources)
+    dataset = gather(X, response, options, rows, encoder, _frame(columns, rows, X, encoder), offset)
+    designs = {part: design(text, others[text], {})[:2] for part, text in (further or {}).items()}
+    return replace(dataset, further=designs) if designs else dataset
+
+
+def _parse_further(formula: str, scope: Scope, reserved: Sequence[str]) -> Parsed:
+    parsed = parse(formula, scope, reserved)
+    if parsed.response or parsed.offsets:
+        raise InputError(f"In `formulas`, {formula!r} may have no response or offset: write '~ x'.")
+    return parsed
 
 
 def extend(
@@ -92,7 +111,7 @@ def _variables(parsed: Parsed) -> tuple[str, ...]:
 
 
 def read_columns(
-    parsed: Parsed,
+    formulas: Sequence[Parsed],
     data: Any,
     context: Mapping[str, Any],
     options: Options,
@@ -100,10 +119,8 @@ def read_columns(
     labels: pd.Index | None = None,
 ) -> tuple[dict[str, Column], Rows, Rows]:
     """The columns used, the rows with no missing value, and those of them that have weight."""
-    used, known = (
-        (*(parsed.response.variables if parsed.response else ()), *_variables(parsed)),
-        set(column_names(data)),
-    )
+    used = [name for own in formulas for part in own.expressions for name in part.variables]
+    known = set(column_names(data))
     own = [name for name in used if name in known]
     columns, rows = read_table(data, (*own, *options.names.values()), missing)
     rows.labels = rows.labels if labels is None else labels
@@ -127,14 +144,20 @@ def _response(
     name = expression.text
     value = evaluate(expression, select_finite(columns, expression.variables, rows), rows)
     if isinstance(value, Labels):
-        if levels is None and value.marked is not None and value.marked.levels is not None:
-            levels = list(value.marked.levels)
+        listed = (
+            None
+            if value.marked is None or value.marked.levels is None
+            else list(value.marked.levels)
+        )
+        if isinstance(levels, Classes) and levels.levels is None:
+            levels = levels._replace(levels=listed)
+        levels = listed if levels is None else levels
         labels = value.distinct if value.marked is None else pd.Categorical(value.distinct)
         return read_response(labels[value.codes], name, levels, rows)
     match list(value.columns.values()):
         case [y]:
             return read_response(y, name, levels, rows)
-        case [successes, failures]:
+        case [successes, failures] if not isinstance(levels, Classes):
             return read_counts(successes, failures, name, rows)
     raise InputError(
         f"The response `{name}` has {len(value.columns)} columns. "

@@ -1,4 +1,4 @@
-"""The built-in families. Pass one by name, as in `"poisson"`, or call it for its parameter.
+"""The exponential families, and the quasi families that borrow their variances.
 
 Each is a log-likelihood kernel; scores, weights and variances are its derivatives. The deviance
 and the peak, which complete the log-likelihood, are written so that huge counts keep their digits.
@@ -119,6 +119,10 @@ class Poisson(_PowerVariance):
     def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
         return poisson_peak(y)
 
+    def log_zero(self, mu: Array) -> Array:
+        """The log-probability of a zero."""
+        return -mu
+
 
 class Gamma(_PowerVariance):
     name, link_name, power = "gamma", "inverse", 2
@@ -172,7 +176,10 @@ class NegativeBinomial(Poisson):
         log = log1p(gap * jnp.where(near, 1 / c, -self.alpha)) + jnp.where(
             near, 0, mean.log - jnp.log(c)
         )
-        return weighted(y, log) - mu * log1p_ratio(self.alpha * mu)
+        return weighted(y, log) + self.log_zero(mu)
+
+    def log_zero(self, mu: Array) -> Array:
+        return -mu * log1p_ratio(self.alpha * mu)
 
     def deviance(self, y: Array, mean: Mean) -> Array:
         shrink = jnp.log1p(self.alpha * y) - jnp.log1p(self.alpha * mean.mu)
@@ -238,10 +245,3 @@ def tweedie(power: Array) -> Family:
     if not isinstance(power, jax.Array) and not 1 <= power < math.inf:
         raise InputError(f'The Tweedie power is {power}. Give 1 or more; for 0, use "gaussian".')
     return Tweedie(power=power * 1.0)
-
-
-BY_NAME = {
-    family.name: family
-    for family in (*globals().values(), negative_binomial())
-    if isinstance(family, Family)
-}

@@ -1,0 +1,106 @@
+"""From what the entry points are given to a model and its rows."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from glmjax.catalogue import build_model, choose
+from glmjax.checks import check_categorical
+from glmjax.core.family import Family
+from glmjax.core.joint import Joint
+from glmjax.core.link import Link
+from glmjax.core.model import Model
+from glmjax.data import Dataset, from_arrays, from_formula
+from glmjax.data.joint import JointEncoder
+from glmjax.data.response import Classes
+from glmjax.data.sources import in_memory
+from glmjax.errors import InputError
+from glmjax.families.joint import Categorical, Counts, Ordinal
+
+_ROW_OPTIONS = ("weights", "freq_weights", "trials", "offset", "exposure", "levels", "missing")
+
+
+def float64_model(
+    family: str | Family, link: str | Link | None, method: str, formulas: Any = None
+) -> Model:
+    with jax.enable_x64(True):
+        model = build_model(family, link, method, np.float64)
+    if formulas and model.family.n_extra and method == "ml":  # theta needs a predictor of its own
+        model = model.replace(family=Counts.of(model.family))
+    if formulas and not getattr(model.family, "parts", ()):
+        raise InputError(f"The {model.family.name} family has one formula, so no `formulas=`.")
+    return model
+
+
+def read_rows(
+    model: Model,
+    formula: Any,
+    data: Any,
+    context: Mapping[str, Any],
+    options: Mapping[str, Any],
+    formulas: Mapping[str, str] | None = None,
+    **more: Any,
+) -> tuple[Model, Dataset]:
+    """The rows, and the model, which if it has several predictors is told their columns."""
+    for name in options:
+        choose("option", name, _ROW_OPTIONS)
+    family, more = model.family, {**options, **more}
+    if not isinstance(family, Joint):
+        return model, _read(formula, data, context, more)
+
+    more |= {"compact": False} | ({} if isinstance(formula, str) else {"scan_X": True})
+    if isinstance(family, Categorical):
+        more["levels"] = Classes(options.get("levels"), isinstance(family, Ordinal))
+    if further := _further(family, formula, formulas):
+        more["further"] = further
+    rows = _read(formula, data, context, more)
+    if isinstance(family, Categorical):
+        check_categorical(model, rows)
+    return join(model, rows)
+
+
+def join(model: Model, rows: Dataset) -> tuple[Model, Dataset]:
+    family: Any = model.family
+    encoders = {
+        part: rows.further[part][1] if part in rows.further else None for part in family.parts
+    }
+    encoder = JointEncoder.of(rows.encoder, encoders, rows.classes, isinstance(family, Ordinal))
+    X = rows.X[:, encoder.skipped :]
+    if rows.further or X.flags.writeable:  # which also keeps the caller's later changes out
+        blocks = [X, *(rows.further[part][0] for part in family.parts if part in rows.further)]
+        X = np.concatenate(
+            [block.T for block in blocks], out=np.empty((sum(b.shape[1] for b in blocks), len(X)))
+        ).T
+    rows = replace(rows, X=X, encoder=encoder, further={})
+    return model.replace(family=encoder.lay_out(family)), rows
+
+
+def _read(formula: Any, data: Any, context: Mapping[str, Any], options: dict[str, Any]) -> Dataset:
+    if isinstance(formula, str):
+        return from_formula(formula, in_memory(data), context=context, **options)
+    return from_arrays(formula, data, **options)
+
+
+def _further(family: Joint, formula: Any, formulas: Any) -> dict[str, str]:
+    """The formulas that are more than a constant."""
+    if formulas is None:
+        return {}
+    if not (isinstance(formulas, Mapping) and all(isinstance(f, str) for f in formulas.values())):
+        raise InputError(f'Give `formulas` as a dict, such as {{"{family.parts[0]}": "~ x"}}.')
+    for part in formulas:
+        choose("key of `formulas`", part, family.parts)
+    further = {part: own for part, own in formulas.items() if own.replace(" ", "") != "~1"}
+    if further and not isinstance(formula, str):
+        raise InputError("`formulas` name columns, so the model needs a formula and a table too.")
+    return further
+
+
+def callers_names() -> Mapping[str, Any]:
+    """The variables of the code that called the function that calls this."""
+    frame = sys._getframe(2)
+    return ChainMap(frame.f_locals, frame.f_globals)

@@ -1,0 +1,108 @@
+"""The designs of several predictors, side by side, and their coefficients' names."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmjax.core.family import Family
+from glmjax.data.encoder import Encoded, Encoder
+from glmjax.errors import InputError
+
+
+class Part(NamedTuple):
+    """A run of coefficients."""
+
+    name: str  # "" for the main predictor, or a class, a parameter's name or "threshold"
+    encoder: Encoder | None  # None for constants
+    slots: slice
+
+
+@dataclass(frozen=True, eq=False)
+class JointEncoder(Encoder):
+    """Its `terms` are those of every predictor. `encode` gives each formula's columns once."""
+
+    main: Encoder
+    further: Mapping[str, Encoder | None]
+    classes: tuple[Any, ...]  # of a categorical response, in order
+    ordered: bool
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def of(
+        cls,
+        main: Encoder,
+        further: Mapping[str, Encoder | None],
+        classes: tuple[Any, ...] = (),
+        ordered: bool = False,
+    ) -> "JointEncoder":
+        terms: list[str] = []
+        groups: dict[str, tuple[int, ...]] = {}
+        parts = []
+        for name, encoder, names in _runs(main, further, classes, ordered):
+            first = len(terms)
+            terms += names
+            parts.append(Part(name, encoder, slice(first, len(terms))))
+            for term, columns in encoder.groups.items() if encoder else ():
+                label = term if encoder is main else f"{name}:{term}"
+                start = len(terms) - len(encoder.terms)  # type: ignore[union-attr]
+                if term != "Intercept":
+                    groups[label] = (*groups.get(label, ()), *(start + j for j in columns))
+        for name, count in Counter(terms).most_common(1):
+            if count > 1:
+                raise InputError(
+                    f"Two coefficients are named `{name}`. Rename a column or a class."
+                )
+        encoders = [main, *filter(None, further.values())]
+        formulas = [f"{name} {own.formula}" for name, own in further.items() if own]
+        return cls(
+            main.formula and "; ".join([main.formula, *formulas]),
+            tuple(terms),
+            groups,
+            tuple(dict.fromkeys(name for own in encoders for name in own.variables)),
+            {name: levels for own in encoders for name, levels in own.levels.items()},
+            main.offset_sources,
+            *(main, further, classes, ordered, tuple(parts)),
+        )
+
+    @property
+    def skipped(self) -> int:
+        """The main design's leading columns that go unused: thresholds stand for an intercept."""
+        return _skipped(self.main, self.ordered)
+
+    def lay_out(self, family: Family) -> Family:
+        """The family, told where each of its predictors' columns lie."""
+        further = (own and len(own.terms) for own in self.further.values())
+        widths = (len(self.main.terms) - self.skipped, *further)
+        return family.replace(widths=widths, classes=len(self.classes))
+
+    def encode(self, new: Any, *, offset: Any = None, exposure: Any = None, **_: Any) -> Encoded:
+        X, total, index = self.main.encode(new, offset=offset, exposure=exposure)
+        others = (own.encode(new).X for own in self.further.values() if own)
+        return Encoded(np.hstack([X[:, self.skipped :], *others]), total, index)
+
+    def with_column(self, name: str) -> "JointEncoder":
+        return self.of(self.main.with_column(name), self.further, self.classes, self.ordered)
+
+    def _encode_complete(self, *_: Any) -> Any:
+        raise NotImplementedError("Each formula finds its own complete rows.")
+
+
+def _skipped(main: Encoder, ordered: bool) -> int:
+    return int(ordered and main.formula is not None and "Intercept" in main.groups)
+
+
+def _runs(
+    main: Encoder, further: Mapping[str, Encoder | None], classes: tuple[Any, ...], ordered: bool
+) -> Iterator[tuple[str, Encoder | None, list[str]]]:
+    if classes and not ordered:
+        yield from ((str(c), main, [f"{c}:{term}" for term in main.terms]) for c in classes[1:])
+        return
+    yield "", main, list(main.terms[_skipped(main, ordered) :])
+    if ordered:
+        yield "threshold", None, [f"{a}|{b}" for a, b in pairwise(classes)]
+    for name, own in further.items():
+        yield name, own, [f"{name}:{term}" for term in (own.terms if own else ["Intercept"])]

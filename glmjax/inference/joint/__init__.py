@@ -1,0 +1,1 @@
+"""What differs for models with several predictors: the functions of their rows."""

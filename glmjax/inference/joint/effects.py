@@ -1,0 +1,141 @@
+"""Average slopes and contrasts of the mean, through every predictor that a variable enters."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from glmjax.catalogue import choose
+from glmjax.core.careful import Solution
+from glmjax.core.control import Array
+from glmjax.core.design import Columns
+from glmjax.core.model import Model
+from glmjax.errors import InputError
+from glmjax.host.design import Dense
+from glmjax.host.estimate import Estimate
+from glmjax.host.joint_estimate import JointEstimate
+from glmjax.host.rowwise import over_rows
+from glmjax.inference.effects import SCALES, contrast_of
+from glmjax.inference.joint.outcomes import ByRow, outcome, runs, with_jacobian
+from glmjax.inference.variables import Variable, require_variable
+
+
+def _slope(
+    model: Model, coef: Array, design: Columns, offset: Array, change: Array, shift: Array
+) -> Array:
+    def mean(columns: Array, offset: Array) -> Array:
+        return outcome("response")(model, coef, Columns(columns), offset)
+
+    return jax.jvp(mean, (design.columns, offset), (change, shift))[1]
+
+
+class _Averaging:
+    """Averages by group and then by class, in one vector. It acts as an `Effect` does."""
+
+    is_ratio = False
+
+    def __init__(self, estimate: JointEstimate, name: str, groups: np.ndarray | None) -> None:
+        require_variable(estimate.encoder, name)
+        self.estimate, self.name = estimate, name
+        self.groups = np.zeros(len(estimate.data.y), int) if groups is None else groups
+
+    def change(self, how: Any) -> tuple[np.ndarray, np.ndarray]:
+        """In the design and in the offset, where `how` takes a `Variable` to its change."""
+        estimate, encoder = self.estimate, self.estimate.encoder
+        X, n = estimate.data.X, len(estimate.data.y)
+        change, shift = np.zeros_like(X), np.zeros(n)
+        owners = (encoder.main, *encoder.further.values())
+        for own, at in zip(owners, estimate.family.columns, strict=True):
+            if own and at and self.name in own.variables:
+                skipped = encoder.skipped * (own is encoder.main)
+                data = replace(estimate.data, X=X[:, at], encoder=own)
+                alone = _Alone(estimate.model, data, Solution(None, None, 0))
+                moved = how(variable := Variable(alone, self.name))
+                change[:, np.array(variable.columns) + at.start - skipped] = moved[:, :-1]
+                shift += moved[:, -1]
+        return change, shift
+
+    def average(self, f: ByRow, coef: np.ndarray, people: np.ndarray, *arrays: np.ndarray) -> Any:
+        total = np.bincount(self.groups, people)
+        sums = np.zeros((len(total), 1))
+        for run in runs(self.estimate, len(people)):
+            values = over_rows(f, self.estimate.model, coef, *(array[run] for array in arrays))
+            own = Dense(values.reshape(len(values), -1)).sum_by(people[run], self.groups[run])
+            sums = sums + np.pad(own, ((0, len(total) - len(own)), (0, 0)))
+        return (sums / total[:, None]).reshape(-1, *values.shape[2:])
+
+    def expanded(self, f: ByRow, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        estimate = self.estimate
+        both = self.average(with_jacobian(f), estimate.finite_coef, estimate.counts, *arrays)
+        return both[:, 0], both[:, 1:]
+
+    def on_basis(self, gradients: np.ndarray) -> np.ndarray:
+        estimate = self.estimate
+        if not estimate.kept.all():
+            null = estimate.solution.null[:, ~estimate.kept]
+            size = abs(gradients / estimate.column_sizes).max() * (
+                abs(null.T) @ estimate.column_sizes
+            )
+            if (abs(gradients @ null) > 1e-6 * size).any():
+                raise InputError(
+                    f"The data do not determine the effect of `{self.name}`, because of aliasing "
+                    "or separation. Drop or merge the terms that have no finite estimate."
+                )
+        return gradients @ estimate.to_coef
+
+    def replicated(self, params: np.ndarray, weights: np.ndarray | None) -> tuple[Any, Any]:
+        """A bootstrap replicate's coefficients, and its people in each row."""
+        estimate, precisions = self.estimate, self.estimate.data.weights
+        people = (
+            estimate.counts
+            if weights is None
+            else weights / (1 if precisions is None else precisions)
+        )
+        return estimate.to_coef @ params, people
+
+
+class _Alone(Estimate):
+    """One formula's columns, as a `Variable` takes them."""
+
+    @property
+    def width(self) -> int:
+        return len(self.data.encoder.terms)
+
+
+class Slope(_Averaging):
+    def __init__(self, estimate: JointEstimate, name: str, groups: np.ndarray | None) -> None:
+        super().__init__(estimate, name, groups)
+        self.arrays = estimate.data.X, estimate.problem.offset, *self.change(Variable.derivative)
+
+    def expand(self) -> tuple[np.ndarray, np.ndarray]:
+        values, gradients = self.expanded(_slope, *self.arrays)
+        return values, self.on_basis(gradients)
+
+    def replicate(self, params: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        return self.average(_slope, *self.replicated(params, weights), *self.arrays)
+
+
+class Contrast(_Averaging):
+    def __init__(
+        self,
+        estimate: JointEstimate,
+        name: str,
+        groups: np.ndarray | None,
+        settings: tuple[Any, Any],
+        scale: str,
+    ) -> None:
+        super().__init__(estimate, name, groups)
+        self.scale, self.is_ratio = SCALES[choose("scale", scale, SCALES)], scale != "difference"
+        changes = (self.change(lambda own, to=to: own.change_to(to)) for to in settings)
+        self.worlds = [(estimate.data.X + X, estimate.problem.offset + s) for X, s in changes]
+        self.standardized = [self.expanded(outcome("response"), *world) for world in self.worlds]
+
+    def expand(self) -> tuple[np.ndarray, np.ndarray]:
+        values, gradients = contrast_of(self.standardized, self.scale)
+        return values, self.on_basis(gradients)
+
+    def replicate(self, params: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        point = self.replicated(params, weights)
+        first, second = (self.average(outcome("response"), *point, *w) for w in self.worlds)
+        return self.scale.transform(second) - self.scale.transform(first)

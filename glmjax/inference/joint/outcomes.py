@@ -1,0 +1,104 @@
+"""Predictions and scores of single rows, with their derivatives in the coefficients."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from glmjax.core.control import Array
+from glmjax.core.design import Columns
+from glmjax.core.model import Model
+from glmjax.host.joint_estimate import JointEstimate, row_logliks
+from glmjax.host.rowwise import over_rows
+
+_JACOBIAN_CELLS = 2**23
+ByRow = Callable[..., Array]  # as `over_rows` takes
+
+
+def _outcome(name: str, model: Model, coef: Array, design: Columns, offset: Array) -> Array:
+    """Of shape (outcomes, rows): one outcome, or one for each class."""
+    family: Any = model.family
+    eta, *further = family.predictors(design, jnp.zeros_like(offset), coef)
+    if family.classes and further:  # every threshold, rather than those around one class
+        further = [coef[design.width :]]
+    eta = eta + offset
+    values = {"link": eta, **family.with_extra(further).outcomes(eta, model.link)}[name]
+    return jnp.atleast_2d(values + 0 * offset)
+
+
+@cache
+def outcome(name: str) -> ByRow:
+    return partial(_outcome, name)
+
+
+@cache
+def with_jacobian(f: ByRow) -> ByRow:
+    """Of shape (outcomes, 1 + coefficients, rows), the value first."""
+
+    def both(model: Model, coef: Array, *rest: Any) -> Array:
+        def along(unit: Array) -> tuple[Array, Array]:
+            return jax.jvp(lambda coef: f(model, coef, *rest), (coef,), (unit,))
+
+        value, slopes = jax.vmap(along, out_axes=(None, 1))(jnp.eye(len(coef)))
+        return jnp.concatenate([value[:, None], slopes], axis=1)
+
+    return both
+
+
+def runs(estimate: JointEstimate, n: int) -> list[slice]:
+    """Of rows whose derivatives fit in memory together."""
+    size = (
+        max(_JACOBIAN_CELLS // (estimate.width * (estimate.family.classes or 1)) // 8192, 1) * 8192
+    )
+    return [slice(first, first + size) for first in range(0, n or 1, size)]
+
+
+def names(estimate: JointEstimate) -> list[str]:
+    """Of what can be predicted."""
+    family = estimate.family
+    return ["response", "link", *["count"] * hasattr(family, "count"), *family.parts]
+
+
+@np.errstate(invalid="ignore")
+def predict(estimate: JointEstimate, name: str, X: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """By row and outcome. NaN where a value is missing, or where aliasing leaves it open."""
+    coef, model, family = estimate.finite_coef, estimate.model, estimate.family
+    values = over_rows(outcome(name), model, coef, X, offset)
+    values[np.isnan(X).any(axis=1)] = np.nan
+    signs = np.where(
+        family.sources < 0, -1 / max(family.classes - 1, 1), 1
+    )  # thresholds move as one
+    for null in estimate.solution.null.T[estimate.aliased] if estimate.aliased.any() else ():
+        terms = np.c_[X, np.ones(len(X))][:, family.sources[null != 0]] * null[null != 0]
+        moves = abs(terms @ signs[null != 0])
+        rows = np.flatnonzero(moves > 1e-9 * abs(terms).sum(axis=1))
+        if len(rows):  # A moved predictor need not matter: a count behind a closed hurdle does not.
+            moved = over_rows(
+                outcome(name), model, coef + null / moves[rows].max(), X[rows], offset[rows]
+            )
+            values[rows] = np.where(
+                np.isclose(moved, values[rows], 1e-9, 1e-9), values[rows], np.nan
+            )
+    return values
+
+
+def errors(
+    estimate: JointEstimate, covariance: np.ndarray, name: str, X: np.ndarray, offset: np.ndarray
+) -> np.ndarray:
+    """The delta method's, for `predict`, from a covariance on the estimate's basis."""
+    f, parts = with_jacobian(outcome(name)), []
+    for run in runs(estimate, len(X)):
+        slopes = over_rows(f, estimate.model, estimate.finite_coef, X[run], offset[run])[..., 1:]
+        slopes = slopes @ estimate.to_coef
+        parts.append(np.einsum("ijk,ijk->ij", slopes @ covariance, slopes))
+    return np.sqrt(np.maximum(np.concatenate(parts), 0))
+
+
+def scores(estimate: JointEstimate) -> np.ndarray:
+    """Each row's, at unit weight, on the estimate's basis."""
+    problem, f = estimate.problem, with_jacobian(row_logliks)
+    arrays = estimate.design().X, problem.y, problem.offset
+    return over_rows(f, estimate.model, estimate.solution.params, *arrays)[:, 0, 1:]

@@ -1,0 +1,79 @@
+"""Batches of models with several predictors. Each brings its own rows, padded to a common size."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glmjax.core.batch import Chunk, Plan
+from glmjax.core.design import Columns
+from glmjax.core.sizes import power_of_two
+from glmjax.core.status import Status
+from glmjax.core.sweep import Problem, complete
+from glmjax.data import Dataset
+from glmjax.host import batch
+from glmjax.host.estimate import pose
+from glmjax.host.joint_estimate import dropped_columns
+
+if TYPE_CHECKING:
+    from glmjax.many.batch import Batch, Fits
+
+_WORTH_COMPILING = 200  # models
+
+
+def fit_together(models: "Batch", fits: "Fits", dropped: np.ndarray, plan: Plan) -> None:
+    family: Any = models.model.family
+    dropped_columns(family, dropped)  # which refuses a part of a term
+    by_capacity = defaultdict(list)
+    for member in fits.pending:
+        if _is_valid(family, data := models.dataset(member)):
+            by_capacity[_capacity(len(data.y))].append(member)
+        else:
+            fits.status[member] = Status.INVALID
+
+    def work(members: np.ndarray) -> None:
+        datasets = [models.dataset(member) for member in members]
+        problems = [complete(pose(models.model, data)) for data in datasets]
+        shared = all(data.X is datasets[0].X for data in datasets)
+        capacity = _capacity(len(datasets[0].y))
+        columns = _stack([data.X.T for data in datasets[: 1 if shared else None]], capacity, "edge")
+        y, weights, offset = (
+            _stack([own[k] for own in problems], capacity, "edge" if k == 2 else "zero")
+            for k in (2, 3, 4)
+        )
+        padded = np.pad(columns, ((0, 0), (0, 1), (0, 0)), constant_values=1)
+        low, high = (end[:, family.sources] for end in (padded.min(axis=2), padded.max(axis=2)))
+        reach = np.broadcast_to(np.maximum(-low, high), (len(members), len(dropped)))
+        kept = reach > 0  # a level that a group lacks has a column of zeros
+        ones = np.where((low == high) & kept & ~dropped, 1 / low, 0)
+        problem = Problem(
+            models.model, Columns(columns[0] if shared else columns), y, weights, offset
+        )
+        outcome = batch.solve(Chunk(problem, ones, kept & ~dropped, reach, kept), plan)
+        nobs = np.array([data.nobs for data in datasets])
+        fits.record(members, models.model, outcome, nobs, kept & ~dropped)
+
+    for capacity, members in by_capacity.items():
+        if len(members) >= _WORTH_COMPILING:
+            batch.each(batch.split(np.array(members), capacity, len(dropped)), work)
+
+
+def _is_valid(family: Any, data: Dataset) -> bool:
+    given = [values for values in (data.X, data.weights, data.offset) if values is not None]
+    finite = all(np.isfinite(values.sum()) for values in given)
+    weighty = data.weights is None or (data.weights > 0).all()
+    return bool(len(data.y) and finite and weighty and family.admits(data.y).all())
+
+
+def _capacity(rows: int) -> int:
+    step = max(power_of_two(rows) // 4, 32)
+    return -(-rows // step) * step
+
+
+def _stack(arrays: list[np.ndarray], capacity: int, padding: str) -> np.ndarray:
+    stacked = np.zeros((len(arrays), *arrays[0].shape[:-1], capacity))
+    for target, values in zip(stacked, arrays, strict=True):
+        target[..., : values.shape[-1]] = values
+        if padding == "edge":
+            target[..., values.shape[-1] :] = values[..., -1:]
+    return stacked

@@ -1,0 +1,275 @@
+"""Families with several predictors, against R's answers and against identities."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special, stats
+
+import glmjax as gj
+from glmjax.core.special import log_gamma
+from tests.cases import assert_close, quietly, read, reference
+
+ARTICLES, WOMEN, PETROL = read("biochemists"), read("womenlf"), read("petrol")
+ZIP, HURDLE = gj.families.zero_inflated("poisson"), gj.families.hurdle("poisson")
+
+
+def fit_beyond(case):
+    kind, options = case["kind"], {key: case[key] for key in ("weights", "levels") if key in case}
+    family = getattr(gj.families, kind)(case["family"]) if "family" in case else kind
+    formulas = {p: case[f"{p}_formula"] for p in ("zero", "precision") if f"{p}_formula" in case}
+    model = case["formula"], read(case["data"]), family, case.get("link")
+    return gj.glm(*model, formulas=formulas or None, **options)
+
+
+@pytest.mark.parametrize("case", reference("beyond"))
+def test_reference(case, tmp_path):
+    fit, want = fit_beyond(case), case["expected"]
+    coef, se = (
+        np.concatenate([np.ravel(want.get(key, [])) for key in keys])
+        for keys in (
+            ("coef", "thresholds", "zero_coef", "precision_coef"),
+            ("se", "thresholds_se", "zero_se", "precision_se"),
+        )
+    )
+    if "theta" in want:
+        coef, se = np.append(coef, np.log(want["theta"])), np.append(se, want["log_theta_se"])
+        assert_close(fit.theta, want["theta"], 1e-6)
+    assert [term.split(":")[-1] for term in fit.terms[: len(case["terms"])]] == case["terms"]
+    assert_close(fit.coef, coef, 1e-6, floor=se)
+    assert_close(fit.se, se, 1e-6)
+    assert_close([fit.loglik, fit.aic], [want["loglik"], want["aic"]], 1e-9)
+    assert_close(fit.predict()[:5], want.get("fitted") or want["probabilities"], 1e-6)
+
+    fit.save(tmp_path / "fit.json")
+    loaded, new = gj.load(tmp_path / "fit.json"), read(case["data"])[:5]
+    assert (str(loaded), loaded.interpret()) == (str(fit), fit.interpret())
+    assert loaded.predict(new).equals(fit.predict()[:5])
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_two_classes_are_logistic_regression_in_every_result(family):
+    data = ARTICLES.assign(y=1 * (ARTICLES.art > 0), lab=ARTICLES.index // 9)
+    got, want = (gj.glm("y ~ fem + ment", data, f, cluster="lab") for f in (family, "binomial"))
+    order, signs = ([0, 1, 2], 1) if family == "multinomial" else ([2, 0, 1], [-1, 1, 1])
+    assert_close(got.coef.iloc[order] * signs, want.coef, 1e-9)
+    assert_close(got.se.iloc[order], want.se, 1e-8)
+    assert_close(
+        got.predict_interval(data[:3]).xs(1, level="class"), want.predict_interval(data[:3]), 1e-7
+    )
+    assert_close(got.slope("ment")[1:], want.slope("ment"), 1e-7)
+    effect = {
+        "variable": "fem",
+        "reference": "Men",
+        "value": "Women",
+        "scale": "ratio",
+        "by": "mar",
+    }
+    assert_close(got.contrast(**effect).xs(1, level="class"), want.contrast(**effect), 1e-7)
+    assert_close(got.anova(), want.anova(), 1e-7)
+    assert_close(*(f.slope("ment", method="bootstrap", n=30)[-1:] for f in (got, want)), 1e-6)
+    got, want = got.with_cov("HC1"), want.with_cov("HC1")
+    assert_close(got.se.iloc[order], want.se, 1e-8)
+    got, want = got.with_cov(), want.with_cov()
+    assert_close(got.anova(), want.anova(), 1e-7)
+    assert_close(got.null_deviance, want.null_deviance, 1e-9)
+    limits = got.conf_int(method="profile").iloc[order[1:]]
+    assert_close(limits, want.conf_int(method="profile")[1:], 1e-6)
+
+
+def test_a_formula_for_theta_gives_each_group_its_own():
+    formulas = {"theta": "~ 0 + fem"}
+    both = gj.glm("art ~ 0 + fem", ARTICLES, "negative_binomial", formulas=formulas)
+    each = [gj.glm("art ~ 1", rows, "negative_binomial") for _, rows in ARTICLES.groupby("fem")]
+    assert_close(np.exp(both.coef[2:]), [fit.theta for fit in each], 1e-7)
+    assert_close(both.loglik, sum(fit.loglik for fit in each), 1e-10)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e7])
+def test_a_gaussian_with_a_formula_for_its_spread(unit):
+    family = gj.Family(jax.scipy.stats.norm.logpdf, parameters={"sigma": "log"})
+    data = ARTICLES.assign(y=unit * (100 + ARTICLES.ment))
+    fit, groups = (
+        gj.glm("y ~ 0 + fem", data, family, formulas={"sigma": "~ fem"}),
+        data.groupby("fem").y,
+    )
+    assert_close(fit.coef[:2], groups.mean(), 1e-10)
+    assert_close(fit.se[:2], groups.sem(ddof=0), 1e-8)
+    assert_close(fit.predict({"fem": ["Men", "Women"]}, "sigma"), groups.std(ddof=0), 1e-8)
+
+
+def test_student_t_regression(tmp_path):
+    def student(y, mu, sigma, df):
+        return jax.scipy.stats.t.logpdf(y, df, mu, sigma)
+
+    family, rng = (
+        gj.Family(student, parameters={"sigma": "log", "df": "log"}),
+        np.random.default_rng(0),
+    )
+    y = 50 + 3 * rng.standard_t(3, 500)
+    fit = gj.glm("y ~ 1", {"y": y}, family)
+    df, mu, sigma = stats.t.fit(y, 3, loc=50, scale=3)
+    assert_close([fit.coef.iloc[0], *np.exp(fit.coef[1:])], [mu, sigma, df], 1e-4)
+    fit.save(tmp_path / "t.json")
+    assert str(gj.load(tmp_path / "t.json", family=family)) == str(fit)
+
+    with pytest.warns(gj.FitWarning, match="df reaches an end"):
+        light = gj.glm("y ~ 1", {"y": (y := rng.random(500))}, family)
+    assert (light.status, light.infinite) == (gj.Status.BOUNDARY, {"df:Intercept": 1})
+    assert_close(light.coef.iloc[0], y.mean(), 1e-6)
+
+
+def test_no_inflation_is_the_poisson_fit():
+    rng = np.random.default_rng(0)
+    data = {"x": (x := rng.normal(size=400)), "y": rng.binomial(6, special.expit(x / 2 - 1))}
+    want = gj.glm("y ~ x", data, "poisson")
+    for count, limits in (("poisson", {}), ("negative_binomial", {"theta:Intercept": 1})):
+        with pytest.warns(gj.FitWarning, match="structural zero goes to 0"):
+            got = gj.glm("y ~ x", data, gj.families.zero_inflated(count))
+        assert (got.status, got.infinite) == (gj.Status.BOUNDARY, {"zero:Intercept": -1} | limits)
+        assert_close(got.tidy().iloc[:2, :3], want.tidy().iloc[:, :3], 1e-8)
+        assert_close(got.loglik, want.loglik, 1e-10)
+        assert_close(got.predict(), want.predict(), 1e-8)
+    assert_close(got.slope("x"), want.slope("x"), 1e-6)
+
+
+def test_a_class_that_a_level_never_has_is_separation():
+    data = WOMEN[(WOMEN.partic != "parttime") | (WOMEN.children == "absent")]
+    with pytest.warns(gj.FitWarning, match="Separation"):
+        fit = gj.glm("partic ~ children", data, "multinomial")
+    assert (fit.status, fit.infinite) == (gj.Status.SEPARATED, {"parttime:children[T.present]": -1})
+    shares = pd.crosstab(data.children, data.partic, normalize="index")
+    assert_close(fit.predict({"children": shares.index}), shares, 1e-9, floor=1)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_complete_separation(family):
+    data = {"x": np.arange(30.0), "z": np.arange(30) % 2, "y": np.arange(30) // 10}
+    fit = quietly(gj.glm, "y ~ x + z", data, family)
+    assert fit.status == gj.Status.SEPARATED
+    assert fit.infinite["x" if family == "ordinal" else "2:x"] == 1
+    assert list(fit.predict(scale="class")) == list(data["y"])
+
+
+def test_timestamps_and_aliased_columns():
+    data = WOMEN.assign(t=1.7e12 + 1e3 * WOMEN.hincome, twice=2 * WOMEN.hincome)
+    for family in ("multinomial", "ordinal"):
+        got, want = (
+            quietly(
+                gj.glm,
+                f"partic ~ {terms}",
+                data,
+                family,
+                levels=["not.work", "parttime", "fulltime"],
+            )
+            for terms in ("t + children + twice", "hincome + children")
+        )
+        assert {term.split(":")[-1] for term in got.aliased} == {"twice"}
+        assert_close(got.loglik, want.loglik, 1e-10)
+        assert_close(got.predict_interval(data[:4]), want.predict_interval(data[:4]), 1e-6)
+        assert got.predict(data[:1].assign(twice=0.5)).isna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("message", "formula", "data", "family", "options"),
+    [
+        ("is empty", "partic ~ 1", WOMEN, "multinomial", {"levels": [*set(WOMEN.partic), "other"]}),
+        ("order of the labels", "partic ~ 1", WOMEN, "ordinal", {}),
+        ("distribution function", "art ~ 1", ARTICLES, "ordinal", {"link": "log"}),
+        ("no offset", "partic ~ 1", WOMEN, "multinomial", {"offset": "hincome"}),
+        ("is 0 in row 0.*quasibinomial", "I(art / 20) ~ 1", ARTICLES, "beta", {}),
+        ("whole number", "I(art / 2) ~ 1", ARTICLES, ZIP, {}),
+        ("Did you mean 'zero'", "art ~ 1", ARTICLES, ZIP, {"formulas": {"zeros": "~ fem"}}),
+        ("one formula", "art ~ 1", ARTICLES, "poisson", {"formulas": {"zero": "~ fem"}}),
+        ("no response", "art ~ 1", ARTICLES, ZIP, {"formulas": {"zero": "art ~ fem"}}),
+        ("one linear predictor", "art ~ fem", ARTICLES, ZIP, {"penalty": gj.Penalty(1)}),
+        ("leverages", "art ~ fem", ARTICLES, ZIP, {"cov": "HC3"}),
+    ],
+)
+def test_refusals(message, formula, data, family, options):
+    with pytest.raises(gj.InputError, match=message):
+        gj.glm(formula, data, family, **options)
+
+
+def test_a_row_that_any_formula_misses_is_dropped_from_all():
+    data = ARTICLES.assign(kid5=ARTICLES.kid5.mask(ARTICLES.index % 7 == 0))
+    got, want = (
+        gj.glm("art ~ ment", d, ZIP, formulas={"zero": "~ kid5"}) for d in (data, data.dropna())
+    )
+    assert got.coef.equals(want.coef)
+    assert got.predict(data).isna().equals(data.kid5.isna().rename("art"))
+    small = gj.glm("art ~ ment", data.dropna(), ZIP)
+    assert_close(gj.compare(small, got).statistic, got.anova().statistic["zero:kid5"], 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "family"),
+    [
+        ("art ~ ment", ARTICLES, ZIP),
+        ("art ~ ment", ARTICLES, HURDLE),
+        ("share ~ EP", PETROL, "beta"),
+    ],
+)
+def test_draws_follow_the_fitted_distribution(formula, data, family):
+    fit = gj.glm(formula, data, family)
+    draws = fit.simulate(300 if len(data) < 100 else 20)
+    assert_close(draws.mean(axis=None), fit.predict().mean(), 0.03)
+    limits = fit.predict_interval(kind="prediction", level=0.8)
+    assert (
+        0.78
+        < (draws.ge(limits.lower, axis=0) & draws.le(limits.upper, axis=0)).mean(axis=None)
+        < 0.97
+    )
+    again = gj.glm(formula, data.assign(**{formula.split()[0]: draws[0]}), family)
+    assert stats.kstest(again.residuals(), "norm").pvalue > 0.01
+    assert_close(fit.bootstrap(100, kind="parametric").se, fit.se, 0.35)
+
+
+def test_batches_match_single_fits():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=60), "g": np.arange(60) % 2})
+    counts = 1.0 * rng.poisson(4, (60, 210)) * (rng.random((60, 210)) < 0.7)
+    counts[:, 0], counts[:5, 1], counts[0, 2], counts[:, 3] = 0, np.nan, -1, counts[:, 3] + 1
+    options = {"family": ZIP, "formulas": {"zero": "~ g"}}
+    many = quietly(gj.glm_many, "~ x", data, responses=counts, **options)
+    assert list(many.status[2:4]) == [gj.Status.INVALID, gj.Status.BOUNDARY]
+    for j in (1, 3, 100):
+        alone = quietly(gj.glm, "y ~ x", data.assign(y=counts[:, j]), **options)
+        assert_close([many.coef.loc[j], many.se.loc[j]], [alone.coef, alone.se], 1e-6)
+        assert_close(many.test("x").statistic[j], alone.anova().statistic["x"], 1e-6)
+
+    data["y"] = counts[:, 100]
+    scan = gj.glm_scan("y ~ 1", data, candidates=data[["x"]], **options)
+    assert_close(scan.coef.loc["x"], alone.coef, 1e-8)
+    assert_close(scan.test("candidate").statistic["x"], alone.anova().statistic["x"], 1e-6)
+    groups = gj.glm_by("y ~ x", pd.concat([data.assign(k=k) for k in "ab"]), by="k", **options)
+    assert_close(groups["b"].coef, groups.coef.loc["a"], 1e-9)
+    grades = gj.glm_many("~ x", data, "ordinal", responses=counts[:, 4:6].clip(0, 4) // 2)
+    assert_close(
+        grades.coef.loc[0],
+        gj.glm("I(y // 2) ~ x", data.assign(y=counts[:, 4].clip(0, 4)), "ordinal").coef,
+        1e-8,
+    )
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.sampled_from(["multinomial", "ordinal"]))
+def test_frequencies_repeat_rows_and_probabilities_add_up(seed, family):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {"x": rng.normal(size=12), "y": rng.permutation(12) % 3, "n": rng.integers(1, 4, 12)}
+    )
+    weighted = quietly(gj.glm, "y ~ x", data, family, freq_weights="n")
+    repeated = quietly(gj.glm, "y ~ x", data.loc[data.index.repeat(data.n)], family)
+    assert_close(weighted.coef, repeated.coef, 1e-8, floor=1)
+    assert_close(weighted.bic, repeated.bic, 1e-9)
+    assert_close(weighted.predict().sum(axis=1), np.ones(12), 1e-12)
+
+
+def test_log_gamma_and_its_derivatives(float64):
+    x = np.geomspace(1e-6, 1e9, 40)
+    assert_close(log_gamma(jnp.asarray(x)), special.gammaln(x), 1e-13, floor=1)
+    assert_close(jax.vmap(jax.grad(jax.grad(log_gamma)))(x), special.polygamma(1, x), 1e-11)
