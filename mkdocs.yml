@@ -21,8 +21,10 @@ nav:
       - saving.md
   - Further models:
       - hard-data.md
+      - several-predictors.md
       - shrinkage.md
       - many.md
+      - large-data.md
   - With other tools:
       - scikit-learn.md
       - command.md

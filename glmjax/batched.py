@@ -243,7 +243,9 @@ def _read_classes(
     y = read_cells(responses, rows, table, "responses")
     values = y.columns(np.arange(len(y.names))).T
     present = ~np.isnan(values)
-    coded = read_response(values[present], "responses", Classes(levels, False), Rows(present.sum()))
+    coded = read_response(
+        values[present], "responses", Classes(levels, False), Rows(int(present.sum()))
+    )
     codes = np.full(values.shape, np.nan)
     codes[present] = coded.y
     return *join(model, replace(rows, classes=coded.classes)), Cells(codes, y.names)

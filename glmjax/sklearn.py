@@ -72,8 +72,8 @@ class _GLM(BaseEstimator):
         check_is_fitted(self)
         if "_result" not in vars(self):
             raise AttributeError(
-                "A pickle or copy has no `result_` if the fit has profile intervals, which need "
-                "the training rows. Fit again, or call `result_.save(path)` on the original."
+                "Classes that were each fitted against the rest have no one `result_`. Nor has a "
+                "pickle or copy of a fit with profile intervals, which need the training rows."
             )
         return self._result
 
@@ -90,9 +90,18 @@ class _GLM(BaseEstimator):
             method=self.method,
         )
         estimate = self._result._estimate
-        self._finite, self.n_iter_ = FiniteFit.of(estimate), self._result.iterations
+        self.n_iter_ = self._result.iterations
         self._recipe, self._extra = (family, self.link, self.method), estimate.extra
+        if estimate.model.family.joint:
+            return self._class_coef(estimate)
+        self._finite = FiniteFit.of(estimate)
         return np.r_[[] if self.fit_intercept else [0.0], self._finite.coef]
+
+    def _class_coef(self, estimate: Any) -> np.ndarray:
+        if not isinstance(self, ClassifierMixin):
+            raise InputError(f"The {estimate.family.name} family is for gj.glm, not a regressor.")
+        coef = estimate.finite_coef.reshape(estimate.family.classes - 1, -1)
+        return np.pad(coef, ((1, 0), (int(not self.fit_intercept), 0)))
 
     def _design(self, X: Any) -> Any:
         ones = np.ones((X.shape[0], int(self.fit_intercept)))
@@ -199,7 +208,10 @@ class GLMRegressor(RegressorMixin, _GLM):
 
 
 class GLMClassifier(ClassifierMixin, _GLM):
-    """Logistic regression, or a binomial model with any other link, for two classes.
+    """Logistic regression, or a binomial model with any other link.
+
+    More than two classes get a multinomial model. With a penalty, another link or another
+    `method`, each class is instead fitted against the rest, and their probabilities are rescaled.
 
     The arguments not listed here are those of `GLMRegressor`.
 
@@ -208,9 +220,9 @@ class GLMClassifier(ClassifierMixin, _GLM):
         class_weight: A dict by class, or `"balanced"` to give the classes the same total weight.
 
     Attributes:
-        classes_ (np.ndarray): The labels, sorted. The model is of the last one's probability.
-        coef_ (np.ndarray): Shape (1, n_features). Finite, even for aliased or separated data.
-        intercept_ (np.ndarray): Shape (1,). Zero without `fit_intercept`.
+        classes_ (np.ndarray): The labels, sorted. Of two, the model is of the last.
+        coef_ (np.ndarray): A row for each class, or one row for two classes. Always finite.
+        intercept_ (np.ndarray): One for each row of `coef_`. Zero without `fit_intercept`.
         n_iter_ (int): The solver's passes over the rows.
 
     >>> model = GLMClassifier().fit([[0], [0], [0], [1], [1], [1]], list("aabbba"))
@@ -239,22 +251,12 @@ class GLMClassifier(ClassifierMixin, _GLM):
         self.method = method
         self.solver = solver
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a dense or sparse `X`. `sample_weight` is `gj.glm`'s `weights`."""
         X, y = validate_data(self, X, y, **_MATRIX)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         weights = _read_weights(sample_weight, y)
-        if len(classes) > 2:
-            raise InputError(
-                f"Only binary classification is supported. y has {len(classes)} classes: wrap the "
-                "estimator in OneVsRestClassifier."
-            )
         if np.count_nonzero(np.bincount(codes, weights)) < 2:
             raise InputError("y has only one class with any weight. A classifier needs two.")
         if self.class_weight is not None:
@@ -262,21 +264,48 @@ class GLMClassifier(ClassifierMixin, _GLM):
                 self.class_weight, classes=classes, y=y, sample_weight=weights
             )
             weights = shares[codes] * (1 if weights is None else weights)
-        coef = self._fit(X, codes, weights, "binomial")[None]
+        self._binary: list[FiniteFit] = []
+        plain = self.link == "logit" and self.method == "ml" and self.solver == "newton"
+        if len(classes) > 2 and plain and not self.alpha:
+            coef, present = (
+                np.zeros((len(classes), X.shape[1] + 1)),
+                np.bincount(codes, weights) > 0,
+            )
+            coef[~present, 0] = -np.inf
+            coef[present] = self._fit(X, codes, weights, "multinomial")
+        else:
+            rows = []
+            for target in range(len(classes)) if len(classes) > 2 else [1]:
+                rows.append(self._fit(X, 1.0 * (codes == target), weights, "binomial"))
+                self._binary.append(self._finite)
+            if len(coef := np.array(rows)) > 1:
+                del self._result
         self.classes_, self.intercept_, self.coef_ = classes, coef[:, 0], coef[:, 1:]
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """How far the linear predictor is past even odds. With the logit link, the log odds."""
+        """How far the linear predictor is past even odds. With the logit link, the log odds.
+
+        With more than two classes, it has a column for each.
+        """
         X = self._new_rows(X)
+        if not self._binary:
+            return X @ self.coef_.T + self.intercept_
         even, likely = predictor_at(self._model, np.array([0.5, 0.75]))
-        return (self._finite.predictor(X) - even) * np.sign(likely - even)
+        scores = np.transpose([own.predictor(X) - even for own in self._binary])
+        return np.sign(likely - even) * (scores if len(self._binary) > 1 else scores[:, 0])
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probabilities, with a column for each of `classes_`."""
+        check_is_fitted(self)
+        if not self._binary:
+            return scipy.special.softmax(self.decision_function(X), axis=1)
         X = self._new_rows(X)
-        mu = self._finite.mean(self._model, X)
-        return np.column_stack([1 - mu, mu])
+        mu = np.transpose([own.mean(self._model, X) for own in self._binary])
+        if len(self._binary) == 1:
+            return np.column_stack([1 - mu, mu])
+        mu += np.finfo(float).tiny
+        return mu / mu.sum(axis=1, keepdims=True)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
@@ -285,8 +314,8 @@ class GLMClassifier(ClassifierMixin, _GLM):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's likeliest class."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        scores = self.decision_function(X)
+        return self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(axis=1)]
 
 
 def _read_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:

@@ -273,3 +273,24 @@ def test_log_gamma_and_its_derivatives(float64):
     x = np.geomspace(1e-6, 1e9, 40)
     assert_close(log_gamma(jnp.asarray(x)), special.gammaln(x), 1e-13, floor=1)
     assert_close(jax.vmap(jax.grad(jax.grad(log_gamma)))(x), special.polygamma(1, x), 1e-11)
+
+
+def test_the_pure_fit_and_its_derivative(float64):
+    X, y = np.c_[np.ones(len(ARTICLES)), ARTICLES.ment], 1.0 * ARTICLES.art.to_numpy()
+    want = gj.glm("art ~ ment", ARTICLES, ZIP, formulas={"zero": "~ ment"})
+
+    def tilted(t):
+        return gj.fit(X, y, ZIP, weights=1 + t * X[:, 1], further={"zero": X})
+
+    got = tilted(0.0)
+    assert_close([got.coef, got.se], [want.coef, want.se], 1e-8)
+    assert_close(got.loglik, want.loglik, 1e-11)
+    slope = (tilted(1e-6).coef - tilted(-1e-6).coef) / 2e-6
+    assert_close(jax.grad(lambda t: tilted(t).coef[2])(0.0), slope[2], 1e-6)
+
+
+def test_the_pure_fit_of_classes_keeps_float32_and_fails_alone():
+    X, y = ARTICLES[["ment"]].to_numpy(np.float32), ARTICLES.art.clip(0, 2).to_numpy(np.float32)
+    fits = jax.vmap(lambda y: gj.fit(X, y, "ordinal", classes=3))(np.array([y, y + 1]))
+    assert (fits.coef.dtype, list(fits.status)) == (np.float32, [0, gj.Status.INVALID])
+    assert_close(fits.coef[0], gj.glm(X, y, "ordinal").coef, 1e-4)

@@ -196,3 +196,13 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "glmjax.sklearn")
     with pytest.raises(ImportError, match=r'pip install "\.\[sklearn\]"'):
         importlib.import_module("glmjax.sklearn")
+
+
+def test_three_classes_are_multinomial():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y = np.array(list("abc"))[(np.c_[X, np.zeros(200)] + rng.gumbel(size=(200, 3))).argmax(axis=1)]
+    want = gj.glm(np.c_[np.ones(200), X], y, "multinomial").predict()
+    np.testing.assert_allclose(GLMClassifier().fit(X, y).predict_proba(X), want, 1e-7)
+    ridge = GLMClassifier(alpha=0.01).fit(X, y)
+    np.testing.assert_allclose(ridge.coef_[2], GLMClassifier(alpha=0.01).fit(X, y == "c").coef_[0])

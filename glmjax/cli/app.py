@@ -47,10 +47,14 @@ def fit(
         _text(
             "NAME",
             "gaussian, binomial, poisson, gamma, inverse_gaussian, negative_binomial, tweedie, "
-            "quasibinomial or quasipoisson.",
+            "quasibinomial, quasipoisson, multinomial, ordinal or beta; or zero_inflated_ or "
+            "hurdle_ before poisson or negative_binomial.",
         ),
     ] = "gaussian",
     link: Annotated[str | None, _text("NAME", "Such as log or probit, if not the default.")] = None,
+    further: Annotated[
+        list[str] | None, Option("--formula", metavar="TEXT", help='Such as "zero ~ age". Repeats.')
+    ] = None,
     theta: Annotated[float | None, _text("X", "Fixes the negative binomial's theta.")] = None,
     power: Annotated[float | None, _text("X", "The Tweedie family's power.")] = None,
     weights: Annotated[str | None, _text("COLUMN", "Precisions.")] = None,
@@ -61,7 +65,7 @@ def fit(
     cov: Annotated[str | None, _text("KIND", "model, or HC0 to HC3 for robust errors.")] = None,
     cluster: Annotated[list[str] | None, _text("COLUMN", "Give it twice for two ways.")] = None,
     method: Annotated[str, _text("NAME", "ml, firth or jeffreys.")] = "ml",
-    levels: Annotated[str | None, _text("A,B", "The response's labels, the success last.")] = None,
+    levels: Annotated[str | None, _text("A,B", "The response's labels, in order.")] = None,
     missing: Annotated[Literal["drop", "raise"], Option(help="For incomplete rows.")] = "drop",
     level: Level = 0.95,
     exponentiate: Annotated[bool, Option("--exponentiate", help="Report ratios.")] = False,
@@ -94,6 +98,7 @@ def fit(
         },
         clusters=cluster or [],
         levels=levels,
+        further=further or [],
         link=link,
         cov=cov,
         method=method,

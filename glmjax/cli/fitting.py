@@ -23,11 +23,19 @@ _PARAMETERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "negative_binomial": ("theta", gj.families.negative_binomial),
     "tweedie": ("power", gj.families.tweedie),
 }
+_TWO_PART = {
+    f"{kind.__name__}_{count}": (kind, count)
+    for kind in (gj.families.zero_inflated, gj.families.hurdle)
+    for count in ("poisson", "negative_binomial")
+}
 
 
 def choose_family(name: str, parameters: Mapping[str, Any]) -> Any:
     """What `gj.glm` takes as its family. `parameters` are by option, and None if not given."""
-    choose("family", name, {**gj.families.BY_NAME, **_PARAMETERS})
+    choose("family", name, {**gj.families.BY_NAME, **_PARAMETERS, **_TWO_PART})
+    if name in _TWO_PART:
+        kind, count = _TWO_PART[name]
+        return kind(choose_family(count, parameters))
     for owner, (option, _) in _PARAMETERS.items():
         if parameters[option] is not None and owner != name:
             raise InputError(f"--{option} is for --family {owner}, not {name}.")
@@ -48,11 +56,15 @@ def fit_file(
     columns: Mapping[str, Any],
     clusters: Sequence[str],
     levels: str | None,
+    further: Sequence[str],
     **options: Any,
 ) -> Any:
     """`columns` are the options of `gj.glm` that name a column of numbers."""
     named = [name for name in columns.values() if name is not None]
-    sheet = read_sheet(path, spelling, {*_words(formula), *named, *clusters})
+    formulas = dict(map(_named_formula, further))
+    sheet = read_sheet(
+        path, spelling, {*_words(" ".join([formula, *formulas.values()])), *named, *clusters}
+    )
     if not sheet.typed:
         sheet = sheet._replace(table=sheet.table[~is_blank(sheet.table)])
         _refuse_totals(sheet.table)
@@ -60,7 +72,9 @@ def fit_file(
     parsed = parse(formula, Scope(with_names, {}), [*named, *clusters])
     if parsed.response is None:
         raise InputError(f"The formula {formula!r} needs a response, as in `y ~ x`.")
-    roles = roles_in([parsed.response, *parsed.factors.values(), *parsed.offsets])
+    reserved = [*named, *clusters, *parsed.response.variables]
+    others = [parse(text, Scope(with_names, {}), reserved) for text in formulas.values()]
+    roles = roles_in(expression for own in (parsed, *others) for expression in own.expressions)
     roles = with_roles(with_roles(roles, named, Role.ANY), clusters, Role.LABELS)
     labels = None if levels is None else [label.strip() for label in next(csv.reader([levels]), [])]
     response = factor_column(parsed.response)
@@ -73,8 +87,22 @@ def fit_file(
         sheet, spelling, in_order, {response: labels} if response and labels else {}
     )
     return gj.glm(
-        formula, table, family, **columns, cluster=clusters or None, levels=labels, **options
+        formula,
+        table,
+        family,
+        formulas=formulas or None,
+        **columns,
+        cluster=clusters or None,
+        levels=labels,
+        **options,
     )
+
+
+def _named_formula(text: str) -> tuple[str, str]:
+    name, tilde, terms = text.partition("~")
+    if not (name.strip() and tilde):
+        raise InputError(f'--formula is {text!r}. Name its parameter first, as in "zero ~ age".')
+    return name.strip(), tilde + terms
 
 
 def _words(formula: str) -> set[str]:

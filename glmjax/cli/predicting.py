@@ -13,7 +13,7 @@ from glmjax.cli.sheets import read_sheet
 from glmjax.cli.spelling import Spelling
 from glmjax.data import Encoder
 from glmjax.errors import InputError
-from glmjax.inference.terms import formula_of
+from glmjax.inference.terms import formulas_of
 from glmjax.inference.words import rows_named
 from glmjax.results.base import Base
 
@@ -33,6 +33,9 @@ def predict_file(
     if interval:
         added = fit.predict_interval(table, interval, level, scale)
         added = added.rename(columns={"estimate": "prediction"})
+        if added.index.nlevels > 1:  # a row for each class
+            classes, wide = added.index.unique("class"), added.unstack("class")
+            added = pd.DataFrame({f"{name}[{c}]": wide[name, c] for c in classes for name in added})
     elif isinstance(added := fit.predict(table, scale), pd.Series):
         added = added.to_frame("prediction")
     else:  # a column for each class
@@ -59,8 +62,7 @@ def _option_columns(fit: Base, interval: str | None) -> list[str]:
 
 def _expectations(encoder: Encoder) -> tuple[dict[str, Role], dict[str, tuple[Any, ...]]]:
     """The role of each column that the model reads, and the levels of those that are factors."""
-    formula = formula_of(encoder)
-    factors = formula.factors.values() if formula else ()
+    factors = [factor for own in formulas_of(encoder) for factor in own.factors.values()]
     roles = roles_in(factor.expression for factor in factors)
     levels = {
         name: factor.levels

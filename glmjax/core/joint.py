@@ -29,7 +29,8 @@ class Joint(Family):
     further: tuple[Array, ...] = ()  # the predictors' values, set by `with_extra`
     parts: tuple[str, ...] = ()  # their names
     may_vanish: tuple[str, ...] = ()  # the parts for which an infinite predictor is a boundary
-    classes = 0  # of a categorical response
+    categorical = False
+    classes = 0  # of a categorical response, once the data have told
     # The design's columns for `eta`, and then for each part. None is a constant.
     widths: tuple[int | None, ...] = ()
 
@@ -63,7 +64,10 @@ class Joint(Family):
         raise NotImplementedError
 
     def margins(self, y: Array, eta: Array) -> Array:
-        """The combinations of the predictors, linear in them, that separation sends to infinity."""
+        """The combinations of the predictors, linear in them, that may run off to infinity.
+
+        A categorical family's are signed, so that a rise always favours the row's class.
+        """
         return jnp.stack(jnp.broadcast_arrays(eta, *self.further))
 
     def designs(self, design: Columns, y: Array) -> list[Any]:

@@ -1,5 +1,9 @@
 """The matrix operations that decide a fit's speed, some with their own rules under vmap."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,37 +21,52 @@ def _contract(a: Array, b: Array) -> Array:
     return lax.dot_general(a, b, (([a.ndim - 1], [1]), ([], [])))
 
 
-@custom_vmap
+def _when_batched(rule: Callable[..., Array]) -> Callable[[Callable[..., Array]], Any]:
+    """Give a function its own form under vmap. Its derivatives are those of the plain form."""
+
+    def decorate(plain: Callable[..., Array]) -> Any:
+        batching = custom_vmap(plain)
+        batching.def_vmap(lambda size, batched, *arrays: (rule(size, batched, *arrays), True))
+        both = jax.custom_jvp(lambda *arrays: batching(*arrays))
+        both.defjvp(partial(jax.jvp, plain))
+        return both
+
+    return decorate
+
+
+def _projections(size: int, batched: list[bool], columns: Array, values: Array) -> Array:
+    return jax.vmap(_contract, [0 if b else None for b in batched[::-1]])(values, columns)
+
+
+@_when_batched(_projections)
 def project(columns: Array, values: Array) -> Array:
     """`X' r`, from `columns = X'`. For one model, this beats XLA's matrix-vector product."""
     return (columns * values).sum(axis=1)
 
 
-@project.def_vmap
-def _(size: int, batched: list[bool], columns: Array, values: Array) -> tuple[Array, bool]:
-    return jax.vmap(_contract, [0 if b else None for b in batched[::-1]])(values, columns), True
-
-
-@custom_vmap
-def gram(columns: Array, weights: Array) -> Array:
-    """`X' W X`, from `columns = X'`."""
-    return _gram(columns, weights)
-
-
 def _gram(columns: Array, weights: Array) -> Array:
+    """`X' W X`, from `columns = X'`."""
     return _contract(columns * weights, columns)
 
 
-@gram.def_vmap
-def _(size: int, batched: list[bool], columns: Array, weights: Array) -> tuple[Array, bool]:
+def _grams(size: int, batched: list[bool], columns: Array, weights: Array) -> Array:
     """On a shared design, one product with the table of column pairs serves every model."""
     p = columns.shape[-2]
     if batched[0] or p > 2 * _NARROW or size < 4:
-        return jax.vmap(_gram, [0 if b else None for b in batched])(columns, weights), True
-    i, j = np.triu_indices(p)
-    pair = np.zeros((p, p), int)
-    pair[i, j] = pair[j, i] = np.arange(len(i))
-    return (weights @ (columns[i] * columns[j]).T)[:, pair], True
+        return jax.vmap(_gram, [0 if b else None for b in batched])(columns, weights)
+    i, j, pair = pairs(p)
+    return (weights @ (columns[i] * columns[j]).T)[:, pair]
+
+
+gram = _when_batched(_grams)(_gram)
+
+
+def pairs(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The unordered pairs `(i, j)`, and a square table of each one's position among them."""
+    i, j = np.triu_indices(count)
+    position = np.zeros((count, count), int)
+    position[i, j] = position[j, i] = np.arange(len(i))
+    return i, j, position
 
 
 def total(values: Array) -> Array:

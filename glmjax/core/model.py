@@ -67,7 +67,7 @@ class Model(Node):
     def finite_limits(self) -> list[int]:
         """Which of the two limits may be finite. Known before tracing."""
         custom = not isinstance(self.link, BuiltinLink)
-        if getattr(self.family, "classes", 0):  # its link is a distribution function
+        if getattr(self.family, "categorical", False):  # its link is a distribution function
             return []
         return [side for side in (0, 1) if custom or math.isfinite(self.limits[side])]
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from glmjax.core.control import Array
-from glmjax.core.linalg import gram, project, total
+from glmjax.core.linalg import gram, pairs, project, total
 
 
 class Constant:
@@ -46,9 +45,7 @@ class Repeated(NamedTuple):
         return jax.vmap(project, (None, 0))(self.columns, values).ravel()
 
     def gram(self, weights: Array) -> Array:
-        i, j = np.triu_indices(self.copies)
-        pair = np.zeros((self.copies,) * 2, int)
-        pair[i, j] = pair[j, i] = np.arange(len(i))
+        i, j, pair = pairs(self.copies)
         blocks = jax.vmap(gram, (None, 0))(self.columns, weights[i, j])
         return blocks[pair].transpose(0, 2, 1, 3).reshape(self.width, self.width)
 

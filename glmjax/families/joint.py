@@ -28,7 +28,7 @@ from glmjax.families.exponential import (
 class Categorical(Joint):
     """The response is a class's number, from zero, and its mean is every class's probability."""
 
-    means, rule = UNIT, "the number of a class"
+    categorical, means, rule = True, UNIT, "the number of a class"
 
     def admits(self, y: Array) -> Array:
         return (y >= 0) & (y < self.classes) & (y == namespace(y).floor(y))
@@ -84,8 +84,11 @@ class Ordinal(Categorical):
         first, last = y == 0, y == self.classes - 1
         high = ~first & (last | (below.mu > 0.5))  # then the upper tails keep more digits
         whole = jnp.where(high, below.log1m, above.log)
-        gap = jnp.where(first | last, -1, jnp.where(high, above.log1m, below.log) - whole)
-        return whole + jnp.where(first | last, 0, log1mexp(gap))
+        # Far out, a term that is zero to rounding may have derivatives that overflow.
+        whole = jnp.where(whole > -1e-300, 0, whole)
+        gap = jnp.where(high, above.log1m, below.log) - whole
+        alone = first | last | (gap < -700)
+        return whole + jnp.where(alone, 0, log1mexp(jnp.where(alone, -1, gap)))
 
     def start(self, y: Array, weights: Array, link: Link, eta: Array) -> list[Array]:
         return [jnp.zeros_like(eta), *link.forward(self.shares(y, weights).cumsum()[:-1], UNIT)]
@@ -101,7 +104,8 @@ class Ordinal(Categorical):
         return {"response": jax.vmap(probability)(jnp.arange(self.classes))}
 
     def margins(self, y: Array, eta: Array) -> Array:
-        return (self.further[0] - eta) * jnp.stack([y > 0, y < self.classes - 1])
+        below, above = self.further[0] - eta
+        return jnp.stack([jnp.where(y > 0, -below, 0), jnp.where(y < self.classes - 1, above, 0)])
 
     def designs(self, design: Columns, y: Array) -> list[Any]:
         return [design, Thresholds(y, self.classes - 1)]

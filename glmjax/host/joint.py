@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any, cast
 
+import jax
 import numpy as np
 
 from glmjax.core import solver
@@ -12,11 +13,11 @@ from glmjax.core.control import Array
 from glmjax.core.design import Columns
 from glmjax.core.joint import Joint
 from glmjax.core.model import Model
-from glmjax.core.sweep import Problem, Sums, Trial, complete
+from glmjax.core.sweep import Problem, complete
 from glmjax.families.joint import Ordinal
 from glmjax.host import slabs
 from glmjax.host.design import Dense
-from glmjax.host.recession import NOTICEABLE, Frame, Summed, probe, settle
+from glmjax.host.recession import NOTICEABLE, Frame, Summed, maximize, probe, settle
 from glmjax.host.rowwise import over_rows
 from glmjax.host.runtime import program
 from glmjax.host.survey import sample, survey
@@ -103,35 +104,37 @@ class Framed:
             ones[:-1] = 0
         return ones[self.sources] * levels[self.owners] * self.frame.kept
 
-    def faces(self, directions: np.ndarray, params: np.ndarray) -> np.ndarray:
-        """The margins that have run off, each with the sign of the way that it went."""
-        gone, _, signs = self.departures(params, probe(directions, self.frame.reach))
-        rows, sides = gone.nonzero()
-        part = Dense(self.problem.design.X[rows]), self.problem.y[rows]
-        faces = np.zeros((len(rows), directions.shape[1]))
-        for face, direction in zip(faces.T, directions.T, strict=True):
-            if len(rows):
-                face[:] = self._moves(*part, direction)[range(len(rows)), sides] * signs[gone]
-        return np.unique(faces, axis=0)
+    def faces(self, directions: np.ndarray, params: np.ndarray, least: float) -> np.ndarray:
+        """See `Summed.faces`."""
+        signs = self.departures(params, probe(directions, self.frame.reach), least)
+        rows, sides = signs.nonzero()
+        if not len(rows):
+            return np.zeros((0, directions.shape[1]))
+        X, y = self.problem.design.X[rows], self.problem.y[rows]
+        moves = [
+            self._moves(X, y, direction, least)[range(len(y)), sides] for direction in directions.T
+        ]
+        return np.unique(np.transpose(moves) * signs[rows, sides, None], axis=0)
 
-    def departures(self, params: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, ...]:
-        """By row and margin: which have run off along `direction`, how that moves them, and the
-        signs of their travels."""
-        rows = self.problem.design, self.problem.y
-        moves, travel = self._moves(*rows, direction), self._moves(*rows, params - self.origin)
-        used = complete(self.problem).weights[:, None] > 0
-        return (moves != 0) & (abs(travel) > _GONE) & used, moves, np.sign(travel)
+    def departures(
+        self, params: np.ndarray, direction: np.ndarray, least: float = NOTICEABLE
+    ) -> np.ndarray:
+        """By row and margin: the way that it runs off along `direction`, or zero if it stays.
 
-    def _moves(self, design: Dense, y: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        # A difference, since thresholds must stay in order.
-        ends = (
-            self.origin + 1e-4 * direction / (abs(direction) * self.frame.reach).max(),
-            self.origin,
-        )
-        after, before = (over_rows(_margins, self.model, end, design.X, y) for end in ends)
-        moves = (after - before) * 1e4
-        size = (abs(direction) * self.frame.reach).max()
-        return np.where(abs(moves) > NOTICEABLE, moves * size, 0)
+        Unless the family knows that, it is the way that it has gone so far.
+        """
+        rows, used = (self.problem.design.X, self.problem.y), complete(self.problem).weights > 0
+        moved = (self._moves(*rows, direction, least) != 0) & used[:, None]
+        if self.family.classes:
+            return 1.0 * moved
+        travel = self._moves(*rows, params - self.origin, least)
+        return np.sign(travel) * (moved & (abs(travel) > _GONE))
+
+    def _moves(
+        self, X: np.ndarray, y: np.ndarray, direction: np.ndarray, least: float
+    ) -> np.ndarray:
+        moves = over_rows(_margin_changes, self.model, np.array([self.origin, direction]), X, y)
+        return np.where(abs(moves) > least * (abs(direction) * self.frame.reach).max(), moves, 0)
 
 
 def _is_plain(span: Span) -> bool:
@@ -143,33 +146,20 @@ def _levels(model: Model, y: Array, weights: Array, offset: Array) -> tuple[Arra
     return model.with_limits(y).levels(y, weights, offset)
 
 
-def _margins(model: Model, coef: Array, design: Columns, y: Array) -> Array:
+def _margin_changes(model: Model, coef_and_change: Array, design: Columns, y: Array) -> Array:
     family: Any = model.family
-    eta, *further = family.predictors(design, y, coef)
-    return family.with_extra(further).margins(y, eta)
 
+    def margins(coef: Array) -> Array:
+        eta, *further = family.predictors(design, y, coef)
+        return family.with_extra(further).margins(y, eta)
 
-def definite_sweep(problem: Problem, trial: Trial) -> Sums:
-    """Where a mixture's likelihood curves upward, the step goes uphill as far as it would have
-    gone down: the information's eigenvalues lose their signs."""
-    sums = slabs.sweep(problem, trial)
-    scale = np.sqrt(abs(sums.information.diagonal())) + (sums.information.diagonal() == 0)
-    matrix = sums.information / np.outer(scale, scale)
-    if not np.isfinite(matrix).all():
-        return sums
-    try:
-        np.linalg.cholesky(matrix + np.diag(matrix.diagonal() == 0))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(matrix)
-        matrix = (vectors * np.maximum(abs(values), 1e-15)) @ vectors.T
-        return sums._replace(information=matrix * np.outer(scale, scale))
-    return sums
+    return jax.jvp(margins, (coef_and_change[0],), (coef_and_change[1],))[1]
 
 
 @np.errstate(all="ignore")
 def solve(problem: Problem, start: np.ndarray | None = None) -> Solution:
     framed = Framed(problem)
-    frame, origin, sweep = framed.frame, framed.origin, partial(definite_sweep, framed.problem)
+    frame, origin, sweep = framed.frame, framed.origin, partial(slabs.sweep, framed.problem)
     if not np.isfinite(origin).all():
         return Solution(origin, None, 0, Failure.NO_MAXIMUM)
     if start is None:
@@ -183,9 +173,8 @@ def solve(problem: Problem, start: np.ndarray | None = None) -> Solution:
     separated = np.zeros(len(problem.y), bool)
     if found.diverging.any():
         matrix = found.basis.matrix + np.diag(found.aliased)
-        separated = framed.departures(found.params, np.linalg.solve(matrix, found.direction))[
-            0
-        ].any(1)
+        direction = np.linalg.solve(matrix, found.direction)
+        separated = framed.departures(found.params, direction).any(axis=1)
     return found._replace(separated=separated, boundary=np.zeros_like(separated))
 
 
@@ -194,8 +183,8 @@ def _approach(framed: Framed) -> np.ndarray:
     if framed.few is framed.problem:
         return framed.origin
     settings = solver.Settings(framed.frame.kept, framed.frame.reach, max_sweeps=30)
-    sweep, whole = partial(definite_sweep, framed.few), framed.problem
-    rough = solver.maximize(framed.model, sweep, framed.origin, settings._replace(laxity=1e6))
+    sweep, whole = partial(slabs.sweep, framed.few), framed.problem
+    rough = maximize(framed.model, sweep, framed.origin, settings._replace(laxity=1e6))
     if not rough.converged:
         return framed.origin
     share = complete(whole).weights.sum() / complete(framed.few).weights.sum()

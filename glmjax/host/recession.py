@@ -19,7 +19,7 @@ from glmjax.core.basis import Basis, Span
 from glmjax.core.careful import Failure, Solution
 from glmjax.core.cones import Cone
 from glmjax.core.joint import Custom
-from glmjax.core.linalg import masked_inverse
+from glmjax.core.linalg import inverse, masked_inverse
 from glmjax.core.model import Model
 from glmjax.core.modes import highest
 from glmjax.core.separation import forced_signs, widest
@@ -33,6 +33,7 @@ _ROUNDING = 1e-12  # of a sum of squares
 _SPENT = 1e-10  # of one row's information: a step that promises less has nothing left to gain
 _DEAD = (1e-8, 1e-5)  # shares of a direction's information at the origin, tried in turn
 NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their error
+_BLURRED = 1e-5  # the same for a flat direction, while its rows still have a trace of weight
 _MAX_INFLATION = 1e9  # a rare reference level alone inflates as much as there are rows
 _ORDINARY_SWEEPS, _PATIENT_SWEEPS = 12, 200
 
@@ -78,9 +79,9 @@ class Summed:
     origin: np.ndarray  # the parameters of a constant fit
     n_rows: float
     sweep: Callable[[Trial], Sums]
-    # For columns of directions, and the parameters reached: how they move each row that they move.
-    # It is positive toward a perfect fit, and NaN if the row allows no move. Repeats may go.
-    faces: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    # Given columns of directions, the parameters reached, and the least move that counts: how each
+    # row that moves does. That is positive toward a perfect fit, and NaN if the row allows no move.
+    faces: Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
     def reference(self) -> np.ndarray:
         p = len(self.frame.kept)
@@ -91,8 +92,27 @@ class Summed:
         # If the link has a limit, the solver must keep off it.
         cautious = self.model.bounded and np.isfinite(anchor(self.model, 0.5, 1.0).limits).any()
         settings = Settings(free, self.frame.reach, False, cautious, sweeps, slack, solver.EXACTING)
-        run = partial(solver.maximize, self.model, self.sweep)
+        run = partial(maximize, self.model, self.sweep)
         return run(start, settings) if slack else highest(self.model, run, start, settings)
+
+
+def maximize(
+    model: Model, sweep: Callable[[Trial], Sums], start: np.ndarray, settings: Settings
+) -> State:
+    """Where a joint family's likelihood curves upward, as a mixture's may, a step goes as far
+    uphill as it would have gone down: the information's eigenvalues lose their signs."""
+
+    def definite(trial: Trial) -> Sums:
+        sums, free = sweep(trial), settings.free.reshape(len(start), -1).any(axis=1)
+        information = sums.information[np.ix_(free, free)]
+        scale = np.sqrt(abs(np.outer(*[information.diagonal()] * 2)))
+        if np.isfinite(inverse(information)).all() or not np.isfinite(information / scale).all():
+            return sums
+        values, vectors = np.linalg.eigh(information / scale)
+        sums.information[np.ix_(free, free)] = scale * (vectors * (abs(values) + 1e-15) @ vectors.T)
+        return sums
+
+    return solver.maximize(model, definite if model.family.joint else sweep, start, settings)
 
 
 @np.errstate(all="ignore")
@@ -107,20 +127,27 @@ def settle(problem: Summed, start: np.ndarray) -> Solution:
         found = found._replace(covariance=None)
         whole, aliases, slack = _aliasing(problem)
         if aliases.size and len(
-            problem.faces(aliases, problem.origin)
+            problem.faces(aliases, problem.origin, NOTICEABLE)
         ):  # only nearly aliased, which sums blur
             return found
         params = found.params if found.sweeps > 2 else problem.origin.copy()
         params[:p] -= aliases @ params[:p][frame.kept & ~whole]
         params, kept, flats, sweeps = _run_out(problem, params, whole, slack)
-        if flats.size:
-            if (proof := _prove(problem, flats, params)) is None:
-                return found._replace(sweeps=found.sweeps + sweeps)
+        if flats.size and (proof := _prove(problem, flats, params)):
             push, signs = proof
             params = _pushed(problem, params, push, slack)
+        else:  # any flat direction has a maximum, however slight
+            kept, flats = whole, flats[:, :0]
         sweeps += found.sweeps
         found = _outcome(problem.climb(params, kept, _PATIENT_SWEEPS))
         found = found._replace(sweeps=found.sweeps + sweeps)
+        if flats.size and not found.failure:  # With those rows out of play, the flats are exact.
+            information = problem.sweep(Trial(found.params, False, 0.0)).information[:p, :p]
+            flats = _combinations(
+                information, kept, whole & ~kept, frame.reach, found.covariance[:p, :p]
+            )
+            push = flats @ push[whole & ~kept]
+            del information
     if frame.basis is None and kept.all():
         return found
 
@@ -190,7 +217,7 @@ def _prove(
     """A direction among the flats that improves every row which they move, if there is one, long
     enough to take those rows out of play. Also the signs that all such directions give the terms.
     """
-    faces = problem.faces(flats, params)
+    faces = problem.faces(flats, params, _BLURRED)
     if not len(faces) or np.isnan(faces).any():
         return None
     sizes = abs(faces).max(axis=0) + ~faces.any(axis=0)
@@ -220,22 +247,27 @@ def _independent(information: np.ndarray, ridge: np.ndarray, allowed: np.ndarray
 
 
 def _combinations(
-    information: np.ndarray, kept: np.ndarray, others: np.ndarray, reach: np.ndarray
+    information: np.ndarray,
+    kept: np.ndarray,
+    others: np.ndarray,
+    reach: np.ndarray,
+    inverted: np.ndarray | None = None,
 ) -> np.ndarray:
     """For each of the `others`, the combination with the `kept` columns that has no information."""
     columns = np.flatnonzero(others)
     if not len(columns):
         return np.zeros((len(kept), 0))
-    null = -(masked_inverse(information, kept) @ information[:, columns])
+    inverted = masked_inverse(information, kept) if inverted is None else inverted
+    null = -(inverted @ information[:, columns])
     null[abs(null) * reach[:, None] <= 10 * NOTICEABLE * reach[columns]] = 0
     null[columns, range(len(columns))] = 1
     return null
 
 
-def moved_rows(design: Dense, reach: np.ndarray, direction: np.ndarray) -> np.ndarray:
+def moved_rows(design: Dense, reach: np.ndarray, direction: np.ndarray, least: float) -> np.ndarray:
     """How far a direction moves each row's predictor, and exactly zero if only by its error."""
     moves = design.times(direction)
-    return np.where(abs(moves) > NOTICEABLE * (abs(direction) * reach).max(), moves, 0)
+    return np.where(abs(moves) > least * (abs(direction) * reach).max(), moves, 0)
 
 
 def probe(directions: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -245,25 +277,27 @@ def probe(directions: np.ndarray, reach: np.ndarray) -> np.ndarray:
     return directions @ (shares / np.where(sizes > 0, sizes, np.inf))
 
 
-def faces_of(problem: Problem, reach: np.ndarray, directions: np.ndarray, *_: Any) -> np.ndarray:
+def faces_of(
+    problem: Problem, reach: np.ndarray, directions: np.ndarray, _: Any, least: float
+) -> np.ndarray:
     """`Summed.faces` for a one-predictor problem on its basis."""
     model, design, y, weights = problem[:4]
     limits = anchor(model, 0.5, 1.0).limits
     outward = np.where(np.isinf(limits), np.sign(limits), np.nan)
-    moves = moved_rows(design, reach, probe(directions, reach))
+    moves = moved_rows(design, reach, probe(directions, reach), least)
     rows = np.flatnonzero(moves if weights is None else moves * weights)
     signs = np.select([y[rows] == end for end in model.family.means], outward, np.nan)
     if np.isnan(signs).any():
         return np.full((1, directions.shape[1]), np.nan)
-    _, distinct = np.unique(signs * moves[rows], return_index=True)
+    distinct = np.unique(signs * moves[rows], return_index=True)[1]
     faces = signs[distinct, None] * (design.take(rows[distinct]) @ directions)
-    return np.where(abs(faces) > NOTICEABLE * (abs(directions) * reach[:, None]).max(0), faces, 0)
+    return np.where(abs(faces) > least * (abs(directions) * reach[:, None]).max(0), faces, 0)
 
 
 def mark_rows(solution: Solution, problem: Problem, reach: np.ndarray) -> Solution:
     """With the separated rows of a problem on the design's own columns."""
     if solution.basis is None:
         return solution
-    separated = moved_rows(problem.design, reach, solution.direction) != 0
+    separated = moved_rows(problem.design, reach, solution.direction, NOTICEABLE) != 0
     separated &= problem.weights is None or problem.weights > 0
     return solution._replace(separated=separated, boundary=np.zeros_like(separated))

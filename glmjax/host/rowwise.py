@@ -68,7 +68,7 @@ def over_rows(
 
     Here they come first, as they do in `X` and `arrays`.
     """
-    size = 1024 if len(X) <= 2**13 or len(coef) > 100 else 8192
+    size = 1024 if len(X) <= 2**13 or coef.size > 100 else 8192
 
     def chunk(first: int) -> np.ndarray:
         parts = [values[first : first + size] for values in (X, *arrays)]

@@ -66,7 +66,9 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
             return _sweep_slab(problem.model, slab, by_row, packed, with_information)
 
     total = reduce(np.add, in_parallel(of_slab, range(0, n, size)))
-    information = total[k + 1 :][: k * k].reshape(k, k)[used][:, used] if with_information else None
+    information = (
+        total[k + 1 :][: k * k].reshape(k, k)[used][:, used].copy() if with_information else None
+    )
     tension = None if problem.model.dimensionless else total[-1]
     return Sums(total[0], total[1 : k + 1][used], information, tension)
 

@@ -39,9 +39,9 @@ def estimate_stream(
         design = problem.design
         return problem._replace(design=design.rebased(frame.basis) if frame.basis else design)
 
-    def faces(directions: np.ndarray, _: np.ndarray) -> np.ndarray:
+    def faces(directions: np.ndarray, params: np.ndarray, least: float) -> np.ndarray:
         return stream.fold(
-            lambda data: faces_of(on_frame(data), frame.reach, directions),
+            lambda data: faces_of(on_frame(data), frame.reach, directions, params, least),
             lambda *parts: np.unique(np.vstack(parts), axis=0),
         )
 

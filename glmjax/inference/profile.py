@@ -14,10 +14,9 @@ from glmjax.core.sizes import power_of_two
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, Trial
 from glmjax.errors import InputError
-from glmjax.host import batch
+from glmjax.host import batch, recession, slabs
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as fit_rows
-from glmjax.host.joint import definite_sweep
 from glmjax.host.runtime import with_progress
 from glmjax.host.sparse import Sparse
 from glmjax.inference import wald
@@ -214,7 +213,7 @@ class _JointProfile:
             )
         self.estimate, self.pull = estimate, estimate.to_coef @ estimate.expected_inverse
         self.scale = np.sqrt((self.pull * estimate.to_coef).sum(axis=1))
-        self.sweep = partial(definite_sweep, estimate.framed.problem)
+        self.sweep = partial(slabs.sweep, estimate.framed.problem)
         self.best = self.sweep(Trial(estimate.solution.params, False, 0.0)).objective
 
     def rise(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -232,5 +231,5 @@ class _JointProfile:
             free, estimate.step_sizes, quick=False, max_sweeps=60, slack=1e-11
         )
         start = estimate.solution.params + shift * self.pull[term]
-        state = solver.maximize(estimate.model, self.sweep, start, settings)
+        state = recession.maximize(estimate.model, self.sweep, start, settings)
         return 2 * (self.best - state.objective) if state.converged else np.nan

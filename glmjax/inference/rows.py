@@ -58,7 +58,7 @@ def require_variance(estimate: Estimate, subject: str) -> None:
     if not estimate.model.family.exponential:
         raise InputError(
             f"{subject} needs the response's variance, which a family given by its "
-            "log-likelihood does not state. Use a built-in family."
+            "log-likelihood does not state. Use an exponential family."
         )
 
 

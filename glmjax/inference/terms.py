@@ -19,6 +19,16 @@ def formula_of(encoder: Encoder) -> "FormulaEncoder | None":
     return None if encoder.formula is None else cast("FormulaEncoder", encoder)
 
 
+def formulas_of(encoder: Encoder) -> "list[FormulaEncoder]":
+    """The formula of each predictor that has one."""
+    owners = (
+        (encoder.main, *encoder.further.values())
+        if isinstance(encoder, JointEncoder)
+        else (encoder,)
+    )
+    return [formula for own in owners if own and (formula := formula_of(own))]
+
+
 def intercept_of(estimate: Estimate) -> str | None:
     """The intercept's name. In a matrix, it is the first constant column."""
     encoder = estimate.data.encoder

@@ -81,7 +81,7 @@ def _margins(
     fit: Result, names: Sequence[str], threshold: float, at: Mapping[str, Any] | None, side: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A grid over the data, and how far the linear predictor is on the positive side there."""
-    if fit.family.means != UNIT:
+    if fit.family.means != UNIT or fit.family.joint:
         raise InputError(f"A decision boundary needs a binomial model, not {fit.family.name}.")
     if not 0 < threshold < 1:
         raise InputError(f"threshold is {threshold}. Give a probability between 0 and 1.")

@@ -29,17 +29,32 @@ def curve(
 ) -> Axes:
     """The fitted mean and its band along `x`, over the data. Tied rows make one larger bubble.
 
+    A multinomial or ordinal fit has a curve for each class, and no data.
+
     Args:
         x: A predictor. A factor gets a point and a bar at each level.
         by: A predictor with a few values, each of which gets its own curve.
         at: Values of the other predictors. The default is the median, or the commonest level.
         kind: `"confidence"` for the mean, or `"prediction"` for a new observation.
     """
-    groups = _groups(fit, x, by)
+    groups, classes = _groups(fit, x, by), getattr(fit, "classes", ())
+    if classes and by:
+        raise InputError(
+            f"Each class has a curve, so there is no `by`. Use `at={{{by!r}: value}}`."
+        )
     column, discrete = observed(fit, x), is_discrete(fit, x)
     values = distinct(column) if discrete else np.linspace(column.min(), column.max(), 200)
     places = np.arange(len(values)) if discrete else np.asarray(values)
     row_places = pd.factorize(column, sort=True)[0] if discrete else column.to_numpy()
+    if classes:
+        new, options = new_rows(fit, {x: values}, at)
+        bands, ax = (
+            fit.predict_interval(new, kind, level, **options),
+            canvas.prepare(ax, x, "Probability"),
+        )
+        for k, label in enumerate(classes):
+            _draw_band(ax, places, bands.xs(label, level="class"), discrete, k, canvas.plain(label))
+        return _finish(ax, column, values, discrete)
     y, counts, ylabel = _response(fit, *new_rows(fit, {x: values}, at))
     ax = canvas.prepare(ax, x, ylabel)
 
@@ -53,9 +68,12 @@ def curve(
         _draw_band(ax, places + shift + gap, band, discrete, k, label)
         clouds.append(canvas.merge(np.c_[row_places + shift - gap, y][members], counts[members]))
     _draw_data(ax, clouds)
+    return _finish(ax, column, values, discrete)
 
+
+def _finish(ax: Axes, column: pd.Series, values: Any, discrete: bool) -> Axes:
     if discrete:
-        ax.set_xticks(places, [canvas.plain(value) for value in values])
+        ax.set_xticks(range(len(values)), [canvas.plain(value) for value in values])
         ax.set_xlim(-0.5, len(values) - 0.5)
     elif column.nunique() == 2:
         ax.set_xticks(distinct(column))

@@ -31,9 +31,15 @@ def _binned(x: np.ndarray, y: np.ndarray, counts: np.ndarray, bins: int) -> list
 
 
 def residuals(
-    fit: Result, kind: str = "pearson", *, bins: int = 10, ax: Axes | None = None
+    fit: Result, kind: str | None = None, *, bins: int = 10, ax: Axes | None = None
 ) -> Axes:
-    """Residuals against fitted means, with their average in `bins` groups. It should stay flat."""
+    """Residuals against fitted means, with their average in `bins` groups. It should stay flat.
+
+    They are Pearson's by default, or quantile residuals if the family has several predictors.
+    """
+    if getattr(fit, "classes", ()):
+        raise InputError("A response of classes has no one fitted mean. Use `qq` or `curve`.")
+    kind = kind or ("quantile" if fit.family.joint else "pearson")
     mu, values = fit.predict().to_numpy(), fit.residuals(kind).to_numpy()
     ax = canvas.prepare(ax, "Fitted mean", _residual_label(kind))
     ax.axhline(0, **canvas.GUIDE)
@@ -87,6 +93,7 @@ def mean_variance(
     """
     named = canvas.named(fits, Result, "gj.glm")
     first = next(iter(named.values()))
+    require_variance(first._estimate, "A plot of the variance")
     estimate, mu = first._estimate, first.predict().to_numpy()
     if first.df_resid <= 0:
         raise InputError("The model is saturated, so it leaves no residuals to show a variance.")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glmjax.data.tables import unknown_name
+from glmjax.inference.terms import formulas_of
 from glmjax.results.result import Result
 
 
@@ -22,7 +23,7 @@ def observed(fit: Result, name: str) -> pd.Series:
 
 def is_discrete(fit: Result, name: str) -> bool:
     """Whether the model has no value between those that the predictor takes."""
-    factors = getattr(fit._estimate.data.encoder, "factors", {}).values()
+    factors = [f for own in formulas_of(fit._estimate.data.encoder) for f in own.factors.values()]
     uses = [factor.expression for factor in factors if factor.levels is not None]
     is_coded = any(name in use.variables and use.text.startswith(("C(", "factor(")) for use in uses)
     return observed(fit, name).dtype.kind not in "iuf" or is_coded

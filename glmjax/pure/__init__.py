@@ -1,5 +1,6 @@
 """`gj.fit`: arrays in, a pytree out, under `jit`, `vmap` and `grad`."""
 
+from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -24,7 +25,8 @@ from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, complete
-from glmjax.pure import penalized
+from glmjax.errors import InputError
+from glmjax.pure import joint, penalized
 from glmjax.pure.inputs import Checked, Data, as_array, check, dtype_of
 from glmjax.pure.report import Fit, report
 
@@ -51,6 +53,8 @@ def fit(
     solver: Any = "newton",
     method: str = "ml",
     information: str = "expected",
+    further: Mapping[str, Array] | None = None,
+    classes: int | None = None,
 ) -> Fit:
     """Fit a generalized linear model, in the dtype of `X` and `y`.
 
@@ -72,6 +76,9 @@ def fit(
         solver: `"newton"`, `"fisher"`, `"lbfgs"` or an optax optimiser.
         method: `"ml"`, `"firth"` (mean bias reduction) or `"jeffreys"`.
         information: `"expected"` or `"observed"`, for the standard errors.
+        further: Designs for a family's further parameters, such as `{"zero": Z}`. One that has
+            none is constant. Their coefficients follow those of `X`.
+        classes: The number of classes of a multinomial or ordinal `y`, which counts from 0.
 
     >>> X = jnp.array([[1.0, 0], [1, 0], [1, 1], [1, 1]])
     >>> result = fit(X, jnp.array([1.0, 3, 5, 7]), "poisson")
@@ -86,6 +93,10 @@ def fit(
         fisher, choose("information", information, ("expected", "observed")), optimizer
     )
     model = build_model(family, link, method, dtype_of(data))
+    if model.family.joint:
+        return joint.fit(*joint.lay_out(model, data, further or {}, classes))
+    if further or classes:
+        raise InputError(f"The {model.family.name} family takes no `further` or `classes`.")
     mesh = _mesh_of(data) if jax.device_count() > 1 else None
     if mesh is None:
         return _dispatch(options, model, data)

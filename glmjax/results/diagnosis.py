@@ -108,7 +108,7 @@ def announce(fitted: Estimate) -> Estimate:
     """Raise if the fit failed, and warn, once, if it is unusual."""
     if fitted.status == Status.NOT_CONVERGED:
         raise ConvergenceError(failure(fitted))
-    if fitted.df_resid < 0:
+    if fitted.df_resid < 0 and not fitted.model.family.joint:
         raise InputError(
             f"The frequency weights sum to {fitted.nobs:g}, fewer observations than the "
             f"{fitted.rank} coefficients. Pass precisions or shares as `weights=`."

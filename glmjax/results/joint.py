@@ -129,7 +129,7 @@ class JointResult(Result):
         )
 
     influence = vif = overdispersion = _refuse
-    pearson_chi2 = property(_refuse)  # type: ignore[assignment]
+    pearson_chi2 = property(_refuse)
 
     def _slope(self, variable: str, groups: np.ndarray | None) -> Any:
         return effects.Slope(self._joint, variable, groups)
