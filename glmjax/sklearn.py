@@ -24,7 +24,7 @@ from glmjax.core.link import REAL, Link
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
 from glmjax.errors import InputError
-from glmjax.inference.finite import FiniteFit, deviance_explained, predictor_at
+from glmjax.inference.finite import FiniteFit, class_coef, deviance_explained, predictor_at
 from glmjax.labelled import glm
 from glmjax.storage.encoders import encoder_from_json
 from glmjax.storage.fits import result_from_json, result_to_json
@@ -100,8 +100,7 @@ class _GLM(BaseEstimator):
     def _class_coef(self, estimate: Any) -> np.ndarray:
         if not isinstance(self, ClassifierMixin):
             raise InputError(f"The {estimate.family.name} family is for gj.glm, not a regressor.")
-        coef = estimate.finite_coef.reshape(estimate.family.classes - 1, -1)
-        return np.pad(coef, ((1, 0), (int(not self.fit_intercept), 0)))
+        return np.pad(class_coef(estimate), ((0, 0), (int(not self.fit_intercept), 0)))
 
     def _design(self, X: Any) -> Any:
         ones = np.ones((X.shape[0], int(self.fit_intercept)))

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy
 
+from glmjax.checks import require_one_predictor
 from glmjax.errors import InputError
 from glmjax.families.exponential import Poisson
 from glmjax.host.estimate import Estimate
@@ -14,6 +15,7 @@ from glmjax.inference.words import listing
 
 def variance_inflation(estimate: Estimate) -> dict[str, tuple[int, float]]:
     """Each term's number of columns, and Fox and Monette's generalised inflation factor."""
+    require_one_predictor(estimate.model.family, "Variance inflation")
     require_interior(estimate, "Variance inflation")
     if (lost := ~np.isfinite(estimate.coef)).any():
         names = listing(np.array(estimate.data.encoder.terms)[lost].tolist())

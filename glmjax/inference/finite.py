@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 import scipy
 
+from glmjax.core.cones import Cone
 from glmjax.core.control import Array
 from glmjax.core.link import POSITIVE, Mean
 from glmjax.core.model import Model
+from glmjax.host.cones import WorkingSet
+from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
+from glmjax.host.joint_estimate import JointEstimate
 from glmjax.host.rowwise import by_row
 
 _NEAR = 1e-8  # how close to its response a separated row's mean is taken
@@ -72,21 +76,55 @@ def _stride(estimate: Estimate) -> np.ndarray:
 
 
 def _widest_direction(estimate: Estimate) -> np.ndarray:
-    """The direction of separation with the widest margin, on standardised columns.
+    rows, design = estimate.separated, estimate.design(raw=True)
+    moves, _ = _flats(estimate, 1)
+    margins = np.array([design.times(move)[rows] for move in moves]) * np.sign(estimate.eta[rows])
+    return _widest(margins.T) @ moves
+
+
+def class_coef(estimate: JointEstimate) -> np.ndarray:
+    """A multinomial fit's finite coefficients, with a row of zeros for the first class."""
+    coef, X, y = estimate.finite_coef, estimate.data.X, estimate.data.y.astype(int)
+
+    def by_class(coef: np.ndarray) -> np.ndarray:
+        return np.pad(coef.reshape(-1, X.shape[1]), ((1, 0), (0, 0)))
+
+    def margins(coef: np.ndarray) -> np.ndarray:
+        eta = X @ by_class(coef).T
+        return (eta[range(len(y)), y, None] - eta).ravel()
+
+    if estimate.diverging.any():
+        moves, metric = _flats(estimate, estimate.family.classes - 1)
+        coef = coef - (metric @ coef) @ (metric @ moves.T) @ moves
+        rates = np.transpose([margins(move) for move in moves])
+        moved = abs(rates).max(axis=1) > 1e-7 * abs(rates).max()
+        v = _widest(rates[moved])
+        coef = (
+            coef + v @ moves * ((-np.log(_NEAR) - margins(coef))[moved] / (rates[moved] @ v)).max()
+        )
+    return by_class(coef)
+
+
+def _flats(estimate: Estimate, copies: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that span the directions of separation, and the metric of standardised columns in which
+    they are orthonormal."""
+    moves = estimate.solution.null[:, ~estimate.kept & ~estimate.aliased]
+    mean, sd = estimate.design(raw=True).scales(estimate.problem.weights)
+    metric = scipy.sparse.block_diag(
+        [scipy.sparse.vstack([scipy.sparse.diags_array(sd), mean[None]])] * copies
+    )
+    return np.linalg.solve(np.linalg.qr(metric @ moves, "r").T, moves.T), metric
+
+
+def _widest(margins: np.ndarray) -> np.ndarray:
+    """The direction whose least margin is greatest, as a projection onto a cone.
 
     The solver's own direction is any that proves separation, and may graze a row. This one is
-    unique, and predicts better. It is a least-distance problem, which reduces to non-negative
-    least squares.
+    unique, and predicts better.
     """
-    rows, design = estimate.separated, estimate.design(raw=True)
-    moves = estimate.solution.null[:, ~estimate.kept & ~estimate.aliased]
-    mean, sd = design.scales(estimate.problem.weights)
-    metric = np.linalg.qr(np.vstack([sd[:, None] * moves, mean @ moves]), "r")
-    moves = np.linalg.solve(metric.T, moves.T)
-    margins = np.array([design.times(move)[rows] for move in moves]) * np.sign(estimate.eta[rows])
-    system = np.vstack([margins, np.ones(rows.sum())])
-    support = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * len(system))[0]
-    return margins @ support @ moves
+    faces, identity = np.c_[margins, np.ones(len(margins))], np.eye(margins.shape[1] + 1)
+    cone = Cone(Dense(faces), identity, np.ones((1, len(faces))))
+    return WorkingSet()(cone, -identity[-1], 1e-14)[0][:-1]
 
 
 def _times(X: Any, coef: np.ndarray) -> np.ndarray:

@@ -53,6 +53,7 @@ def residuals(estimate: Estimate, kind: str, seed: int = 0) -> np.ndarray:
 @np.errstate(divide="ignore", invalid="ignore")
 def influence(estimate: Estimate) -> dict[str, np.ndarray]:
     """NaN in separated rows, where the limit depends on the path taken to it."""
+    require_variance(estimate, "Influence")
     rows = working(estimate)
     hat = leverage(estimate, rows)
     hat[estimate.separated] = np.nan
@@ -73,6 +74,7 @@ def pearson(estimate: Estimate, rows: Working) -> np.ndarray:
 
 
 def pearson_chi2(estimate: Estimate) -> float:
+    require_variance(estimate, "Pearson's statistic")
     return float(estimate.counts @ pearson(estimate, working(estimate)) ** 2)
 
 

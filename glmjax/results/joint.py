@@ -1,7 +1,7 @@
 """The result of a family with several linear predictors."""
 
 from dataclasses import dataclass
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -120,16 +120,6 @@ class JointResult(Result):
             raise InputError('Unordered classes have no quantiles. Use kind="response".')
         law = laws.distribution(self._joint, X, offset)
         return pd.Series(residuals.quantile(law, y, np.random.default_rng(seed)), index, name=kind)
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        """Refused: it rests on one predictor and a variance function."""
-        raise InputError(
-            "This rests on one linear predictor and a variance function, and the model has several "
-            "predictors. Check the fit with `residuals()`, `simulate` or `aic`."
-        )
-
-    influence = vif = overdispersion = _refuse
-    pearson_chi2 = property(_refuse)
 
     def _slope(self, variable: str, groups: np.ndarray | None) -> Any:
         return effects.Slope(self._joint, variable, groups)
