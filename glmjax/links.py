@@ -54,20 +54,32 @@ identity = BuiltinLink(
 )
 """`eta = mu`"""
 log = BuiltinLink(
-    "log", jnp.exp, jnp.log, logs=lambda eta: (eta, log1mexp(eta)), limits={UNIT: (-math.inf, 0.0)}
+    "log",
+    jnp.exp,
+    jnp.log,
+    logs=lambda eta: (eta, log1mexp(eta)),
+    limits={UNIT: (-math.inf, 0.0)},
+    dimensionless=True,
 )
 """`eta = log(mu)`"""
 logit = BuiltinLink(
-    "logit", jax.nn.sigmoid, jax.scipy.special.logit, logs=lambda eta: (*_logit_logs(eta), True)
+    "logit",
+    jax.nn.sigmoid,
+    jax.scipy.special.logit,
+    logs=lambda eta: (*_logit_logs(eta), True),
+    dimensionless=True,
 )
 """`eta = log(mu / (1 - mu))`"""
-probit = BuiltinLink("probit", ndtr, ndtri, logs=lambda eta: (log_ndtr(eta), log_ndtr(-eta)))
+probit = BuiltinLink(
+    "probit", ndtr, ndtri, logs=lambda eta: (log_ndtr(eta), log_ndtr(-eta)), dimensionless=True
+)
 """`eta` is the standard normal quantile of `mu`."""
 cloglog = BuiltinLink(
     "cloglog",
     lambda eta: -jnp.expm1(-jnp.exp(eta)),
     lambda mu: jnp.log(-jnp.log1p(-mu)),
     logs=_cloglog_logs,
+    dimensionless=True,
 )
 """`eta = log(-log(1 - mu))`"""
 loglog = BuiltinLink(
@@ -75,6 +87,7 @@ loglog = BuiltinLink(
     lambda eta: jnp.exp(-jnp.exp(-eta)),
     lambda mu: -jnp.log(-jnp.log(mu)),
     logs=lambda eta: _cloglog_logs(-eta)[::-1],
+    dimensionless=True,
 )
 """`eta = -log(-log(mu))`"""
 cauchit = BuiltinLink(
@@ -82,6 +95,7 @@ cauchit = BuiltinLink(
     _cauchy_cdf,
     lambda mu: jnp.tan(jnp.pi * (mu - 0.5)),
     logs=lambda eta: (jnp.log(_cauchy_cdf(eta)), jnp.log(_cauchy_cdf(-eta))),
+    dimensionless=True,
 )
 """`eta = tan(pi (mu - 1/2))`"""
 inverse = BuiltinLink(
@@ -107,7 +121,6 @@ softplus = BuiltinLink(
     _softplus,
     lambda mu: mu + jnp.log(-jnp.expm1(-mu)),
     logs=_softplus_logs,
-    has_units=True,
     limits={UNIT: (-math.inf, math.log(math.e - 1))},
 )
 """`mu = log(1 + exp(eta))`"""

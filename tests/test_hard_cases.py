@@ -191,3 +191,13 @@ def test_a_difference_of_timestamps_is_aliased():
     start, length = 1.7e12 + rng.integers(0, 10**9, 50), rng.integers(1, 100, 50)
     data = {"start": start, "end": start + length, "length": length, "y": rng.normal(size=50)}
     assert quietly(gj.glm, "y ~ start + end + length", data).aliased == ["length"]
+
+
+@pytest.mark.parametrize("seed", [67, 211, 358])
+def test_separation_among_rows_with_many_ties(seed):
+    """On these, SciPy's non-negative least squares returns a point that is not its solution."""
+    rng = np.random.default_rng(seed)
+    X, y = np.c_[np.ones(27), rng.random((27, 16)) < 0.3], rng.random(27) < 0.5
+    fit = quietly(gj.glm, X, y, "binomial")
+    assert fit.status == gj.Status.SEPARATED
+    assert_close(X.T @ fit.predict(), X.T @ y, 1e-9, floor=1)

@@ -48,6 +48,11 @@ class Span(NamedTuple):
     reach: Array  # of Z: a typical large value in each column
 
     @property
+    def is_plain(self) -> bool:
+        """Of a NumPy span: whether the columns will do as they are."""
+        return bool(self.kept.all()) and self.basis.only_drops_columns
+
+    @property
     def dependent(self) -> Array:
         """The columns that take part in a vanishing combination."""
         return (self.null != 0).any(axis=1) | ~self.kept

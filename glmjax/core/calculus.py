@@ -101,12 +101,14 @@ def invert(f: Elementwise, target: Array, ends: Array) -> Array:
     low, high = (jnp.broadcast_to(end, target.shape) for end in jnp.clip(ends, -largest, largest))
 
     def solve(residual: Elementwise, _: Array) -> Array:
-        x = bisect(
-            lambda x: (residual(x) <= 0) | (jnp.isnan(residual(x)) & ((x < 0) ^ (low > high))),
-            low,
-            high,
-        )
-        return jnp.where((residual(low) > 0) | (residual(high) < 0), jnp.nan, x)
+        def short(x: Array) -> Array:
+            """Far out, `f` may overflow on the way to a small value, so there the side decides."""
+            value = residual(x)
+            lost = jnp.isnan(value) | (jnp.isinf(value) & (abs(x) > largest**0.1))
+            return jnp.where(lost, (x < 0) ^ (low > high), value <= 0)
+
+        beyond = (~short(low) & (residual(low) > 0)) | (short(high) & (residual(high) < 0))
+        return jnp.where(beyond, jnp.nan, bisect(short, low, high))
 
     def divide(linear: Elementwise, y: Array) -> Array:
         return y / linear(jnp.ones_like(y))

@@ -109,10 +109,10 @@ class BuiltinLink(Link):
         *,
         logs: Callable[[Array], tuple[Any, ...]] | None = None,
         limits: Mapping[Interval, Interval] | None = None,
-        has_units: bool = False,
+        dimensionless: bool = False,
     ) -> None:
         super().__init__(inverse, forward, name=name)
-        self._logs, self.dimensionless = logs, logs is not None and not has_units
+        self._logs, self.dimensionless = logs, dimensionless
         self._limits = tuple((limits or {}).items())
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -12,7 +12,8 @@ _FILLED = 0.2  # the share of entries above which a column, or a design, is bett
 
 
 def is_worth_splitting(rows: int, columns: int, entries: float) -> bool:
-    return columns >= 40 and rows * columns >= 10**6 and entries <= _FILLED * rows * columns
+    large = columns >= 100 or (columns >= 40 and rows * columns >= 10**6)
+    return large and entries <= _FILLED * rows * columns
 
 
 @dataclass(frozen=True, eq=False)

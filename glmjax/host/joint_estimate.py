@@ -16,7 +16,7 @@ from glmjax.data.joint import JointEncoder
 from glmjax.errors import InputError
 from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate, estimate
-from glmjax.host.joint import Framed
+from glmjax.host.framed import Framed
 from glmjax.host.rowwise import over_rows
 
 

@@ -19,9 +19,12 @@ from glmjax.host import slabs
 from glmjax.host.census import Census, Marked
 from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate, pose, with_columns
-from glmjax.host.recession import Frame, Summed, faces_of, mark_rows, settle
+from glmjax.host.faces import faces_of, mark_rows
+from glmjax.host.frame import Frame
+from glmjax.host.recession import settle
 from glmjax.host.sparse import design_of
 from glmjax.host.stream import Stream, add
+from glmjax.host.summed import Summed
 from glmjax.host.survey import survey
 
 T = TypeVar("T")
@@ -65,7 +68,7 @@ def _frame(stream: Stream, sample: Dataset, census: Census) -> Frame:
     at = X.positions if isinstance(X, Split) else np.arange(len(reach))
     allowed = np.ones(len(at), bool)
     span = find_span(_dense_part(X, at), np.ones(len(X)), allowed)
-    if not (span.kept.all() and span.basis.only_drops_columns):
+    if not span.is_plain:
         span = find_span(_Columns(stream, at), np.array([float(census.rows)]), allowed)
     return Frame.joining(np.where(reach > 0, reach, 1), [(at, span)])
 

@@ -11,7 +11,10 @@ from glmjax.core.solver import Settings
 from glmjax.core.sweep import Problem
 from glmjax.host import slabs
 from glmjax.host.design import Dense
-from glmjax.host.recession import Frame, Summed, faces_of, mark_rows, settle
+from glmjax.host.faces import faces_of, mark_rows
+from glmjax.host.frame import Frame
+from glmjax.host.recession import settle
+from glmjax.host.summed import Summed
 from glmjax.host.survey import survey
 
 

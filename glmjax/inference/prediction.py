@@ -18,6 +18,7 @@ from glmjax.inference.covariance import Covariance
 from glmjax.inference.distributions import distribution, variance
 
 _NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
+_MIXTURES = 4
 _OVERFLOW = 700  # a predictor whose exponential is no longer finite
 
 
@@ -37,6 +38,9 @@ def linear_predictor(estimate: Estimate, X: np.ndarray, offset: np.ndarray | Non
         return eta
 
     def moved_by(changes: np.ndarray) -> np.ndarray:
+        if changes.shape[1] > _MIXTURES:  # a row that any of them moves is moved by a mixture
+            shares = np.random.default_rng(0).uniform(1, 2, (changes.shape[1], _MIXTURES))
+            changes = changes / np.abs(changes).max(axis=0) @ shares
         terms = abs(X) @ np.abs(changes)
         noise = _NOTICEABLE * terms + 1e-12 * np.nanmax(terms, axis=0, initial=0)
         return (np.abs(X @ changes) > noise).any(axis=1)

@@ -14,7 +14,7 @@ from glmjax.core.sizes import power_of_two
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, Trial
 from glmjax.errors import InputError
-from glmjax.host import batch, recession, slabs
+from glmjax.host import batch, slabs, summed
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as fit_rows
 from glmjax.host.runtime import with_progress
@@ -231,5 +231,5 @@ class _JointProfile:
             free, estimate.step_sizes, quick=False, max_sweeps=60, slack=1e-11
         )
         start = estimate.solution.params + shift * self.pull[term]
-        state = recession.maximize(estimate.model, self.sweep, start, settings)
+        state = summed.maximize(estimate.model, self.sweep, start, settings)
         return 2 * (self.best - state.objective) if state.converged else np.nan

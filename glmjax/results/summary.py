@@ -38,7 +38,13 @@ def probability(p: float) -> str:
 def _align_points(cells: Sequence[str]) -> list[str]:
     """Pad numbers on the right, so that their decimal points line up."""
     tails = [len(cell) - cell.find(".") if "." in cell else 0 for cell in cells]
-    return [cell + " " * (max(tails) - tail) for cell, tail in zip(cells, tails, strict=True)]
+    longest = max(tails, default=0)
+    return [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
+
+
+def _justify(cells: Sequence[str], side: str) -> list[str]:
+    width = max(map(len, cells))
+    return [f"{cell:{side}{width}}" for cell in cells]
 
 
 def _printable(text: str) -> str:
@@ -61,11 +67,8 @@ class Summary:
     """The paragraphs under the table."""
 
     def __repr__(self) -> str:
-        labels = ["", *map(_printable, self.labels)]
-        table = [[label.ljust(max(map(len, labels))) for label in labels]]
-        for name, cells in self.columns.items():
-            cells = [name, *_align_points(cells)]
-            table.append([cell.rjust(max(map(len, cells))) for cell in cells])
+        table = [_justify(["", *map(_printable, self.labels)], "<")]
+        table += [_justify([name, *_align_points(v)], ">") for name, v in self.columns.items()]
         header, *body = ("  ".join(row) for row in zip(*table, strict=True))
         rule = "-" * len(header)
 

@@ -188,3 +188,9 @@ def test_tweedie_likelihood_is_the_compound_poisson_sum():
     assert fit.loglik == pytest.approx(
         np.where(y > 0, special.logsumexp(terms, 0), -rate).sum(), rel=1e-11
     )
+
+
+def test_a_link_that_overflows_far_out_is_still_inverted(float64):
+    link = gj.Link(lambda eta: (eta + (eta**2 + 4) ** 0.5) / 2)
+    mu = np.array([1e-3, 0.7, 50])
+    np.testing.assert_allclose(link.forward(mu, (0, np.inf)), mu - 1 / mu, 1e-9)
