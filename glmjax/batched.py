@@ -148,15 +148,9 @@ def glm_by(
     >>> glm_by("sold ~ price", sales, by="store").coef["price"].round(2).to_dict()
     {'a': -2.0, 'b': -1.0}
     """
-    model, names = (
-        float64_model(family, link, method, formulas),
-        [by] if isinstance(by, str) else list(by),
-    )
-    if (
-        not isinstance(formula, str)
-        or not names
-        or not all(isinstance(name, str) for name in names)
-    ):
+    model = float64_model(family, link, method, formulas)
+    names = [by] if isinstance(by, str) else list(by)
+    if not (names and all(isinstance(text, str) for text in (formula, *names))):
         raise InputError(
             "glm_by needs a formula, and the name of a column, or a list of them, as `by`."
         )

@@ -137,18 +137,15 @@ def check_bounds(bounds: Any, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]
     """Lower and upper bounds for every term. A single pair applies to all but the intercept."""
     ends = np.tile([[-np.inf], [np.inf]], len(encoder.terms))
     slopes = [j for j, term in enumerate(encoder.terms) if term != "Intercept"]
-    for term, pair in (
-        bounds.items() if isinstance(bounds, Mapping) else [(None, bounds or (None, None))]
-    ):
+    pairs = bounds if isinstance(bounds, Mapping) else {None: bounds or (None, None)}
+    for term, pair in pairs.items():
         columns = slopes if term is None else _columns_of(term, encoder)
         try:
             for side, end in zip(ends, pair, strict=True):
-                if end is not None:
-                    side[
-                        slice(None)
-                        if np.size(end) == len(side) > len(columns) and term is None
-                        else columns
-                    ] = end
+                if term is None and end is not None and np.size(end) == len(side) > len(columns):
+                    side[:] = end  # a bound for the intercept too
+                elif end is not None:
+                    side[columns] = end
         except (TypeError, ValueError):
             raise InputError(
                 "bounds must be (lower, upper), or a dict of such pairs by term. None is no bound."

@@ -119,6 +119,10 @@ def glm(
     context, plain = callers_names(), not (penalty or bounds or optimizer)
     if not plain or fisher or distributed:
         require_one_predictor(model.family, "A penalty, bounds, another solver or `distributed`")
+    if distributed and not isinstance(formula, str):
+        raise InputError(
+            "distributed=True needs a formula and a table. For arrays, shard gj.fit's."
+        )
     if isinstance(formula, str) and (distributed or is_source(data)):
         from glmjax import large  # which imports the readers
 
@@ -170,10 +174,8 @@ def _estimate_penalized(
     model: Model, rows: Dataset, penalty: Penalty | None, bounds: Any, optimizer: Any, start: Any
 ) -> Estimate:
     check_response(model.family, rows)
-    prices, limits = (
-        check_penalty(penalty or Penalty(0), rows.encoder),
-        check_bounds(bounds, rows.encoder),
-    )
+    prices = check_penalty(penalty or Penalty(0), rows.encoder)
+    limits = check_bounds(bounds, rows.encoder)
     problem = complete(pose(model, rows))
     if optimizer is None:
         solution = solve_penalized(problem, prices, limits)

@@ -15,7 +15,7 @@ from glmjax.host import processes
 from glmjax.host.stream import Stream
 from glmjax.host.streamed import estimate_stream
 from glmjax.inference.covariance import Covariance
-from glmjax.inference.sandwich import streamed_clusters
+from glmjax.inference.streamed import cell_scores
 from glmjax.results.diagnosis import announce
 
 IN_MEMORY_CELLS = 2**25  # up to this, the columns used are simply read, and every feature works
@@ -81,7 +81,7 @@ def fit_batches(
     )
     announce(fitted)
     covariance = Covariance(
-        fitted, information, kind, streamed_clusters(fitted) if reader.clusters else ()
+        fitted, information, kind, *cell_scores(fitted) if reader.clusters else ()
     )
     if distributed:  # These take every process. Found now, one alone may then print or save.
         _ = covariance.se, fitted.loglik, fitted.null_deviance, fitted.separation, fitted.yes_or_no

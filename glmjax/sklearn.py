@@ -266,10 +266,8 @@ class GLMClassifier(ClassifierMixin, _GLM):
         self._binary: list[FiniteFit] = []
         plain = self.link == "logit" and self.method == "ml" and self.solver == "newton"
         if len(classes) > 2 and plain and not self.alpha:
-            coef, present = (
-                np.zeros((len(classes), X.shape[1] + 1)),
-                np.bincount(codes, weights) > 0,
-            )
+            coef = np.zeros((len(classes), X.shape[1] + 1))
+            present = np.bincount(codes, weights) > 0
             coef[~present, 0] = -np.inf
             coef[present] = self._fit(X, codes, weights, "multinomial")
         else:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import glmjax as gj
-from glmjax.core.special import log_gamma
+from glmjax.core.special import stirling_error
 from tests.cases import assert_close, quietly, read, reference
 
 ARTICLES, WOMEN, PETROL = read("biochemists"), read("womenlf"), read("petrol")
@@ -275,10 +275,34 @@ def test_frequencies_repeat_rows_and_probabilities_add_up(seed, family):
     assert_close(weighted.predict().sum(axis=1), np.ones(12), 1e-12)
 
 
-def test_log_gamma_and_its_derivatives(float64):
-    x = np.geomspace(1e-6, 1e9, 40)
-    assert_close(log_gamma(jnp.asarray(x)), special.gammaln(x), 1e-13, floor=1)
-    assert_close(jax.vmap(jax.grad(jax.grad(log_gamma)))(x), special.polygamma(1, x), 1e-11)
+def test_stirlings_error_and_its_derivatives(float64):
+    x = np.geomspace(1e-6, 50, 40)
+    want = special.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2
+    assert_close(stirling_error(jnp.asarray(x)), want, 1e-13, floor=1)
+    bend = jax.vmap(jax.grad(jax.grad(stirling_error)))(x)
+    assert_close(bend, special.polygamma(1, x) - 1 / x - 0.5 / x**2, 1e-9)
+
+
+def test_shares_near_zero_follow_the_gamma_fit():
+    y = np.random.default_rng(0).gamma(5, 1e-10, 300)
+    fit, (shape, _, scale) = gj.glm("y ~ 1", {"y": y}, "beta"), stats.gamma.fit(y, floc=0)
+    assert_close(np.exp(fit.coef), [shape * scale, 1 / scale], 1e-6)
+
+
+def test_a_hurdle_whose_theta_vanishes_is_the_logarithmic_series():
+    y = np.repeat([0, 1, 2, 3, 40], [50, 60, 5, 2, 2])
+    with pytest.warns(gj.FitWarning, match="logarithmic series"):
+        fit = gj.glm("y ~ 1", {"y": y}, gj.families.hurdle("negative_binomial"))
+    assert fit.status == gj.Status.BOUNDARY
+    assert_close(fit.predict()[:1], [y.mean()], 1e-7)
+
+
+def test_an_ordinal_group_with_a_gap_in_its_classes_is_invalid():
+    data = {"k": list("aaaaaabbbb"), "y": [0, 1, 2, 0, 1, 2, 0, 2, 0, 2]}
+    fits = quietly(gj.glm_by, "y ~ 1", data, "ordinal", by="k")
+    assert list(fits.status) == [gj.Status.CONVERGED, gj.Status.INVALID]
+    with pytest.raises(gj.InputError, match="empty class"):
+        fits["b"]
 
 
 def test_the_pure_fit_and_its_derivative(float64):

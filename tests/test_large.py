@@ -91,11 +91,18 @@ def test_what_follows_a_coded_fit(monkeypatch):
     assert str(got) == str(want)
 
 
-@pytest.mark.parametrize(("level", "response"), [("r00", "claims"), ("r33", "I(claims > 0)")])
-def test_coded_factors_give_the_dense_diagnosis(level, response, monkeypatch):
+@pytest.mark.parametrize(
+    ("level", "response", "model"),
+    [
+        ("r00", "claims", ["poisson"]),
+        ("r00", "claims", ["negative_binomial"]),
+        ("r00", "I(claims > 0)", ["binomial", "cloglog"]),
+        ("r33", "I(claims > 0)", ["binomial"]),
+    ],
+)
+def test_coded_factors_give_the_dense_diagnosis(level, response, model, monkeypatch):
     data = DATA.assign(claims=DATA.claims.where(DATA.region != level, 0))
-    family = "poisson" if response == "claims" else "binomial"
-    got, want = coded_and_dense(monkeypatch, f"{response} ~ region + age", data, family)
+    got, want = coded_and_dense(monkeypatch, f"{response} ~ region + age", data, *model)
     assert (got.infinite, got.separated_rows) == (want.infinite, want.separated_rows)
     assert got.separated_rows == data.dropna().index[data.dropna().region == level].tolist()
     assert_same(got, want)
@@ -105,7 +112,7 @@ def test_a_sparse_matrix_stays_sparse():
     rng = np.random.default_rng(0)
     X = sparse.hstack(
         [np.ones((20_000, 1)), sparse.random_array((20_000, 60), density=0.03, rng=rng)]
-    ).tolil()
+    ).todok()
     y = rng.poisson(np.exp(X @ rng.normal(0, 0.3, 61)))
     X[5, 7] = np.nan
     got, want = gj.glm(X, y, "poisson"), gj.glm(X.toarray(), y, "poisson")
@@ -183,6 +190,8 @@ def test_batches_give_the_in_memory_diagnosis(folder, levels):
 def test_a_transform_that_needs_all_rows_at_once_is_refused(folder, term):
     with pytest.raises(gj.InputError, match="read in batches"):
         gj.glm(f"claims ~ {term}", folder, "poisson")
+    with pytest.raises(gj.InputError, match="read in batches"):
+        gj.glm("I(claims / claims.max()) ~ age", folder)
 
 
 def test_a_small_file_is_simply_read(tmp_path):
@@ -192,6 +201,19 @@ def test_a_small_file_is_simply_read(tmp_path):
         for data in (tmp_path / "all.parquet", DATA)
     )
     assert_close(got.residuals(), want.residuals(), 1e-12)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_files_as_pandas_writes_them(tmp_path, monkeypatch, batched):
+    """Equal halves of an even ramp have equal spreads, and each half has its own types."""
+    monkeypatch.setattr(large, "IN_MEMORY_CELLS", 0 if batched else 10**9)
+    monkeypatch.setattr(sources, "BATCH_CELLS", 1000)
+    data = DATA.loc[:999, ["years", "fleet", "agent"]].assign(t=np.arange(1000.0))
+    data = data.assign(size=pd.Categorical(3 - DATA.make[:1000] % 3)).set_index(data.t.rename("id"))
+    data[:500].astype({"fleet": "category"}).to_parquet(tmp_path / "a.parquet")
+    data[500:].astype({"agent": float}).to_parquet(tmp_path / "b.parquet")
+    got, want = (gj.glm("scale(years) ~ . - t + scale(t)", rows) for rows in (tmp_path, data))
+    assert_same(got, want, data)
 
 
 def test_a_bad_file_is_named(folder):

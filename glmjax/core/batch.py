@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     """What is fixed when a batch is compiled."""
 
     # "cold"; "given"; "stepped", one Newton step from a start that all models share; or "final",
-    # a shared start that is already every model's maximum.
+    # a shared start that is already every model's maximum; or "known", each model's own maximum.
     start: str
     with_misfit: bool = False
     with_covariance: bool = True  # without it, the solver may stop a step sooner
@@ -87,6 +87,8 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
     if model.family.joint:  # a mixture's likelihood is not concave, and takes longer
         settings = settings._replace(max_sweeps=2 * solver.QUICK_SWEEPS)
 
+    if plan.start == "known":
+        return Outcome(None, None, None, None, _sums(problem, weights, start, p)[1])
     if plan.start == "cold" and isinstance(model.family, Joint):
         levels, unit = model.levels(y, weights, complete(problem).offset)
         owners = model.family.owners
@@ -116,27 +118,12 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
         state = reduce_bias(device, problem, start, settings, kept, count, plan.start == "given")
 
     pearson = misfit = None
-    if plan.with_misfit and isinstance(model.family, Joint):
-        logliks = model.family.row_logliks(
-            model.link, state.params, problem.design, y, complete(problem).offset
-        )
-        return Outcome(
-            state.params,
-            state.covariance,
-            state.converged,
-            None,
-            -2 * total(weighted(weights, logliks)),
-        )
     if plan.with_misfit or model.family.estimates_dispersion:
-        fitted = model.with_extra(state.params[p:])
-        rows = Fitted(problem.predictor(state.params[:p]), y, weights, weights, weights, y < y)
-        sums = totals(fitted, rows, 0.0)
-        pearson = sums.pearson
-    if plan.with_misfit:
-        misfit = sums.deviance - 2 * sums.peak if model.family.n_extra else sums.deviance
-        if model.method != "ml":
-            information = jnp.where(kept[:, None] & kept, state.information[:p, :p], jnp.eye(p))
-            misfit -= jnp.linalg.slogdet(information)[1]
+        pearson, misfit = _sums(problem, weights, state.params, p)
+        misfit = misfit if plan.with_misfit else None
+    if plan.with_misfit and model.method != "ml":
+        information = jnp.where(kept[:, None] & kept, state.information[:p, :p], jnp.eye(p))
+        misfit -= jnp.linalg.slogdet(information)[1]
     if plan.score_test:
         covariance = masked_inverse(state.information, free.at[p - 1].set(True))
         inflation = covariance[p - 1, p - 1] * state.information[p - 1, p - 1]
@@ -144,6 +131,18 @@ def _solve(member: Chunk, plan: Plan, block_rows: int) -> Outcome:
         return Outcome(state.params + covariance @ state.score, covariance, sound, pearson, None)
     covariance = state.covariance if plan.with_covariance else None
     return Outcome(state.params, covariance, state.converged, pearson, misfit)
+
+
+def _sums(problem: Problem, weights: Array, params: Array, p: int) -> tuple[Array, Array]:
+    """Pearson's statistic and the misfit, for `p` coefficients."""
+    model, y = problem.model, problem.y
+    if isinstance(model.family, Joint):
+        offset = complete(problem).offset
+        rows = model.family.row_logliks(model.link, params, problem.design, y, offset)
+        return None, -2 * total(weighted(weights, rows))
+    fitted = Fitted(problem.predictor(params[:p]), y, weights, weights, weights, y < y)
+    sums = totals(model.with_extra(params[p:]), fitted, 0.0)
+    return sums.pearson, sums.deviance - 2 * sums.peak if model.family.n_extra else sums.deviance
 
 
 def _look(problem: Problem, start: Array, settings: Settings) -> State:

@@ -93,10 +93,10 @@ class Joint(Family):
         """For each coefficient, its predictor's place among all that `start` gives, end to end."""
         return np.repeat(range(len(self.widths)), [1 if w is None else w for w in self.widths])
 
-    @property
-    def vanishing(self) -> np.ndarray:
-        """A mask of the coefficients of the parts in `may_vanish`."""
-        return np.isin(self.owners, [1 + self.parts.index(part) for part in self.may_vanish])
+    def separates(self, diverging: np.ndarray, signs: np.ndarray) -> bool:
+        """Whether these infinite coefficients are separation, rather than a boundary."""
+        vanishing = np.isin(self.owners, [1 + self.parts.index(part) for part in self.may_vanish])
+        return bool((diverging & ~vanishing).any())
 
 
 class Custom(Joint):

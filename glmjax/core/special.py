@@ -52,13 +52,16 @@ def _stirling_series(inverse: Array) -> Array:
     return inverse * _polynomial(_STIRLING, inverse * inverse)
 
 
-def log_gamma(x: Array) -> Array:
-    """Stirling's series after a shift. Its derivatives cost far less than JAX's trigamma."""
-    z = x + SHIFT
+def stirling_error(x: Array) -> Array:
+    """`lgamma(x) - (x - 1/2) log(x) + x - log(2 pi) / 2`, by the series after a shift.
+
+    Its derivatives cost far less than JAX's trigamma, and nothing in it grows with `x`.
+    """
+    inverse = reciprocal(x + SHIFT)
     ends = x * (x + SHIFT - 1)  # factors that are paired from both ends differ by constants
-    skipped = math.prod(ends + k * (SHIFT - 1 - k) for k in range(SHIFT // 2))
-    series = _stirling_series(reciprocal(z)) + math.log(2 * math.pi) / 2
-    return jnp.where(x > 0, (z - 0.5) * jnp.log(z) - z + series - jnp.log(skipped), jnp.nan)
+    skipped = math.prod((ends + k * (SHIFT - 1 - k)) * inverse**2 for k in range(SHIFT // 2))
+    shift = (x - 0.5) * log1p(SHIFT * reciprocal(x)) - SHIFT - jnp.log(skipped)
+    return shift + _stirling_series(inverse)
 
 
 def log1p_ratio(x: Array) -> Array:

@@ -47,7 +47,7 @@ def status_of(solution: Solution, family: Family) -> Array:
         found[Status.SEPARATED] = solution.diverging.any()
         if isinstance(family, Joint):
             found[Status.BOUNDARY] = solution.diverging.any()
-            found[Status.SEPARATED] = (solution.diverging & ~family.vanishing).any()
+            found[Status.SEPARATED] = family.separates(solution.diverging, solution.signs)
     return reduce(xp.maximum, [applies * int(status) for status, applies in found.items()])
 
 

@@ -55,7 +55,11 @@ def _from_foreign(values: Any) -> Column:
         values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     series = nw.from_native(values, series_only=True)
     if series.dtype == nw.Categorical and series.implementation.is_pyarrow():
-        return series.to_native().to_pandas().array
+        labels = series.to_native().to_pandas().array
+        numbers = labels.categories.dtype.kind in "iuf" and not labels.ordered
+        return labels.reorder_categories(labels.categories.sort_values()) if numbers else labels
+    if series.dtype == nw.Date:  # pandas has no unit of days
+        return series.to_numpy().astype("datetime64[s]")
     if series.dtype == nw.String and series.implementation.is_pyarrow():
         return pd.array(series.to_native(), "string[pyarrow]")  # which makes no Python strings
     if isinstance(series.dtype, nw.Enum):

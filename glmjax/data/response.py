@@ -80,12 +80,9 @@ def _read_classes(column: Column, name: str, wanted: Classes, rows: Rows) -> Res
     refuse_unusable(column, name)
     codes, distinct = factorize(column, name)
     labels, order = distinct.tolist(), wanted.levels
-    if (
-        order is None
-        and isinstance(column, pd.Categorical)
-        and (column.ordered or not wanted.ordered)
-    ):
-        order = column.categories.tolist()
+    declared = isinstance(column, pd.Categorical) and (column.ordered or not wanted.ordered)
+    if order is None and declared:
+        order = pd.Categorical(column).categories.tolist()
     if order is None and wanted.ordered and not is_numeric(narrow(np.asarray(distinct))):
         raise InputError(
             f"The order of the labels of `{name}` is unknown ({show_some(labels)}). Give it, "

@@ -40,7 +40,7 @@ class OnDemand(Mapping[str, Any]):
         import pyarrow as pa
 
         chunks = [chunk for table in self._source.batches([name]) for chunk in table[name].chunks]
-        return pa.chunked_array(chunks, self._source.dataset.schema.field(name).type)
+        return pa.chunked_array(chunks, None if chunks else self._source.schema.field(name).type)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._source.columns)
@@ -68,6 +68,8 @@ def is_source(data: Any) -> bool:
 def open_source(data: Any) -> Source:
     if type(data).__module__.startswith("polars"):
         return _Query(data.lazy())
+    if isinstance(data, str | os.PathLike) and os.fspath(data).lower().endswith((".csv", ".tsv")):
+        raise InputError(f"{data} is not Parquet. Read it first, as with `pd.read_csv`.")
     try:
         import pyarrow as pa
         import pyarrow.dataset as ds
@@ -76,7 +78,11 @@ def open_source(data: Any) -> Source:
             'Reading Parquet needs the extra `parquet`: pip install ".[parquet]"'
         ) from error
     if not is_source(data):
-        data = ds.dataset(data if isinstance(data, pa.Table) else pa.table(pd.DataFrame(data)))
+        data = ds.dataset(
+            data
+            if isinstance(data, pa.Table)
+            else pa.Table.from_pandas(pd.DataFrame(data), preserve_index=False)
+        )
     elif not isinstance(data, ds.Dataset):
         with _naming(str(data)):
             paths = (
@@ -89,7 +95,7 @@ def open_source(data: Any) -> Source:
         files = tuple(data.get_fragments()) if isinstance(data, ds.FileSystemDataset) else None
     except ValueError:  # a filtered dataset can only be read as a whole
         files = None
-    return Files(data, files).checked()
+    return Files(data, files, data.schema if files is None else _common_schema(data.schema, files))
 
 
 @contextmanager
@@ -110,10 +116,17 @@ def _naming(path: str) -> Iterator[None]:
 class Files:
     dataset: Any
     files: tuple[Any, ...] | None
+    schema: Any  # one that every file can be read as
+
+    @property
+    def _pandas(self) -> dict[str, Any]:
+        """What pandas noted when it wrote the first file."""
+        return self.dataset.schema.pandas_metadata or {}
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in self.dataset.schema.names if not name.startswith("__index")]
+        index = self._pandas.get("index_columns", ())
+        return [name for name in self.schema.names if name not in index]
 
     @cached_property
     def n_rows(self) -> int:
@@ -138,31 +151,6 @@ class Files:
     def share(self, index: int, count: int) -> "Files":
         return replace(self, files=(self.files or ())[index::count])
 
-    def checked(self) -> "Files":
-        """Refuse a damaged file, and one whose columns differ from the first's."""
-        import pyarrow as pa
-
-        if self.files is None:
-            return self
-        if not self.files:
-            raise InputError("The folder holds no Parquet files.")
-        schema, first = self.dataset.schema, self.files[0]
-        for file in self.files:
-            with _naming(file.path):
-                own, usual = _kinds(file.physical_schema), _kinds(first.physical_schema)
-            for name in sorted(own.keys() | usual.keys()):
-                kinds = own.get(name, "absent"), usual.get(name, "absent")
-                if kinds[0] != kinds[1] and ("null" not in kinds or "absent" in kinds):
-                    raise InputError(
-                        f"The column `{name}` is {kinds[0]} in {file.path} but {kinds[1]} in "
-                        f"{first.path}. Give every file the same columns."
-                    )
-            with _naming(file.path):  # integers in one file may be floats in another
-                schema = pa.unify_schemas(
-                    [schema, file.physical_schema], promote_options="permissive"
-                )
-        return replace(self, dataset=self.dataset.replace_schema(schema))
-
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
         import pyarrow as pa
 
@@ -180,9 +168,48 @@ class Files:
                 yield from self.dataset.to_batches(**options)
             for file in self.files or ():
                 with _naming(file.path):
-                    yield from file.to_batches(schema=self.dataset.schema, **options)
+                    yield from file.to_batches(schema=self.schema, **options)
 
-        return map(pa.Table.from_batches, _at_least(size // 2, pieces()))
+        return (
+            self._restored(pa.Table.from_batches(some)) for some in _at_least(size // 2, pieces())
+        )
+
+    def _restored(self, table: Any) -> Any:
+        """Parquet keeps a categorical of numbers as plain numbers."""
+        for noted in self._pandas.get("columns", ()):
+            if noted["pandas_type"] == "categorical" and noted["name"] in table.column_names:
+                position = table.column_names.index(noted["name"])
+                table = table.set_column(
+                    position, noted["name"], table[position].dictionary_encode()
+                )
+        return table
+
+
+def _common_schema(schema: Any, files: Sequence[Any]) -> Any:
+    """Refuse a damaged file, and one whose columns differ in more than their width or coding."""
+    import pyarrow as pa
+
+    def decoded(field: Any) -> Any:
+        coded = pa.types.is_dictionary(field.type)
+        return pa.schema([field.with_type(field.type.value_type) if coded else field])
+
+    if not files:
+        raise InputError("The folder holds no Parquet files.")
+    fields = {field.name: field for field in schema}
+    for file in files:
+        with _naming(file.path):
+            own, usual = _kinds(file.physical_schema), _kinds(files[0].physical_schema)
+            for name in sorted(own.keys() | usual.keys()):
+                kinds = own.get(name, "absent"), usual.get(name, "absent")
+                if kinds[0] != kinds[1] and ("null" not in kinds or "absent" in kinds):
+                    raise InputError(
+                        f"The column `{name}` is {kinds[0]} in {file.path} but {kinds[1]} in "
+                        f"{files[0].path}. Give every file the same columns."
+                    )
+                if (field := file.physical_schema.field(name)).type != fields[name].type:
+                    both = [decoded(field), decoded(fields[name])]
+                    fields[name] = pa.unify_schemas(both, promote_options="permissive")[0]
+    return pa.schema(fields.values())
 
 
 def _kinds(schema: Any) -> dict[str, str]:

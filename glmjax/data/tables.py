@@ -16,7 +16,7 @@ from glmjax.errors import InputError
 def is_table(data: Any) -> bool:
     """Whether `data` has named columns."""
     if isinstance(data, pd.DataFrame | Mapping):
-        return True
+        return not hasattr(data, "tocsr")  # SciPy's dictionary of keys is a matrix
     return is_foreign(data) and hasattr(type(data), "columns")
 
 

@@ -1,5 +1,6 @@
 """The families with several linear predictors. Each is a log-likelihood, a start and its means."""
 
+import math
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from glmjax.core.joint import Joint
 from glmjax.core.linalg import moments
 from glmjax.core.link import POSITIVE, UNIT, Link, Mean
 from glmjax.core.predictors import Repeated, Thresholds
-from glmjax.core.special import log1mexp, log1p, log_gamma
+from glmjax.core.special import log1mexp, log1p, stirling_error
 from glmjax.errors import InputError
 from glmjax.families.exponential import (
     EstimatedNegativeBinomial,
@@ -129,14 +130,19 @@ class Beta(Joint):
         return (y > 0) & (y < 1)
 
     def loglik(self, y: Array, eta: Array, link: Link) -> Array:
-        precision, mu = jnp.exp(self.further[0]), link.inverse(eta)
-        a, b = mu * precision, (1 - mu) * precision
-        normaliser = log_gamma(precision) - log_gamma(a) - log_gamma(b)
-        return normaliser + (a - 1) * jnp.log(y) + (b - 1) * jnp.log1p(-y)
+        """With Stirling's formula taken out of each gamma function, so that none cancels."""
+        precision, mean = jnp.exp(self.further[0]), link.mean(eta)
+        a, b = mean.mu * precision, (1 - mean.mu) * precision
+        fit = a * (jnp.log(y) - mean.log) + b * (jnp.log1p(-y) - mean.log1m)
+        errors = stirling_error(precision) - stirling_error(a) - stirling_error(b)
+        return fit + (self.further[0] + mean.log + mean.log1m) / 2 + errors
+
+    def constant(self, y: Array) -> Array:
+        return -jnp.log(y * (1 - y) * math.sqrt(2 * math.pi))
 
     def start(self, y: Array, weights: Array, link: Link, eta: Array) -> list[Array]:
         mean, variance = moments(y, weights)
-        return [eta, jnp.log(jnp.clip(mean * (1 - mean) / variance - 1, 0.1, 1e8))]
+        return [eta, jnp.log(jnp.clip(mean * (1 - mean) / variance - 1, 0.1, 1e15))]
 
     def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
         return {"response": link.inverse(eta), "precision": jnp.exp(self.further[0])}
@@ -227,6 +233,11 @@ class Hurdle(Counts):
 
     def _log_positive(self, mean: Mean) -> Array:
         return log1mexp(self.counts.log_zero(mean.mu))  # type: ignore[attr-defined]
+
+    def separates(self, diverging: np.ndarray, signs: np.ndarray) -> bool:
+        """As theta falls to zero the counts' mean does too, toward the logarithmic series."""
+        logarithmic = bool((signs[self.owners == 2] < 0).any())
+        return super().separates(diverging & ~(logarithmic & (self.owners == 0)), signs)
 
     def start_zero(self, share: Array) -> Array:
         return -jax.scipy.special.logit(share)

@@ -1,6 +1,7 @@
 """The batching engine: chunks of models, spread over the cores or the local devices."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,13 @@ def each(chunks: Sequence[np.ndarray], work: Callable[[np.ndarray], None]) -> No
 def solve(chunk: Chunk, plan: Plan) -> Outcome:
     rows, width = chunk.problem.y.shape[-1], chunk.reach.shape[-1]
     block = sizes().tile_rows if chunk.stop is None else min(sizes().tile_rows, rows // 8)
-    return _solve_chunk(chunk, plan=plan, tile=(sizes().tile_models(rows, width), block))
+    run = partial(_solve_chunk, tile=(sizes().tile_models(rows, width), block))
+    if not (plan.with_misfit and plan.with_covariance and chunk.problem.model.method == "ml"):
+        return run(chunk, plan=plan)
+    # A test follows a fit, so it reuses that solver, which takes seconds to compile.
+    outcome = run(chunk, plan=plan._replace(with_misfit=False))
+    known = run(chunk._replace(start=outcome.params), plan=Plan("known"))
+    return outcome._replace(misfit=known.misfit)
 
 
 class SharedDesign(NamedTuple):

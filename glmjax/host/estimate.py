@@ -158,9 +158,8 @@ class Estimate:
 
     def design(self, raw: bool = False) -> Dense:
         """The design, on the solution's basis unless `raw`."""
-        if "_witness" in vars(self) and not np.allclose(
-            self._predictor(), self.finite_eta, 1e-12, 1e-12
-        ):
+        witness = vars(self).get("_witness")
+        if witness is not None and not np.allclose(self._predictor(), witness, 1e-12, 1e-12):
             raise InputError(
                 "X was changed after the fit, which keeps a reference to a large X and no copy. "
                 "Fit again, or pass X.copy()."

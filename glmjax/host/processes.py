@@ -26,6 +26,7 @@ def together(work: Callable[[], T]) -> list[T]:
     try:
         outcome: tuple[Any, Any] = work(), None
     except Exception as error:
+        error.add_note(f"This was in process {jax.process_index()}, whose rows count from 0.")
         outcome = None, error
     message = np.frombuffer(pickle.dumps(outcome), np.uint8)
     longest = power_of_two(int(process_allgather(np.array([len(message)])).max()))

@@ -1,6 +1,5 @@
 """Which columns depend on others, from an information matrix alone."""
 
-
 import numpy as np
 import scipy
 

@@ -111,7 +111,7 @@ def staging(name: str, *shape: int) -> np.ndarray:
     It holds whatever its last use left there.
     """
     size, buffers = math.prod(shape), vars(_local)
-    if len(buffers.get(name, ())) < size:
+    if name not in buffers or len(buffers[name]) < size:
         raw = np.zeros(size + 8)
         buffers[name] = raw[-raw.ctypes.data % 64 // 8 :][:size]
     return buffers[name][:size].reshape(shape)
@@ -119,10 +119,8 @@ def staging(name: str, *shape: int) -> np.ndarray:
 
 def stage(name: str, columns: Any, width: int, capacity: int, block: int) -> np.ndarray:
     """`columns` in a buffer of shape `(width, capacity)`, padded with zeros to a whole block."""
-    buffer, (p, n) = (
-        staging(name, width, capacity),
-        (len(columns), len(columns[0]) if len(columns) else 0),
-    )
+    buffer = staging(name, width, capacity)
+    (p, n) = (len(columns), len(columns[0]) if len(columns) else 0)
     used = -(-n // block) * block
     if isinstance(columns, np.ndarray):
         buffer[:p, :n] = columns[:, :n]

@@ -52,10 +52,8 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
         by_row: Any
         if direct:  # the last slab overlaps the one before, and so keeps its shape
             rows = slice(min(first, n - size), min(first + size, n))
-            slab, by_row = (
-                _in_place(design.X, rows),
-                [v if v is None else v[rows] for v in problem[2:]],
-            )
+            slab = _in_place(design.X, rows)
+            by_row = [v if v is None else v[rows] for v in problem[2:]]
         else:
             rows = slice(first, min(first + size, n))
             slab = Columns(stage("columns", design.take(rows).T, width, size, block))

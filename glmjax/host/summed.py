@@ -30,9 +30,9 @@ class Summed:
     faces: Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
     def information(self, params: np.ndarray) -> np.ndarray:
-        """Of the coefficients. At the origin it is the expected one, which is never indefinite."""
-        p = len(self.frame.kept)
-        return self.sweep(Trial(params, params is self.origin, 0.0)).information[:p, :p]
+        """Of the coefficients, as a converged solver has it. At the origin it is definite."""
+        p, fisher = len(self.frame.kept), self.model.family.exponential or params is self.origin
+        return self.sweep(Trial(params, fisher, 0.0)).information[:p, :p]
 
     def climb(self, start: np.ndarray, free: np.ndarray, sweeps: int, slack: float = 0) -> State:
         free = np.pad(free, (0, len(start) - len(free)), constant_values=free.any())

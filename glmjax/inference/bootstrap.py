@@ -1,36 +1,25 @@
-"""The bootstrap: refits to resampled rows, as one batch, and the intervals that they give."""
+"""The bootstrap: how replicates are made, and the intervals that they give."""
 
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy
 
 from glmjax.catalogue import choose
-from glmjax.core.batch import Chunk, Plan
-from glmjax.core.careful import Solution
-from glmjax.core.design import Columns
-from glmjax.core.status import Status, status_of, theta_of
 from glmjax.errors import FitWarning, InputError
-from glmjax.host import batch
-from glmjax.host.design import Dense
-from glmjax.host.engine import solve
 from glmjax.host.estimate import Estimate
 from glmjax.host.joint_estimate import JointEstimate
-from glmjax.host.runtime import with_progress
-from glmjax.host.sparse import Sparse
 from glmjax.inference import distributions, wald
 from glmjax.inference.joint import laws
+from glmjax.inference.refits import refit
 from glmjax.inference.resampling import Units
 
 KINDS = ("rows", "individuals", "bayesian", "parametric")
 _FEWEST_ROWS = 10
-_FAR = 1e3  # a predictor at which every link has reached its limit
-
-# A replicate's response and weights. Either is None if it is the data's own.
-Draw = Callable[[int], tuple[np.ndarray | None, np.ndarray | None]]
 
 
 def resample(
@@ -141,112 +130,12 @@ class Scheme:
         return self._as_rows(self.units.jackknife(replicate))
 
 
-@np.errstate(all="ignore")
-def refit(
-    estimate: Estimate, count: int, draw: Draw, with_covariance: bool = False
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each replicate's parameters on the estimate's basis, its coefficients, its status and, if
-    asked for, the covariance of those parameters."""
-    problem, p, k = estimate.problem, estimate.width, len(estimate.solution.params)
-    params, coef = np.full((count, k), np.nan), np.full((count, p), np.nan)
-    status = np.full(count, -1, np.int8)
-    covariance = np.full((count, p, p) if with_covariance else 0, np.nan)
-
-    plain = not (estimate.boundary.any() or estimate.diverging.any())
-    if plain and not isinstance(estimate.design(), Sparse):  # a batch would make it dense
-        design = Columns(np.ascontiguousarray(estimate.design().take(slice(None)).T))
-        reach, free = (
-            estimate.step_sizes,
-            np.pad(estimate.kept, (0, k - p), constant_values=True),
-        )
-        start = np.append(estimate.solution.params[:p], np.maximum(abs(estimate.extra), 0.03))
-        plan = Plan("stepped" if problem.model.method == "ml" else "given", False, with_covariance)
-
-        def work(members: np.ndarray) -> None:
-            y, weights = (
-                own if drawn[0] is None else np.array(drawn, float)
-                for own, drawn in zip(
-                    problem[2:4], zip(*map(draw, members), strict=True), strict=True
-                )
-            )
-            own = problem._replace(design=design, y=y, weights=weights, offset=estimate.data.offset)
-            outcome = batch.solve(
-                Chunk(own, start, free, reach, estimate.kept, np.array([estimate.nobs])), plan
-            )
-            done, ended = members[outcome.converged], outcome.params[outcome.converged]
-            params[done], coef[done] = (
-                ended,
-                np.where(estimate.aliased, np.nan, ended[:, :p] @ estimate.to_coef.T),
-            )
-            status[done] = Status.ALIASED if estimate.aliased.any() else Status.CONVERGED
-            if k > p:
-                status[done[np.isinf(theta_of(ended[:, p:]))]] = Status.BOUNDARY
-            if with_covariance:
-                dispersion = (
-                    np.ones(len(members))
-                    if outcome.pearson is None
-                    else outcome.pearson / estimate.df_resid
-                )
-                covariance[done] = (outcome.covariance[:, :p, :p] * dispersion[:, None, None])[
-                    outcome.converged
-                ]
-
-        batch.each(batch.split(np.arange(count), len(problem.y), p), work)
-
-    hard = np.flatnonzero(status < 0).tolist()
-    if not hard:
-        return params, coef, status, covariance
-    onto_basis, scale = estimate.to_coef, estimate.column_sizes
-    if estimate.solution.basis is not None:
-        onto_basis = np.linalg.pinv(onto_basis * scale[:, None], 0) * scale
-    for i in with_progress(hard, len(hard), " hard replicates"):
-        y, weights = draw(i)
-        own = problem._replace(
-            y=problem.y if y is None else y,
-            weights=problem.weights if weights is None else 1.0 * weights,
-        )
-        solution = solve(own, estimate.nobs, route="careful")
-        status[i] = status_of(solution, problem.model.family)
-        if status[i] < Status.NOT_CONVERGED and solution.basis is None:
-            params[i], coef[i] = (
-                np.append(onto_basis @ solution.params[:p], solution.params[p:]),
-                solution.params[:p],
-            )
-        elif status[i] < Status.NOT_CONVERGED:
-            # A term that leans on a level that this replicate lacks would change its meaning.
-            lost = solution.null[:, solution.aliased & ~estimate.aliased].any(axis=1)
-            coef[i] = np.where(lost, np.nan, solution.coef)
-            if not lost.any():
-                far = (
-                    solution.finite_coef
-                    if own.model.family.joint
-                    else _far_along(solution, own.design)
-                )
-                params[i] = np.append(onto_basis @ far, solution.params[p:])
-    return params, coef, status, covariance
-
-
-def _far_along(solution: Solution, design: Dense) -> np.ndarray:
-    """Finite coefficients that predict as the solution does, in its separated rows too."""
-    finite = solution.finite_coef
-    if not solution.separated.any():
-        return finite
-    return (
-        finite
-        + solution.direction
-        * _FAR
-        / abs(design.times(solution.direction))[solution.separated].min()
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class Resamples:
     scheme: Scheme
     count: int
-    params: (
-        np.ndarray
-    )  # on the estimate's basis, and finite: far along the direction of a separation
-    coef: np.ndarray  # infinite where separated; NaN where undetermined or failed
+    params: np.ndarray  # these three as in `Refits`
+    coef: np.ndarray
     status: np.ndarray
 
     def limits(
@@ -287,12 +176,14 @@ class Resamples:
     def jackknife(self) -> np.ndarray:
         """The coefficients with each unit, or group of units, left out."""
         count = len(self.scheme.units.jackknife_weights)
-        return refit(self.scheme.estimate, count, self.scheme.delete)[1]
+        return refit(self.scheme.estimate, count, self.scheme.delete).coef
 
     @cached_property
-    def covariances(self) -> np.ndarray:
+    def covariances(self) -> Any:
         """Each replicate's own, on the estimate's basis. NaN for a hard replicate."""
-        return refit(self.scheme.estimate, self.count, self.scheme.draw, with_covariance=True)[3]
+        return refit(
+            self.scheme.estimate, self.count, self.scheme.draw, with_covariance=True
+        ).covariance
 
 
 def quantiles(

@@ -40,6 +40,7 @@ class Covariance:
     information: str = "expected"
     kind: str = "model"
     clusters: tuple[np.ndarray, ...] = ()
+    cells: np.ndarray | None = None  # for a fit in batches, the scores that the codes belong to
 
     @property
     def robust(self) -> bool:
@@ -68,7 +69,7 @@ class Covariance:
 
     @cached_property
     def _meat(self) -> tuple[np.ndarray, float]:
-        return sandwich.meat(self.estimate, self.kind, self.clusters)
+        return sandwich.meat(self.estimate, self.kind, self.clusters, self.cells)
 
     @cached_property
     def on_basis(self) -> np.ndarray:

@@ -222,10 +222,8 @@ class _JointProfile:
     def _held(self, term: int, value: float) -> float:
         estimate, normal = self.estimate, self.estimate.to_coef[term] * self.estimate.kept
         shift = (value - estimate.coef[term]) / self.scale[term] ** 2
-        pivot, free = (
-            (abs(normal) / (estimate.step_sizes + ~estimate.kept)).argmax(),
-            np.diag(estimate.kept * 1.0),
-        )
+        pivot = (abs(normal) / (estimate.step_sizes + ~estimate.kept)).argmax()
+        free = np.diag(estimate.kept * 1.0)
         free[pivot] -= normal / normal[pivot]
         settings = solver.Settings(
             free, estimate.step_sizes, quick=False, max_sweeps=60, slack=1e-11

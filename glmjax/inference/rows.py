@@ -57,8 +57,8 @@ def leverage(estimate: Estimate, rows: Working) -> np.ndarray:
 def require_variance(estimate: Estimate, subject: str) -> None:
     if not estimate.model.family.exponential:
         raise InputError(
-            f"{subject} needs the response's variance, which a family given by its "
-            "log-likelihood does not state. Use an exponential family."
+            f"{subject} needs the response's variance as a function of its mean, which the "
+            f"{estimate.model.family.name} family does not state. Use an exponential family."
         )
 
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 import jax
 import numpy as np
@@ -16,12 +15,13 @@ from glmjax.core.status import Status, theta_of
 from glmjax.data import Dataset, Encoder
 from glmjax.host.estimate import Estimate, estimate
 from glmjax.host.joint_estimate import dropped_columns
-from glmjax.host.processes import alone, together
+from glmjax.host.processes import together
 from glmjax.host.runtime import with_progress
 from glmjax.inference.covariance import Covariance
 from glmjax.many import joint
 
 PENDING = -1
+_COLD = Plan("cold")
 
 
 class Fits:
@@ -67,14 +67,14 @@ class Fits:
         self.misfit[members] = outcome.misfit
         self.status[members] = np.where(outcome.converged & (nobs >= rank), status, PENDING)
 
-    def record_one(self, member: int, fitted: Estimate, with_misfit: bool) -> None:
+    def record_one(self, member: int, fitted: Estimate) -> None:
         self.status[member] = fitted.status if fitted.df_resid >= 0 else Status.INVALID
         if self.status[member] < Status.NOT_CONVERGED:
             covariance = Covariance(fitted)
             self.coef[member], self.se[member] = fitted.coef, covariance.se
             self.dispersion[member], self.df[member] = fitted.dispersion, covariance.df
             self.rank[member], self.theta[member] = fitted.rank, fitted.theta
-            if with_misfit and fitted.model.method == "ml":
+            if fitted.model.method == "ml":
                 self.misfit[member] = (
                     -2 * fitted.loglik if len(fitted.extra) else fitted.totals.deviance
                 )
@@ -115,44 +115,60 @@ class Batch(ABC):
     def model_of(self, member: int) -> Model:
         return self.model
 
-    def fit_alone(self, member: int, fits: Fits, dropped: np.ndarray, plan: Plan) -> Estimate:
+    def fit_alone(
+        self, member: int, fits: Fits, dropped: np.ndarray, route: str = "loop"
+    ) -> Estimate:
         data, family = self.dataset(member), self.model.family
         dropped = dropped_columns(family, dropped) if isinstance(family, Joint) else dropped
         fitted = estimate(
-            self.model_of(member), replace(data, X=data.X * ~dropped) if dropped.any() else data
+            self.model_of(member),
+            replace(data, X=data.X * ~dropped) if dropped.any() else data,
+            route=route,
         )
-        fits.record_one(member, fitted, plan.with_misfit)
+        fits.record_one(member, fitted)
         return fitted
 
     @np.errstate(all="ignore")
-    def fit(self, dropped: np.ndarray | None = None, plan: Plan = Plan("cold")) -> Fits:  # noqa: B008
+    def fit(
+        self, dropped: np.ndarray | None = None, plan: Plan = _COLD, earlier: Fits | None = None
+    ) -> Fits:
+        """`earlier` fits of the same models spare the hard ones a second diagnosis."""
         dropped = np.zeros(len(self.terms), bool) if dropped is None else dropped
-        count, fits = len(self.names), Fits(len(self.names), len(self.terms))
-        ends = np.linspace(0, count, 1 + (jax.process_count() if self.distributed else 1)).astype(
-            int
-        )
-        shares = [slice(*pair) for pair in pairwise(ends)]
-        own = shares[jax.process_index() if self.distributed else 0]
+        fits = Fits(len(self.names), len(self.terms))
+        if not self.distributed:
+            return self._fit_pending(fits, dropped, plan, earlier)
+        shares = np.array_split(np.arange(len(self.names)), jax.process_count())
+        own = shares[jax.process_index()]
+        fits.status[:], fits.status[own] = Status.INVALID, PENDING  # the rest are others' work
 
         def fit_own() -> dict[str, np.ndarray]:
-            fits.status[: own.start] = fits.status[own.stop :] = Status.INVALID  # others' work
-            kind = Batch if self.model.family.joint else type(self)
-            kind.fit_together(self, fits, dropped, plan)
-            fits.forget(np.flatnonzero((fits.status == PENDING) | (fits.status == Status.INVALID)))
-            kind.fit_hard(self, fits, dropped, plan)
-            return {name: values[own] for name, values in vars(fits).items()}
+            return {
+                name: v[own]
+                for name, v in vars(self._fit_pending(fits, dropped, plan, earlier)).items()
+            }
 
-        for share, part in zip(
-            shares, (together if self.distributed else alone)(fit_own), strict=True
-        ):
+        for share, part in zip(shares, together(fit_own), strict=True):
             for name, values in part.items():
                 getattr(fits, name)[share] = values
+        return fits
+
+    def _fit_pending(
+        self, fits: Fits, dropped: np.ndarray, plan: Plan, earlier: Fits | None
+    ) -> Fits:
+        kind = Batch if self.model.family.joint else type(self)
+        kind.fit_together(self, fits, dropped, plan)
+        fits.forget(np.flatnonzero((fits.status == PENDING) | (fits.status == Status.INVALID)))
+        if earlier is not None:
+            known = fits.pending[np.isfinite(earlier.misfit[fits.pending])]
+            for name, values in vars(fits).items():
+                values[known] = getattr(earlier, name)[known]
+        kind.fit_hard(self, fits, dropped, plan)
         return fits
 
     def fit_hard(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
         pending = fits.pending
         for member in with_progress(pending, len(pending), " hard models"):
-            self.fit_alone(member, fits, dropped, plan)
+            self.fit_alone(member, fits, dropped)
 
 
 def with_extra(model: Model, free: np.ndarray, value: bool | np.ndarray = True) -> np.ndarray:

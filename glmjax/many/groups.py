@@ -90,13 +90,15 @@ class Groups(Batch):
         chunk = Chunk(own, ones, free, reach, kept, nobs[:, None], stop)
         fits.record(members, self.model, batch.solve(chunk, plan), nobs, kept & ~dropped)
 
-    def fit_alone(self, member: int, fits: Fits, dropped: np.ndarray, plan: Plan) -> Estimate:
+    def fit_alone(
+        self, member: int, fits: Fits, dropped: np.ndarray, route: str = "loop"
+    ) -> Estimate:
         """Where a group lacks a reference level, the terms that compare with it get no number.
 
         A single fit would drop the last level instead, and its coefficients would mean something
         else than the other groups' do under the same names.
         """
-        fitted = super().fit_alone(member, fits, dropped, plan)
+        fitted = super().fit_alone(member, fits, dropped, route)
         levels = fitted.aliased & np.array(["[" in term for term in self.terms])
         if levels.any():
             lost = fitted.solution.null[:, levels].any(axis=1)

@@ -11,6 +11,7 @@ from glmjax.core.sizes import power_of_two
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, complete
 from glmjax.data import Dataset
+from glmjax.families.joint import Ordinal
 from glmjax.host import batch
 from glmjax.host.estimate import pose
 from glmjax.host.joint_estimate import dropped_columns
@@ -62,7 +63,14 @@ def _is_valid(family: Any, data: Dataset) -> bool:
     given = [values for values in (data.X, data.weights, data.offset) if values is not None]
     finite = all(np.isfinite(values.sum()) for values in given)
     weighty = data.weights is None or (data.weights > 0).all()
-    return bool(len(data.y) and finite and weighty and family.admits(data.y).all())
+    valid = bool(len(data.y) and finite and weighty and family.admits(data.y).all())
+    return valid and not (family.categorical and lacks_classes(family, data.y))
+
+
+def lacks_classes(family: Any, y: np.ndarray) -> bool:
+    """Whether there is one class only, or a gap among ordered ones, whose thresholds would meet."""
+    present = np.unique(y)
+    return len(present) < 2 or (isinstance(family, Ordinal) and np.ptp(present) >= len(present))
 
 
 def _capacity(rows: int) -> int:

@@ -61,9 +61,13 @@ class Responses(Batch):
         y, offset, counts = values["y"], values.get("offset"), self.data.freq_weights
         weights = product(values.get("weights"), counts, values.get("trials"))
         y = y / values["trials"] if "trials" in values else y
-        if rows is None and not self.by_cell and family.admits(np.array([y.min(), y.max()])).all():
+        if not self.by_cell and family.admits(np.array([y.min(), y.max()])).all():
+            # With weights always given, leaving rows out needs no program of its own.
+            rows = np.ones(y.shape[1], bool) if rows is None else rows
+            weights = 1.0 * rows if weights is None else weights * rows
+            nobs = rows @ (np.ones(len(rows)) if counts is None else counts)
             problem = Problem(self.model_of(members), None, y, weights, offset)
-            return problem, np.array(self.data.nobs), np.ones(len(members), bool)
+            return problem, np.array(nobs), np.ones(len(members), bool)
 
         used, weights = _used(values), 1.0 if weights is None else weights
         finite = np.isfinite(weights if offset is None else weights + offset)
@@ -126,7 +130,7 @@ class Responses(Batch):
         for i in with_progress(order, len(order), " hard models"):
             if fits.status[pending[i]] != PENDING:
                 continue
-            fitted = self.fit_alone(pending[i], fits, dropped, plan)
+            fitted = self.fit_alone(pending[i], fits, dropped, "careful")
             if complete[i] and fitted.status == Status.SEPARATED:
                 alike = complete & (fits.status[pending] == PENDING)
                 alike[alike] = (

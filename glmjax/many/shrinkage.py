@@ -61,7 +61,8 @@ def shrink(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
     def work(members: np.ndarray) -> None:
         problem, _, _ = responses.pose(members, np.ones(n, bool))
         eta = coef[members] @ responses.data.X.T + (0 if problem.offset is None else problem.offset)
-        mean[members] = (problem.weights * problem.y).sum(axis=1) / problem.weights.sum(axis=1)
+        problem = problem._replace(y=1.0 * problem.y)
+        mean[members] = (problem.weights * problem.y).sum(axis=1) / problem.weights.sum(axis=-1)
         likelihood[members] = _adjusted(
             problem._replace(design=shared.design, offset=eta), shared.kept
         )

@@ -25,6 +25,7 @@ def curve(
     at: Mapping[str, Any] | None = None,
     kind: str = "confidence",
     level: float = 0.95,
+    points: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """The fitted mean and its band along `x`, over the data. Tied rows make one larger bubble.
@@ -36,6 +37,7 @@ def curve(
         by: A predictor with a few values, each of which gets its own curve.
         at: Values of the other predictors. The default is the median, or the commonest level.
         kind: `"confidence"` for the mean, or `"prediction"` for a new observation.
+        points: Whether to draw the data, whose outliers may dwarf the curve.
     """
     groups, classes = _groups(fit, x, by), getattr(fit, "classes", ())
     if classes and by:
@@ -48,10 +50,8 @@ def curve(
     row_places = pd.factorize(column, sort=True)[0] if discrete else column.to_numpy()
     if classes:
         new, options = new_rows(fit, {x: values}, at)
-        bands, ax = (
-            fit.predict_interval(new, kind, level, **options),
-            canvas.prepare(ax, x, "Probability"),
-        )
+        bands = fit.predict_interval(new, kind, level, **options)
+        ax = canvas.prepare(ax, x, "Probability")
         for k, label in enumerate(classes):
             _draw_band(ax, places, bands.xs(label, level="class"), discrete, k, canvas.plain(label))
         return _finish(ax, column, values, discrete)
@@ -67,7 +67,8 @@ def curve(
         label = label or f"Fit, {100 * level:g}% interval"
         _draw_band(ax, places + shift + gap, band, discrete, k, label)
         clouds.append(canvas.merge(np.c_[row_places + shift - gap, y][members], counts[members]))
-    _draw_data(ax, clouds)
+    if points:
+        _draw_data(ax, clouds)
     return _finish(ax, column, values, discrete)
 
 

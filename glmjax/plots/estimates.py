@@ -13,7 +13,7 @@ from glmjax.errors import InputError
 from glmjax.plots import canvas
 from glmjax.results.measures import measure_of
 from glmjax.results.result import Result
-from glmjax.results.summary import number
+from glmjax.results.summary import number, ratios
 
 
 def forest(
@@ -53,7 +53,13 @@ def forest(
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     for row, values in enumerate(scale(table)):
-        ax.text(1.05, row, _in_words(*values), transform=ax.get_yaxis_transform(), va="center")
+        ax.text(
+            1.05,
+            row,
+            _in_words(values, measure.is_ratio),
+            transform=ax.get_yaxis_transform(),
+            va="center",
+        )
     return ax
 
 
@@ -72,10 +78,10 @@ def _ratio_axis(ax: Axes, decades: float) -> None:
     ax.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _in_words(*values: float) -> str:
+def _in_words(values: np.ndarray, is_ratio: bool) -> str:
     estimate, lower, upper = (
-        number(value, 3).replace("+", "").replace("inf", "∞").replace("-", "\N{MINUS SIGN}")
-        for value in values
+        text.replace("+", "").replace("inf", "∞").replace("-", "\N{MINUS SIGN}")
+        for text in (ratios(values) if is_ratio else [number(value, 3) for value in values])
     )
     return (estimate or "not estimable") + (f" ({lower} to {upper})" if lower and upper else "")
 

@@ -162,11 +162,9 @@ def _solve(options: _Options, checked: Checked, start: Array) -> Solution:
         return careful((problem, nobs))
     quick = _solve_quickly(options, problem, start)
     p, dtype = problem.design.width, problem.y.dtype
-    zero, no_terms, no_rows = (
-        jnp.zeros(p, dtype),
-        jnp.zeros(p, bool),
-        jnp.zeros(len(problem.y), bool),
-    )
+    zero = jnp.zeros(p, dtype)
+    no_terms = jnp.zeros(p, bool)
+    no_rows = jnp.zeros(len(problem.y), bool)
     ordinary = Solution(
         *(*quick[:3], quick.failure.astype(jnp.int32), Basis(zero, zero, jnp.eye(p, dtype=dtype))),
         *(~no_terms, no_terms, no_terms, zero, jnp.zeros((p, p), dtype), zero, no_rows, no_rows),

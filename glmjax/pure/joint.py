@@ -18,6 +18,7 @@ from glmjax.core.special import weighted
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, Trial, complete, sweep
 from glmjax.errors import InputError
+from glmjax.families.joint import Multinomial
 from glmjax.pure.inputs import Data, as_array, check
 from glmjax.pure.report import Fit
 
@@ -29,6 +30,8 @@ def lay_out(
     family: Any = model.family
     if data.penalty or data.bounds or data.start is not None:
         raise InputError(f"The {family.name} family takes no penalty, bounds or start in gj.fit.")
+    if isinstance(family, Multinomial) and data.offset is not None:
+        raise InputError("A multinomial model has a predictor for each class, so no offset.")
     if family.categorical != (isinstance(classes, int) and classes > 1):
         raise InputError("`classes` is the number of classes of a multinomial or ordinal response.")
     designs = {

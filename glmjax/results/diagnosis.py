@@ -7,6 +7,7 @@ import numpy as np
 
 from glmjax.core.careful import Failure
 from glmjax.core.status import Status
+from glmjax.data.joint import Part
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate
 from glmjax.host.joint_estimate import JointEstimate
@@ -30,7 +31,8 @@ def findings(estimate: Estimate) -> list[str]:
             f"Boundary: the fitted mean is exactly {' or '.join(ends)} in "
             f"{marked_rows(estimate.on_boundary)}. The estimates are the true constrained "
             "maximum. Standard errors do not exist there; use the profile intervals or the "
-            "bootstrap."
+            "bootstrap. Even a few such rows can move the estimates far, so compare them with "
+            "`contrast` under the family's default link."
         )
     if len(estimate.extra) and np.isinf(estimate.theta or 0):
         notes.append(
@@ -58,15 +60,27 @@ def _runaway(estimate: Estimate, consequence: str) -> str:
         return (
             f"Separation: in {rows} an outcome is certain or impossible, so {consequence} {remedy}"
         )
-    parts = [part.name for part in estimate.encoder.parts if estimate.diverging[part.slots].any()]
-    limits = {
-        "zero": "the probability of a structural zero goes to 0 or 1",
-        "theta": "the counts vary no more than Poisson counts",
-    }
-    if estimate.coef[estimate.family.owners == 1].tolist() == [-np.inf]:
-        limits["zero"] = "the probability of a structural zero goes to 0"
-    causes = listing([limits.get(part, f"{part} reaches an end of its range") for part in parts])
-    return f"Boundary: {causes}, so {consequence} A simpler family or formula fits as well."
+    causes = listing(
+        list(filter(None, (_limit(estimate, part) for part in estimate.encoder.parts[1:])))
+    )
+    return f"Boundary: {causes}, so {consequence}"
+
+
+def _limit(estimate: JointEstimate, part: Part) -> str:
+    """What it means that a further predictor's coefficients are not finite, if they are not."""
+    coef = estimate.coef[part.slots]
+    if not estimate.diverging[part.slots].any():
+        return ""
+    match part.name, np.sign(coef).tolist():
+        case "zero", [-1]:
+            return "the probability of a structural zero goes to 0, as in the family without them"
+        case "zero", _:
+            return "the probability of a structural zero goes to 0 or 1 in some rows"
+        case "theta", [1]:
+            return "the counts vary no more than Poisson counts"
+        case "theta", [-1]:
+            return "theta and the counts' mean go to 0, where they follow the logarithmic series"
+    return f"{part.name} reaches an end of its range" + " in some rows" * (len(coef) > 1)
 
 
 def failure(estimate: Estimate) -> str:
@@ -88,7 +102,7 @@ def failure(estimate: Estimate) -> str:
         return (
             f"The fit did not converge in {estimate.solution.sweeps} passes over the data. The "
             "likelihood may have no maximum, as when a spread shrinks to zero around a few rows, "
-            "or the data may not tell the parameters apart. Use fewer terms in `formulas`."
+            "or the data may not tell the parameters apart. Use fewer terms."
         )
     if model.method != "ml" and model.bounded:
         reason = "its objective is unbounded" if model.method == "jeffreys" else "it ends"

@@ -18,6 +18,7 @@ from glmjax.host.estimate import estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.many.batch import Batch, Fits
+from glmjax.many.joint import lacks_classes
 from glmjax.results.diagnosis import announce
 from glmjax.results.joint import result_of
 from glmjax.results.report import title_of
@@ -137,7 +138,7 @@ class Results:
 
     @cached_property
     def _full(self) -> Fits:
-        return self._batch.fit(plan=Plan("cold", with_misfit=True))
+        return self._batch.fit(plan=Plan("cold", with_misfit=True), earlier=self._fits)
 
     @np.errstate(all="ignore")
     def _test(self, dropped: np.ndarray) -> pd.DataFrame:
@@ -182,6 +183,10 @@ class Results:
             raise InputError(f"{name!r} names several models. Give each its own name.")
         model, data = self._batch.model_of(int(member)), self._batch.dataset(int(member))
         check_response(model.family, data)
+        if len(data.y) and data.classes and lacks_classes(model.family, data.y):
+            raise InputError(
+                f"The model {name!r} has an empty class. Merge classes, or fit it alone."
+            )
         if self._fits.status[member] == Status.INVALID:
             raise InputError(
                 f"The model {name!r} has no usable rows, or an infinite or negative input."

@@ -104,4 +104,5 @@ def explain_parts(estimate: JointEstimate) -> str:
         f"`{part}` terms act on {own}({names.get(part, part)})"
         for part, own in zip(family.parts, links, strict=True)
     )
-    return f"The {listing(list(scales))}."
+    alone = isinstance(family, Hurdle) and estimate.encoder.offset_sources
+    return f"The {listing(list(scales))}." + " The offset does not act on those odds." * bool(alone)

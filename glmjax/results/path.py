@@ -68,10 +68,8 @@ class Path:
         first = self._first
         if not 0 <= strength < np.inf:
             raise InputError(f"lambda is {strength}. It must be finite and not negative.")
-        penalty, problem = (
-            first.penalty._replace(strength=strength),
-            first.problem._replace(design=first.design()),
-        )
+        penalty = first.penalty._replace(strength=strength)
+        problem = first.problem._replace(design=first.design())
         if len(found := np.flatnonzero(self._lambdas == strength)):
             solution = Solution(self._params[found[0]], None, first.solution.sweeps)
         else:

@@ -86,12 +86,10 @@ class PenalizedResult(Predictions):
     def summary(self) -> Summary:
         """The table that `print` shows. Of over 60 terms, it leaves out the zeros."""
         estimate: Any = self._estimate
-        data, penalty, measure, coef = (
-            estimate.data,
-            estimate.penalty,
-            measure_of(estimate),
-            self.coef,
-        )
+        data = estimate.data
+        penalty = estimate.penalty
+        measure = measure_of(estimate)
+        coef = self.coef
         title = title_of(estimate.model)
         if self.strength:
             title += f", {describe(penalty)} at lambda {number(self.strength)}"

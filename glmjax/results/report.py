@@ -13,7 +13,7 @@ from glmjax.inference.terms import intercept_of
 from glmjax.inference.words import listing
 from glmjax.results.diagnosis import findings
 from glmjax.results.meanings import Role, meanings, references
-from glmjax.results.measures import COEFFICIENT, explain_parts, measure_of
+from glmjax.results.measures import COEFFICIENT, explain_parts, measure_of, measures_of
 from glmjax.results.summary import Summary, number, probability, ratios
 
 if TYPE_CHECKING:
@@ -62,11 +62,12 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
         columns[letter] = ["" if np.isnan(z) else f"{z:.2f}" for z in table["statistic"]]
         columns["p"] = [probability(value) for value in table["p_value"]]
     rows = table[["estimate", "lower", "upper"]].to_numpy()
+    is_ratio = all(own.is_ratio for own in measures_of(estimate))
     with np.errstate(over="ignore"):
-        cells = [ratios(np.exp(r)) if measure.is_ratio else [number(v, 3) for v in r] for r in rows]
+        cells = [ratios(np.exp(r)) if is_ratio else [number(v, 3) for v in r] for r in rows]
     values, lower, upper = map(list, zip(*cells, strict=True))
-    if measure.is_ratio:
-        columns[measure.effect.capitalize()] = values
+    if is_ratio:
+        columns[measure.effect.capitalize() if measure.is_ratio else "exp(Estimate)"] = values
     columns |= {f"Lower {100 * level:g}%": lower, f"Upper {100 * level:g}%": upper}
 
     notes = [
@@ -97,6 +98,8 @@ def _conventions(fit: "Result", method: str) -> str:
     measure, sentences = measure_of(fit._estimate), []
     if isinstance(fit._estimate, JointEstimate):
         sentences.append(explain_parts(fit._estimate))
+        if all(own.is_ratio for own in measures_of(fit._estimate)):
+            sentences.append("Intervals are for exp(Estimate).")
     if measure != COEFFICIENT:
         subject = "Intervals are for the" if measure.is_ratio else "Each estimate is a"
         sentence = f"{subject} {measure.effect}"

@@ -9,6 +9,7 @@ import pandas as pd
 
 from glmjax.catalogue import choose
 from glmjax.errors import FitWarning, InputError
+from glmjax.host.streamed import StreamedEstimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import choose_kind
 from glmjax.inference.profile import profile_limits
@@ -36,8 +37,12 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
         `cluster` may name any column of the fitted table. Earlier clusters are not kept.
         """
         kind = choose_kind(cov, cluster is not None, self._covariance.information)
-        clusters = self._source.clusters(self._estimate.data, cluster)
-        covariance = replace(self._covariance, kind=kind, clusters=clusters)
+        if cluster is not None and isinstance(self._estimate, StreamedEstimate):
+            raise InputError(
+                "A fit in batches reads its clusters as it goes: give gj.glm `cluster=`."
+            )
+        clusters = () if cluster is None else self._source.clusters(self._estimate.data, cluster)
+        covariance = replace(self._covariance, kind=kind, clusters=clusters, cells=None)
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=2)
         return replace(self, _covariance=covariance)

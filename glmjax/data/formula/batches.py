@@ -4,26 +4,28 @@ One pass notes each batch's levels and moments, and keeps a sample with a row fo
 formula is learnt from that sample, with the whole table's moments, and then encodes any batch.
 """
 
+import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
+from glmjax.data.columns import as_series
 from glmjax.data.dataset import Dataset
 from glmjax.data.formula.build import build, extend, read_columns
 from glmjax.data.formula.encoder import FormulaEncoder, select_finite
 from glmjax.data.formula.factors import ID_REMEDY
 from glmjax.data.formula.parsing import Parsed, parse
 from glmjax.data.formula.scope import Scope
-from glmjax.data.formula.values import Labels, evaluate
+from glmjax.data.formula.values import Labels, evaluate, is_rowwise
 from glmjax.data.memory import check_width
 from glmjax.data.options import Options
 from glmjax.data.rows import Rows
 from glmjax.data.sources import Source
-from glmjax.data.tables import unknown_name
+from glmjax.data.tables import read_table, unknown_name
 from glmjax.errors import InputError
 
 
@@ -31,7 +33,7 @@ from glmjax.errors import InputError
 class Notes:
     """What one batch, or several, adds to the knowledge of the whole."""
 
-    sample: list[Any]  # tables
+    sample: list[dict[str, pd.Series]]
     levels: dict[str, dict[Any, None]]  # by expression
     states: dict[
         str, list[tuple[int, dict[str, Any]]]
@@ -97,10 +99,8 @@ class Reader:
         kept, notes = rows.select(np.arange(len(table))), Notes([], {}, {})
         chosen = np.random.default_rng(first).random(len(kept)) * stride < 1
         for expression in self._expressions if len(rows) else ():
-            fresh, own = (
-                replace(expression, state={}),
-                select_finite(columns, expression.variables, rows),
-            )
+            fresh = replace(expression, state={})
+            own = select_finite(columns, expression.variables, rows)
             fresh.evaluate(own, rows)
             if fresh.state:
                 notes.states[fresh.text] = [(len(rows), fresh.state)]
@@ -112,16 +112,15 @@ class Reader:
                 where = np.empty(len(labels), int)
                 where[value.codes] = np.arange(len(kept))
                 chosen[where[new]] = True
-        notes.sample.append(nw.from_native(table, eager_only=True)[kept[chosen]].to_native())
+        notes.sample.append({name: as_series(columns[name][kept[chosen]]) for name in self.names})
         return notes
 
     def learn(self, notes: Notes | None) -> Dataset:
         """The sample, whose encoder is that of the whole table."""
-        if notes is None or not sum(map(len, notes.sample)):
+        if notes is None or not any(len(part[self.names[0]]) for part in notes.sample):
             raise InputError("The data has no complete rows. Check how it was read or filtered.")
-        frames = [nw.from_native(table) for table in notes.sample]
+        table = {name: _joined([part[name] for part in notes.sample]) for name in notes.sample[0]}
         states = {text: _merge(text, parts) for text, parts in notes.states.items()}
-        table = nw.concat(frames).to_native()
         sample = build(
             self.formula,
             table,
@@ -136,9 +135,13 @@ class Reader:
         self._encoder = cast(FormulaEncoder, sample.encoder)
         for text in self._encoder.unrepeatable:
             raise _refusal(text)
-        for text in states:
-            if text not in self._encoder.factors or self._encoder.factors[text].levels:
-                raise _refusal(text)
+        for text in states.keys() & self._encoder.levels:
+            raise _refusal(text)
+        if response := self._parsed.response:
+            response.state.update(states.get(response.text, {}))
+            columns, rows = read_table(table, response.variables)
+            if not is_rowwise(response, evaluate(response, columns, rows), columns):
+                raise _refusal(response.text)
         if sample.success is not None and self._levels is None:
             labels = notes.levels.get(sample.response, ())
             self._levels = sorted(labels, key=lambda label: str(label) == sample.success) or None
@@ -160,6 +163,17 @@ class Reader:
         return read_columns([self._parsed], table, {}, options, self._missing, labels)
 
 
+def _joined(parts: list[pd.Series]) -> pd.Series:
+    """Batches may differ in their categories, and processes in their types of number."""
+    parts = [part for part in parts if len(part)]
+    if not all(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
+        return pd.concat(parts, ignore_index=True)
+    numeric = parts[0].cat.categories.dtype.kind in "iuf" and not parts[0].cat.ordered
+    if all(part.cat.categories.equals(parts[0].cat.categories) for part in parts):
+        return pd.concat(parts, ignore_index=True)
+    return pd.Series(union_categoricals(parts, sort_categories=numeric, ignore_order=True))
+
+
 def _merge(text: str, parts: Sequence[tuple[int, dict[str, Any]]]) -> dict[str, Any]:
     """The state of an expression on all rows: that of every batch, or else pooled moments."""
     counts, merged = np.array([count for count, _ in parts]), {}
@@ -177,12 +191,19 @@ def _merge(text: str, parts: Sequence[tuple[int, dict[str, Any]]]) -> dict[str, 
         pooled = {**first}
         if first["center"] is not None:
             pooled["center"] = counts @ centres / counts.sum()
-        if np.ptp(scales) != 0 and first["scale"] is not None:
+        if first["scale"] is not None and not _has_fixed_scale(call):
             within = np.nan_to_num(scales) ** 2 @ (counts - first["ddof"])
             between = counts @ np.nan_to_num(centres - (pooled["center"] or 0)) ** 2
             pooled["scale"] = np.sqrt((within + between) / (counts.sum() - first["ddof"]))
         merged[call] = pooled
     return merged
+
+
+def _has_fixed_scale(call: str) -> bool:
+    """Whether the caller wrote the number to divide by, as in `scale(x, scale=10)`."""
+    node: Any = ast.parse(call, mode="eval").body
+    given = [*node.args[2:3], *(own.value for own in node.keywords if own.arg == "scale")]
+    return any(ast.unparse(value) != "True" for value in given)
 
 
 def _refusal(text: str) -> InputError:

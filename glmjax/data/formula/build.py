@@ -39,8 +39,8 @@ def build(
     """See `from_formula`. `states` gives expressions their means or knots in advance."""
     scope, reserved = Scope(data, context), [*options.names.values()]
     parsed = parse(formula, scope, reserved)
-    for text in parsed.factors.keys() & (states or {}):
-        parsed.factors[text].state.update(states[text])  # type: ignore[index]
+    for expression in parsed.expressions if states else ():
+        expression.state.update((states or {}).get(expression.text, {}))
     reserved += parsed.response.variables if parsed.response else ()
     others = {text: _parse_further(text, scope, reserved) for text in (further or {}).values()}
     columns, complete, rows = read_columns(
@@ -85,7 +85,10 @@ def build(
 def _parse_further(formula: str, scope: Scope, reserved: Sequence[str]) -> Parsed:
     parsed = parse(formula, scope, reserved)
     if parsed.response or parsed.offsets:
-        raise InputError(f"In `formulas`, {formula!r} may have no response or offset: write '~ x'.")
+        raise InputError(
+            f"In `formulas`, {formula!r} may have no response or offset. Write it like '~ x', with "
+            "an exposure as a term, such as `log(time)`."
+        )
     return parsed
 
 

@@ -22,13 +22,11 @@ def fill_compactly(blocks: Sequence[Block], values: Mapping[str, Values], rows: 
     widths = np.array([block.width for block in blocks])
     cells = np.array([_cells(block, values) for block in blocks])
     coded, n, p = cells >= _FEWEST_CELLS, len(rows), int(widths.sum())
-    if not is_worth_splitting(
-        n, p, n * np.where(coded, widths / np.maximum(cells, 1), widths).sum()
-    ):
+    in_a_row = np.where(coded, widths / np.maximum(cells, 1), widths).sum()
+    if not is_worth_splitting(n, p, n * in_a_row):
         return fill(blocks, values, rows)
-    check_width(
-        p, f"`{blocks[int(widths.argmax())].term.name}` gives {widths.max():,} of them. {ID_REMEDY}"
-    )
+    widest = max(blocks, key=lambda block: block.width)
+    check_width(p, f"`{widest.term.name}` gives {widest.width:,} of the columns. {ID_REMEDY}")
 
     starts = np.cumsum(widths) - widths
     entries = [
