@@ -10,7 +10,7 @@ from glmjax.errors import InputError
 def main() -> None:
     """The entry point."""
     try:
-        require_extra("cli", "The command", "typer", "duckdb")
+        require_extra("cli", "The command", "typer", "duckdb", "pyarrow")
     except InputError as error:
         sys.exit(f"error: {error}")
     from glmjax.cli.app import app

@@ -14,6 +14,7 @@ from glmjax.cli.sheets import Sheet
 from glmjax.cli.spelling import Spelling
 from glmjax.data.tables import read_table
 from glmjax.errors import InputError
+from glmjax.host.runtime import in_parallel
 
 _TRUTH = {"true": True, "false": False}
 _DATE = r"[0-9]{1,4}([-/.])(?:[0-9]{1,2}|[A-Za-z]{3})\1[0-9]{1,4}(?:[ T].*)?"
@@ -44,7 +45,7 @@ def typed_columns(
             values = _infer(cells, name, roles[name], spelling, commas)
         return values.astype(_NULLABLE.get(values.dtype.kind, values.dtype)).reindex(table.index)
 
-    return pd.DataFrame({name: typed(name) for name in roles}, table.index)
+    return pd.DataFrame(dict(zip(roles, in_parallel(typed, roles), strict=True)), table.index)
 
 
 def _present(column: pd.Series, spelling: Spelling, levels: Sequence[Any] = ()) -> pd.Series:

@@ -1,6 +1,7 @@
 """Text as numbers, with a decimal point or a decimal comma."""
 
 import pandas as pd
+import pyarrow as pa
 
 from glmjax.errors import InputError
 
@@ -37,8 +38,9 @@ def refuse_ambiguous(cells: pd.Series, name: str, commas_elsewhere: bool) -> Non
 
     A point is believed, unless the file has decimal commas or the column has bare hundreds.
     """
-    marked = cells[cells.str.contains("[.,]")]
-    if marked.empty or not (is_number(marked, ".") & is_number(marked, ",")).all():
+    if not all(is_number(some, mark).all() for some in (cells[:100], cells) for mark in ".,"):
+        return
+    if (marked := cells[cells.str.contains("[.,]")]).empty:
         return
     doubted = commas_elsewhere or cells.str.fullmatch("-?[0-9]{3}").any()
     if doubted or marked.str.contains(",").any():
@@ -50,7 +52,8 @@ def refuse_ambiguous(cells: pd.Series, name: str, commas_elsewhere: bool) -> Non
 
 def to_numbers(cells: pd.Series, decimal: str) -> pd.Series:
     """Integers if all the cells are and they fit, and otherwise floats."""
-    plain = cells.str.replace(f"[{_GROUPING[decimal]}{_SPACES}]", "", regex=True)
-    plain = plain.str.replace(",", ".").str.replace("\u2212", "-")
-    whole = plain.str.fullmatch("[-+]?[0-9]{1,18}").all()
-    return pd.Series(plain.to_numpy(object).astype("int64" if whole else "float64"), cells.index)
+    if decimal == "," or not cells.str.fullmatch("[-.0-9eE]+").all():
+        cells = cells.str.replace(f"[+{_GROUPING[decimal]}{_SPACES}]", "", regex=True)
+        cells = cells.str.replace(",", ".").str.replace("\u2212", "-")
+    dtype = "int64" if cells.str.fullmatch("-?[0-9]{1,18}").all() else "float64"
+    return pd.Series(pa.array(cells).cast(dtype).to_numpy(), cells.index)

@@ -58,9 +58,10 @@ def _read(reader: str, path: Path, options: dict[str, Any]) -> pd.DataFrame:
     try:
         with duckdb.connect(config=_OFFLINE) as connection:
             connection.execute("SET enable_progress_bar = false")
-            return connection.execute(
-                query, options | {"path": glob.escape(str(path.absolute()))}
-            ).df()
+            rows = connection.sql(
+                query, params=options | {"path": glob.escape(str(path.absolute()))}
+            )
+            return rows.to_arrow_table().to_pandas() if options else rows.df()  # faster for text
     except duckdb.Error as error:
         raise InputError(f"{path} could not be read: {_cause(str(error))}") from error
 

@@ -18,6 +18,7 @@ from glmjax.host.subproblem import Subproblem
 
 Bounds = tuple[np.ndarray, np.ndarray]
 
+ADMITTED_AT_ONCE = 100  # columns, or as many as are in the working set
 _BETWEEN_CHECKS = 4
 _SWEEPS = 100
 # The last step is still taken, and leaves an error thirty or more times smaller than itself.
@@ -101,7 +102,7 @@ class Tracker:
         urge, columns = np.where((l1 > 0) & (matrix is None), urge, np.inf), self._part.columns
         new = np.setdiff1d(np.flatnonzero((lower < upper) & (urge > threshold)), columns, True)
         if len(new):
-            room = np.isinf(urge[new]).sum() + max(len(columns), 100)
+            room = np.isinf(urge[new]).sum() + max(len(columns), ADMITTED_AT_ONCE)
             columns = np.append(columns, new[np.argsort(-urge[new])[:room]])
             self._work_on(np.arange(self._p) if 2 * len(columns) > self._p else columns)
         return bool(len(new))

@@ -15,7 +15,7 @@ from glmjax.core.penalty import Penalty, Prices, Scales, unit_prices
 from glmjax.core.sweep import Problem
 from glmjax.host.engine import Host
 from glmjax.host.estimate import Estimate
-from glmjax.host.path import Bounds, Tracker
+from glmjax.host.path import ADMITTED_AT_ONCE, Bounds, Tracker
 from glmjax.host.runtime import program
 
 
@@ -34,9 +34,10 @@ class PenalizedEstimate(Estimate):
 
 @np.errstate(all="ignore")
 def solve_penalized(problem: Problem, penalty: Penalty, bounds: Bounds) -> Solution:
-    """By way of a short path, which keeps the working set small."""
+    """With many columns, by way of a short path, which keeps the working set small."""
     tracker, strength = Tracker(problem, penalty, bounds), penalty.strength
-    largest = tracker.largest_strength if tracker.prices.l1.any() and strength else 0
+    many = np.count_nonzero(tracker.prices.l1) > ADMITTED_AT_ONCE
+    largest = tracker.largest_strength if many and strength else 0
     strengths = [largest * 0.7**k for k in range(1, 40) if largest * 0.7**k > strength] + [strength]
     fits = list(tracker.follow(np.array(strengths)))
     if len(fits) < len(strengths):
