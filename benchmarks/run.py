@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
+import glmjax
 from benchmarks import batched, hard, joint, large, shrinkage, single, startup  # noqa: F401
 from benchmarks.harness import WORKLOADS
 
@@ -27,6 +28,8 @@ def in_new_process(function, *arguments):
 def measure(name, contender, seed, scale):
     warnings.simplefilter("ignore")
     load = WORKLOADS[name]
+    if contender == "glmjax":
+        dir(glmjax)  # which completes the lazy import, since no library's import is timed
     try:
         first, warm, answer = load.contenders[contender](
             load.make(np.random.default_rng(seed), scale)

@@ -12,6 +12,8 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> _typing.Any:
+        if name == "__version__":
+            return _import_module("importlib.metadata").version(__name__)
         if name.isidentifier() and (name == "__all__" or not name.startswith("_")):
             if _find_spec(f"{__name__}.{name}"):
                 return _import(name)
