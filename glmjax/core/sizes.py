@@ -1,5 +1,6 @@
 """How much work to do at a time, by platform. Every tuned size lives here."""
 
+import math
 import os
 from functools import cache
 from typing import NamedTuple
@@ -11,6 +12,7 @@ class Sizes(NamedTuple):
     block_cells: int  # of the design, swept at a time: on a CPU, what stays in the cache
     min_block_rows: int
     slab_cells: int  # of the design, sent to the device in one call
+    slab_parts: int  # the most that a slab is cut into, to keep every worker busy
     padded_cells: int  # the largest design that is fitted by one call of a shared program
     tile_cells: int  # rows times models, swept at a time in a batch
     tile_rows: int
@@ -25,6 +27,11 @@ class Sizes(NamedTuple):
 
     def slab_rows(self, width: int) -> int:
         return max(power_of_two(self.slab_cells // max(width, 1)), self.block_rows(width))
+
+    def even_share(self, rows: int, slab: int, block: int) -> int:
+        """How many rows to put in each slab, in whole blocks, so that the workers end together."""
+        slabs = max(math.ceil(rows / slab / self.workers), 1) * self.workers
+        return max(math.ceil(rows / slabs / block) * block, slab // self.slab_parts, block)
 
     def tile_models(self, rows: int, width: int) -> int:
         """How many models to sweep together. Each has a tile of rows and a few square matrices."""
@@ -43,6 +50,7 @@ def sizes() -> Sizes:
             block_cells=2**25,
             min_block_rows=4096,
             slab_cells=2**25,
+            slab_parts=1,
             padded_cells=2**18,
             tile_cells=2**25,
             tile_rows=2**16,
@@ -56,6 +64,7 @@ def sizes() -> Sizes:
         block_cells=24_000,
         min_block_rows=256,
         slab_cells=2**19,
+        slab_parts=4,
         padded_cells=2**21,
         tile_cells=40_000,
         tile_rows=256,

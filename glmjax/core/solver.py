@@ -142,7 +142,10 @@ def advance(
     converged = (size <= goal) | at_noise | (abs(promise) < settings.slack)
     # The canonical links' weights change no faster than the predictor, so the information in hand
     # already belongs to the final parameters.
-    done = Phase.FINISHING if has_fallback and not propose else Phase.CONVERGED
+    done: Array = Phase.FINISHING if has_fallback and not propose else Phase.CONVERGED
+    if model.family.joint:  # and so does an observed information, if the step is minute
+        minute = (size <= EXACTING * tolerance(params)) & (abs(promise) < eps**0.75)
+        done = xp.where(minute & ~state.fisher, Phase.CONVERGED, done)
     limit = xp.where(settings.quick, max_inflation(params), singular)
     phase = xp.where(inflation > limit, Phase.ILL_CONDITIONED, xp.where(converged, done, 0))
     forward = state._replace(

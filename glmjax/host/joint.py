@@ -55,9 +55,11 @@ def _approach(framed: Framed) -> np.ndarray:
     if not rough.converged:
         return framed.origin
     share = complete(whole).weights.sum() / complete(framed.few).weights.sum()
-    return slabs.approach(
-        whole, rough.params, slabs.Curvature.of(rough, share), settings, framed.origin
+    curvature, exacting = (
+        slabs.Curvature.of(rough, share),
+        settings._replace(laxity=solver.EXACTING),
     )
+    return slabs.approach(whole, rough.params, curvature, exacting, framed.origin)
 
 
 def _faces(framed: Framed, directions: np.ndarray, params: np.ndarray, least: float) -> np.ndarray:

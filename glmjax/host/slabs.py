@@ -42,6 +42,7 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
     direct = not (design.bases or joint) and design.X.flags.c_contiguous and n >= 2 * size
     width = p if direct or joint else _padded_width(p, n >= size)
     size, block = sizes().slab_rows(width), sizes().block_rows(width)
+    stride = sizes().even_share(n, size, block)
     k = width + len(trial.params) - p
     used = np.r_[:p, width:k] if k > width else slice(p)
     params = np.zeros(k)
@@ -50,20 +51,21 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
     def of_slab(first: int) -> np.ndarray:
         slab: Any
         by_row: Any
-        if direct:  # the last slab overlaps the one before, and so keeps its shape
+        stop = min(first + stride, n)
+        if direct:  # a slab may overlap its neighbours, and so keeps its shape
             rows = slice(min(first, n - size), min(first + size, n))
             slab = _in_place(design.X, rows)
             by_row = [v if v is None else v[rows] for v in problem[2:]]
         else:
-            rows = slice(first, min(first + size, n))
+            rows = slice(first, stop)
             slab = Columns(stage("columns", design.take(rows).T, width, size, block))
             by_row = stage_rows(problem, rows, size, block)
-        span = first - rows.start, rows.stop - rows.start
+        span = first - rows.start, stop - rows.start
         packed = np.concatenate([(*span, trial.fisher, trial.margin), params])
-        with on_device(first // size):
+        with on_device(first // stride):
             return _sweep_slab(problem.model, slab, by_row, packed, with_information)
 
-    total = reduce(np.add, in_parallel(of_slab, range(0, n, size)))
+    total = reduce(np.add, in_parallel(of_slab, range(0, n, stride)))
     information = (
         total[k + 1 :][: k * k].reshape(k, k)[used][:, used].copy() if with_information else None
     )
@@ -126,7 +128,7 @@ def _inverse_update(covariance: np.ndarray, moved: np.ndarray, fall: np.ndarray)
 
 def approach(
     problem: Problem,
-    start: np.ndarray,
+    start: np.ndarray | State,
     rough: Curvature,
     settings: Settings,
     fallback: np.ndarray,
@@ -137,7 +139,8 @@ def approach(
     It stops when the next step should be below the solver's tolerance, or when the ratio of
     successive steps is `slow`.
     """
-    state = solver.initial(start, settings)
+    state = start if isinstance(start, State) else solver.initial(start, settings)
+    goal = solver.tolerance(fallback) * settings.laxity / 2
 
     def propose(_: np.ndarray, sums: Sums) -> Step:
         step = rough.covariance @ sums.score
@@ -149,7 +152,7 @@ def approach(
         _inverse_update(rough.covariance, trial.params - last.params, last.score - sums.score)
         state = solver.advance(problem.model, last, sums, settings, propose)
         ratio = state.size / last.size
-        if ratio > slow or 0 < state.size * ratio < solver.tolerance(start) * settings.laxity / 2:
+        if ratio > slow or 0 < state.size * ratio < goal:
             break
     if not np.isfinite(state.objective):
         return fallback

@@ -17,6 +17,8 @@ from glmjax.host.recession import settle
 from glmjax.host.summed import Summed
 from glmjax.host.survey import survey
 
+_HALFWAY = 1e7  # a laxity at which the weights are within a tenth or so of their final values
+
 
 def solve(problem: Problem) -> Solution:
     """It fails on a boundary, and where sums cannot tell a column from a combination of others."""
@@ -37,10 +39,17 @@ def solve(problem: Problem) -> Solution:
 def _approach(problem: Problem, frame: Frame, start: np.ndarray) -> np.ndarray:
     """A start close to the maximum, from few information matrices and many cheap sweeps."""
     free = np.pad(frame.kept, (0, len(start) - len(frame.kept)), constant_values=True)
-    settings = Settings(free, frame.reach, quick=False, max_sweeps=1, laxity=solver.EXACTING)
-    state = slabs.maximize(problem, start, settings)
-    if not np.isfinite(state.objective) or state.phase == solver.Phase.ILL_CONDITIONED:
-        return start
-    rough = slabs.Curvature.of(state)
-    del state
-    return slabs.approach(problem, start, rough, settings._replace(max_sweeps=60), start, 2.0)
+    n, p = problem.design.X.shape
+    # If a second matrix costs only a few sweeps, it saves more than that on the way.
+    cheap = problem.design.X.sparse.nnz <= 8 * n and p**3 <= 2000 * n
+    for laxity in (_HALFWAY, solver.EXACTING) if cheap else (solver.EXACTING,):
+        settings = Settings(free, frame.reach, quick=False, max_sweeps=1, laxity=laxity)
+        state = slabs.maximize(problem, start, settings)
+        if not np.isfinite(state.objective) or state.phase == solver.Phase.ILL_CONDITIONED:
+            break
+        if state.converged:
+            return state.params
+        rough = slabs.Curvature.of(state)
+        state = state._replace(information=rough, phase=np.int32(solver.Phase.SEARCHING))
+        start = slabs.approach(problem, state, rough, settings._replace(max_sweeps=60), start, 2.0)
+    return start
