@@ -1,4 +1,4 @@
-"""What users of small data feel: a new process, and a session of trying formulas."""
+"""What users of small data feel: a new process, and trying one formula after another."""
 
 import subprocess
 import sys

@@ -7,13 +7,13 @@ import typing as _typing
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 
+__version__ = "0.1.0"
+
 if _typing.TYPE_CHECKING:
     from glmjax._public import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> _typing.Any:
-        if name == "__version__":
-            return _import_module("importlib.metadata").version(__name__)
         if name.isidentifier() and (name == "__all__" or not name.startswith("_")):
             if _find_spec(f"{__name__}.{name}"):
                 return _import(name)

@@ -26,6 +26,7 @@ from glmjax.many import shrinkage
 from glmjax.many.groups import Groups
 from glmjax.many.responses import Responses
 from glmjax.many.scan import CANDIDATE, Scan
+from glmjax.results.given import Given
 from glmjax.results.many import Results
 
 _FEW_DF, _MANY_RESPONSES = 20, 100  # where shrinking theta becomes the default
@@ -98,7 +99,7 @@ def glm_many(
             bool(model.family.n_extra) and df_resid < _FEW_DF and len(y.names) >= _MANY_RESPONSES
         )
     if not shrink:
-        return _announce(Results(batch, batch.fit()))
+        return _announce(Results(batch, batch.fit(), Given.of(table, by_row)))
     if not model.family.n_extra:
         raise InputError('shrink=True is for family="negative_binomial", whose theta is estimated.')
     if rows.nobs <= np.linalg.matrix_rank(rows.X):
@@ -117,7 +118,7 @@ def glm_many(
         notes.append(
             "The rows are taken to have equal depth. If they differ, pass size_factors=True."
         )
-    return _announce(Results(batch, fits, notes, df))
+    return _announce(Results(batch, fits, Given.of(table, by_row), notes, df))
 
 
 def glm_by(
@@ -161,7 +162,7 @@ def glm_by(
     fits = batch.fit()
     if np.all(fits.status == Status.INVALID) or not rows.response:
         check_response(model.family, rows)
-    return _announce(Results(batch, fits))
+    return _announce(Results(batch, fits, Given.of(data, options)))
 
 
 def glm_scan(
@@ -209,9 +210,8 @@ def glm_scan(
         require_one_predictor(model.family, "The score test")
     if CANDIDATE in rows.encoder.variables:
         raise InputError(f"The base model has a term called `{CANDIDATE}`. Rename that column.")
-    cells = read_cells(
-        candidates, rows, data if isinstance(formula, str) else formula, "candidates"
-    )
+    table = data if isinstance(formula, str) else formula
+    cells = read_cells(candidates, rows, table, "candidates")
     if missing_value is None:
         _refuse_missing_codes(cells)
     elif not np.isnan(missing_value):
@@ -223,7 +223,7 @@ def glm_scan(
         "Estimates are one step from the base model, and `candidate` has a score test."
     ] * score
     fits = batch.fit(plan=Plan("cold", score_test=score))
-    return _announce(Results(batch, fits, notes, _score_test=score))
+    return _announce(Results(batch, fits, Given.of(table, options), notes, _score_test=score))
 
 
 def _read_classes(

@@ -30,10 +30,10 @@ from glmjax.host.penalized import PenalizedEstimate, solve_by_descent, solve_pen
 from glmjax.host.totals import compile_ahead
 from glmjax.inference.covariance import INFORMATION, Covariance, choose_kind
 from glmjax.results.diagnosis import announce, require_penalized
+from glmjax.results.given import Given
 from glmjax.results.joint import result_of
 from glmjax.results.penalized import PenalizedResult
 from glmjax.results.result import Result
-from glmjax.results.source import Source
 
 
 def glm(
@@ -132,7 +132,7 @@ def glm(
             formula, data, context, options | {"cluster": cluster}, distributed, batchable
         )
         if isinstance(data, large.Reader):
-            return _result(large.fit_batches(model, data, distributed, information, kind), Source())
+            return _result(large.fit_batches(model, data, distributed, information, kind), Given())
 
     read = partial(
         read_rows, model, formula, data, context, options, formulas, cluster=cluster, compact=True
@@ -151,13 +151,13 @@ def glm(
         except InputError:
             fitted = _estimate(*read(), fisher, start)
     covariance = Covariance(announce(fitted), information, kind, fitted.data.clusters)
-    return _result(covariance, Source.of(data if isinstance(formula, str) else formula, options))
+    return _result(covariance, Given.of(data if isinstance(formula, str) else formula, options))
 
 
-def _result(covariance: Covariance, source: Source) -> Result:
+def _result(covariance: Covariance, given: Given) -> Result:
     if covariance.finding:
         warnings.warn(covariance.finding, FitWarning, stacklevel=3)
-    return result_of(covariance, source)
+    return result_of(covariance, given)
 
 
 def _estimate(model: Model, rows: Dataset, fisher: bool, start: Any) -> Estimate:

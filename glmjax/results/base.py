@@ -14,7 +14,7 @@ from glmjax.core.status import Status
 from glmjax.host.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
-from glmjax.results.source import Source
+from glmjax.results.given import Given
 
 
 @lru_cache(64)
@@ -25,7 +25,7 @@ def term_index(terms: tuple[str, ...]) -> pd.Index:
 @dataclass(frozen=True, eq=False, repr=False)
 class Base:
     _covariance: Covariance
-    _source: Source = field(default_factory=Source)
+    _given: Given = field(default_factory=Given)
 
     @property
     def _estimate(self) -> Estimate:

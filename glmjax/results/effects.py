@@ -93,7 +93,7 @@ class Effects(Base):
         from glmjax.results.bootstrap import bootstrap
 
         estimate = self._estimate
-        clusters = self._source.clusters(estimate.data, cluster) or self._covariance.clusters
+        clusters = self._given.clusters(estimate.data, cluster) or self._covariance.clusters
         codes = self._groups(strata, "strata", "strata")[0]
         return bootstrap(estimate, clusters, n, seed, kind, codes, statistic)
 
@@ -113,7 +113,7 @@ class Effects(Base):
         names = isinstance(by, list | tuple) and 0 < len(by) < self._estimate.data.n_input
         several = names and all(isinstance(name, str) for name in by)
         parts = [
-            self._source.column(self._estimate.data, c, option) for c in (by if several else [by])
+            self._given.column(self._estimate.data, c, option) for c in (by if several else [by])
         ]
         grouped = parts[0].groupby(parts, observed=True)
         return grouped.ngroup().to_numpy(), grouped.size().index

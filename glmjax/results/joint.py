@@ -15,13 +15,13 @@ from glmjax.host.joint_estimate import JointEstimate
 from glmjax.inference import distributions, residuals, wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.joint import effects, laws, outcomes
+from glmjax.results.given import Given
 from glmjax.results.result import Result
-from glmjax.results.source import Source
 
 
-def result_of(covariance: Covariance, source: Source | None = None, *rest: Any) -> Result:
+def result_of(covariance: Covariance, given: Given, *rest: Any) -> Result:
     kind = JointResult if covariance.estimate.model.family.joint else Result
-    return kind(covariance, source or Source(), *rest)
+    return kind(covariance, given, *rest)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

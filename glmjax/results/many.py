@@ -20,6 +20,7 @@ from glmjax.inference.covariance import Covariance
 from glmjax.many.batch import Batch, Fits
 from glmjax.many.joint import lacks_classes
 from glmjax.results.diagnosis import announce
+from glmjax.results.given import Given
 from glmjax.results.joint import result_of
 from glmjax.results.report import title_of
 from glmjax.results.result import Result
@@ -42,6 +43,7 @@ class Results:
 
     _batch: Batch
     _fits: Fits
+    _given: Given
     _notes: Sequence[str] = ()
     _variance_df: np.ndarray | None = None  # what a shrunken dispersion's uncertainty is worth
     _score_test: bool = False
@@ -191,7 +193,7 @@ class Results:
             raise InputError(
                 f"The model {name!r} has no usable rows, or an infinite or negative input."
             )
-        return result_of(Covariance(announce(estimate(model, data))))
+        return result_of(Covariance(announce(estimate(model, data))), self._given)
 
     def summary(self) -> Summary:
         """How the models ended, and the spread of each coefficient among them."""

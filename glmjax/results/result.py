@@ -41,7 +41,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
             raise InputError(
                 "A fit in batches reads its clusters as it goes: give gj.glm `cluster=`."
             )
-        clusters = () if cluster is None else self._source.clusters(self._estimate.data, cluster)
+        clusters = () if cluster is None else self._given.clusters(self._estimate.data, cluster)
         covariance = replace(self._covariance, kind=kind, clusters=clusters, cells=None)
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=2)

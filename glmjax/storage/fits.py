@@ -17,10 +17,10 @@ from glmjax.host.estimate import Estimate
 from glmjax.host.penalized import PenalizedEstimate
 from glmjax.inference.covariance import INFORMATION, KINDS, Covariance
 from glmjax.results.base import Base
+from glmjax.results.given import Given
 from glmjax.results.joint import result_of
 from glmjax.results.penalized import PenalizedResult
 from glmjax.results.result import Result
-from glmjax.results.source import Source
 from glmjax.storage.arrays import array_from_json, array_to_json, number_from_json, number_to_json
 from glmjax.storage.encoders import encoder_to_json
 from glmjax.storage.models import model_to_json
@@ -53,7 +53,7 @@ def result_to_json(fit: Base) -> dict[str, Any]:
         "model": model_to_json(estimate.model),
         "response": {"name": data.response, "success": data.success},
         "encoder": encoder_to_json(data.encoder),
-        "columns": dict(fit._source.names),
+        "columns": dict(fit._given.names),
         "facts": _facts_to_json(estimate),
         "solution": solution_to_json(estimate.solution),
     }
@@ -79,8 +79,8 @@ def result_from_json(body: Mapping[str, Any], model: Model, encoder: Encoder) ->
         kind, model = SavedJointEstimate, model.replace(family=encoder.lay_out(model.family))
     estimate = knowing(kind(model, data, solution), **facts)
     profiles = {level: array_from_json(limits, (2, width)) for level, limits in body["profiles"]}
-    source = Source(None, dict(body["columns"]))
-    return result_of(_covariance_from_json(body["errors"], estimate), source, profiles)
+    given = Given(None, dict(body["columns"]))
+    return result_of(_covariance_from_json(body["errors"], estimate), given, profiles)
 
 
 def _facts_to_json(estimate: Estimate) -> dict[str, Any]:

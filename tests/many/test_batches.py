@@ -212,6 +212,20 @@ def test_bias_reduction_in_a_batch_counts_frequency_weights_as_rows():
     assert_close(results.coef.loc["y"], repeated.coef, 1e-7)
 
 
+def test_a_model_from_a_batch_finds_its_clusters_in_the_table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"x": rng.normal(size=120), "y": rng.poisson(3, 120), "ward": rng.integers(12, size=120)}
+    ).assign(site=["a", "b"] * 60)
+    for member, rows in [
+        (gj.glm_by("y ~ x", table, "poisson", by="site")["b"], table[1::2]),
+        (gj.glm_many("~ x", table, "poisson", responses=["y"])["y"], table),
+        (gj.glm_scan("y ~ 1", table, "poisson", candidates=["x"])["x"], table),
+    ]:
+        alone = gj.glm("y ~ x", rows, "poisson", cluster="ward")
+        assert_close(member.with_cov(cluster="ward").se.to_numpy(), alone.se.to_numpy(), 1e-8)
+
+
 def test_groups_may_be_labelled_by_tuples():
     data = DATA.assign(key=[(g, 1) for g in DATA.g])
     results = gj.glm_by("t ~ x", data, by="key")

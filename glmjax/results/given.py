@@ -17,12 +17,12 @@ from glmjax.inference.words import rows_named
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Given:
     table: Any = None
     names: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
 
     @classmethod
-    def of(cls, table: Any, options: Mapping[str, Any]) -> "Source":
+    def of(cls, table: Any, options: Mapping[str, Any]) -> "Given":
         """Keeps the table's columns without copying them, out of reach of a later sort."""
         if not is_table(table):
             return cls()
