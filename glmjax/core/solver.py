@@ -241,9 +241,8 @@ def _measure(
     if model.family.n_extra:
         # These are judged against their own size. Only a true maximum may lie at zero.
         floor = xp.where(state.fisher > settings.fisher, tiny, tolerance(step) ** 0.5)
-        flat = sums.information.diagonal()[-1] <= 6 * least_curvature(
-            sums.objective
-        )  # equidispersion
+        # With equidispersion, the likelihood is flat there.
+        flat = sums.information.diagonal()[-1] <= 6 * least_curvature(sums.objective)
         floor = xp.where(flat & (abs(params[-1]) < tolerance(step)), 1, floor)
         size = xp.maximum(size, (abs(step[p:]) / (abs(params[p:]) + floor)).max())
     return size, 10 * tolerance(step) + 1e3 * xp.sqrt(inflation) * rounding / unit
