@@ -29,6 +29,7 @@ nav:
       - scikit-learn.md
       - command.md
       - jax.md
+      - compiling.md
   - API reference:
       - api/functions.md
       - api/results.md

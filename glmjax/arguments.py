@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from glmjax.catalogue import build_model, choose
@@ -21,6 +20,7 @@ from glmjax.data.response import Classes
 from glmjax.data.sources import in_memory
 from glmjax.errors import InputError
 from glmjax.families.joint import Categorical, Counts, Ordinal
+from glmjax.numerics.compiling import float64
 
 _ROW_OPTIONS = ("weights", "freq_weights", "trials", "offset", "exposure", "levels", "missing")
 
@@ -28,7 +28,7 @@ _ROW_OPTIONS = ("weights", "freq_weights", "trials", "offset", "exposure", "leve
 def float64_model(
     family: str | Family, link: str | Link | None, method: str, formulas: Any = None
 ) -> Model:
-    with jax.enable_x64(True):
+    with float64():
         model = build_model(family, link, method, np.float64)
     if formulas and model.family.n_extra and method == "ml":  # theta needs a predictor of its own
         model = model.replace(family=Counts.of(model.family))

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-import jax
 import numpy as np
 
 from glmjax import links
@@ -16,6 +15,7 @@ from glmjax.core.penalty import Penalty
 from glmjax.data import Dataset, Encoder
 from glmjax.errors import InputError
 from glmjax.families.joint import Multinomial
+from glmjax.numerics.compiling import float64
 
 
 def check_response(family: Family, data: Dataset) -> None:
@@ -49,7 +49,7 @@ def check_categorical(model: Model, data: Dataset) -> None:
         if data.offset is not None:
             raise InputError("A multinomial model has a predictor for each class, so no offset.")
         return
-    with jax.enable_x64(True):
+    with float64():
         low, high = model.link.limits(UNIT, np.float64)
     if (low, high) != REAL:
         raise InputError(

@@ -1,3 +1,5 @@
+import os
+
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +12,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The workers share their compiled programs, and leave the user's own alone."""
+    os.environ.setdefault("GLMJAX_CACHE", str(config.rootpath / ".pytest_cache" / "programs"))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import glmjax as gj
-from glmjax.core.sizes import sizes
+from glmjax.numerics.sizes import sizes
 from tests import oracle
 from tests.cases import assert_close, quietly, read
 

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from glmjax.cli.cache import keep_compilations
 from glmjax.cli.extras import require_extra
 from glmjax.cli.messages import Terse
 from glmjax.cli.spelling import MISSING, Spelling
@@ -81,7 +80,6 @@ def fit(
     _protect([data], save, plot)
     if plot:
         require_extra("plot", "--plot", "matplotlib")
-    keep_compilations()
     from glmjax.cli import fitting, output
 
     result = fitting.fit_file(
@@ -130,7 +128,6 @@ def predict(
 ) -> None:
     """Write each row of DATA with its prediction, as CSV."""
     _protect([model, data], output)
-    keep_compilations()
     from glmjax.cli.output import write_csv
     from glmjax.cli.predicting import predict_file
 

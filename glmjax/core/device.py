@@ -9,9 +9,9 @@ from glmjax.core.cones import Projector, project
 from glmjax.core.control import Array
 from glmjax.core.model import Anchor, Model
 from glmjax.core.modes import highest
-from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial, fold, sweep
+from glmjax.numerics.sizes import sizes
 
 T = TypeVar("T")
 

@@ -16,6 +16,7 @@ from jax.extend.core import Literal
 
 from glmjax.core.control import Array
 from glmjax.errors import InputError
+from glmjax.numerics.compiling import Unnameable, usual_settings
 
 
 class Node:
@@ -47,6 +48,24 @@ class _Code:
     key: tuple[Any, ...]
     jaxpr: Any = field(compare=False)
 
+    @property
+    def description(self) -> Any:
+        """For the cache on disk. A printed program leaves out the rules that give its derivatives,
+        which the user may have changed since, so those are traced too."""
+        if "callback" in self.key[0]:
+            raise Unnameable
+        if "custom_" not in self.key[0]:
+            return self.key
+
+        def value(captured: list[Array], scalars: Array) -> Array:
+            return jax.core.eval_jaxpr(self.jaxpr, captured, *scalars)[0]
+
+        captured = [np.zeros(var.aval.shape, var.aval.dtype) for var in self.jaxpr.constvars]
+        scalars = np.zeros(len(self.jaxpr.invars), self.jaxpr.invars[0].aval.dtype)
+        second = jax.make_jaxpr(jax.jacfwd(jax.jacfwd(value, 1), 1))(captured, scalars)
+        constants = (np.asarray(constant).tobytes() for constant in second.consts)
+        return *self.key, str(second), *_embedded(second.jaxpr), *constants
+
 
 class Program(Node):
     """A function of scalars as it behaves now, applied elementwise. Captured arrays are leaves."""
@@ -58,7 +77,8 @@ class Program(Node):
             return jnp.asarray(function(*scalars), dtype).reshape(())
 
         try:
-            closed = jax.make_jaxpr(fresh)(*[jax.ShapeDtypeStruct((), dtype)] * arity)
+            with usual_settings():
+                closed = jax.make_jaxpr(fresh)(*[jax.ShapeDtypeStruct((), dtype)] * arity)
         except TypeError as error:
             raise InputError(
                 f"A link or family function must take {arity} number(s) and return one, using "

@@ -10,11 +10,12 @@ from glmjax.core.basis import find_span
 from glmjax.core.batch import Chunk, Outcome, Plan, solve_chunk
 from glmjax.core.design import Columns
 from glmjax.core.linalg import masked_inverse
-from glmjax.core.sizes import power_of_two, sizes
 from glmjax.host.design import Dense
-from glmjax.host.runtime import in_parallel, on_device, one_blas_thread, program, with_progress
+from glmjax.host.runtime import in_parallel, on_device, one_blas_thread, with_progress
+from glmjax.numerics.compiling import program
+from glmjax.numerics.sizes import power_of_two, sizes
 
-_solve_chunk = program(solve_chunk, static=("plan", "tile"))
+_solve_chunk = program(solve_chunk)
 
 
 def split(members: np.ndarray, rows: int, width: int, total: int | None = None) -> list[np.ndarray]:

@@ -10,8 +10,8 @@ import numpy as np
 from glmjax.core.basis import Basis
 from glmjax.core.linalg import inverse
 from glmjax.core.penalty import Scales
-from glmjax.core.sizes import sizes
 from glmjax.host.runtime import in_parallel, one_blas_thread
+from glmjax.numerics.sizes import sizes
 
 T = TypeVar("T")
 _RUN_CELLS, _TASK_CELLS = 2**16, 2**20

@@ -9,7 +9,6 @@ from glmjax.core.careful import Failure, Solution, solve_carefully
 from glmjax.core.cones import Projector
 from glmjax.core.control import Array
 from glmjax.core.modes import highest
-from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings, State
 from glmjax.core.sweep import Problem, Sums, Trial, complete
 from glmjax.errors import InputError
@@ -18,6 +17,7 @@ from glmjax.host.cones import WorkingSet
 from glmjax.host.rowwise import anchor, by_row
 from glmjax.host.sparse import Sparse
 from glmjax.host.survey import sample, survey
+from glmjax.numerics.sizes import sizes
 
 _DOUBTFUL_SWEEPS = 8
 

@@ -12,7 +12,6 @@ from glmjax.core.careful import Solution
 from glmjax.core.control import Array
 from glmjax.core.linalg import masked_inverse
 from glmjax.core.model import Model
-from glmjax.core.sizes import sizes
 from glmjax.core.statistics import Fitted, Totals, log_likelihood
 from glmjax.core.status import Status, status_of, theta_of
 from glmjax.core.sweep import Problem, Trial, complete
@@ -25,6 +24,7 @@ from glmjax.host.engine import Host, solve
 from glmjax.host.runtime import one_blas_thread
 from glmjax.host.sparse import design_of
 from glmjax.host.totals import sum_totals
+from glmjax.numerics.sizes import sizes
 
 T = TypeVar("T")
 E = TypeVar("E", bound="Estimate")

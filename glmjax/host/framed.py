@@ -12,8 +12,8 @@ from glmjax.core.sweep import Problem, complete
 from glmjax.families.joint import Ordinal
 from glmjax.host.design import Dense
 from glmjax.host.frame import Frame
-from glmjax.host.runtime import program
 from glmjax.host.survey import sample, survey
+from glmjax.numerics.compiling import program
 
 _START_ROWS = 2048
 

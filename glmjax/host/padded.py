@@ -14,11 +14,12 @@ from glmjax.core.control import Array
 from glmjax.core.design import Columns
 from glmjax.core.device import Device
 from glmjax.core.model import Model
-from glmjax.core.sizes import power_of_two, sizes
 from glmjax.core.solver import EXACTING, Settings
 from glmjax.core.sweep import Problem
-from glmjax.host.runtime import program, stage, stage_rows
+from glmjax.host.runtime import stage, stage_rows
 from glmjax.host.survey import Survey
+from glmjax.numerics.compiling import program
+from glmjax.numerics.sizes import power_of_two, sizes
 
 _NARROWEST, _WIDEST = 16, 64
 

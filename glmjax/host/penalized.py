@@ -1,7 +1,7 @@
 """Estimates that have no standard errors: penalised, bounded, or too wide for a Hessian."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from glmjax.core.sweep import Problem
 from glmjax.host.engine import Host
 from glmjax.host.estimate import Estimate
 from glmjax.host.path import ADMITTED_AT_ONCE, Bounds, Tracker
-from glmjax.host.runtime import program
+from glmjax.numerics.compiling import program
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,8 @@ def solve_penalized(problem: Problem, penalty: Penalty, bounds: Bounds) -> Solut
     return Solution(fits[-1], None, tracker.sweeps)
 
 
-@partial(program, static=("optimizer",))
-def _descend(optimizer: Any, problem: Problem, start: Array, scales: Scales, prices: Prices) -> Any:
+@program
+def _descend(problem: Problem, start: Array, scales: Scales, prices: Prices, optimizer: Any) -> Any:
     problem = problem._replace(model=problem.model.with_limits(start))
     state = descend(optimizer, problem, start, scales, prices)
     return state.params, state.sweeps, state.converged
@@ -63,6 +63,6 @@ def solve_by_descent(
     start = prices.snap(np.concatenate([level if start is None else start, anchor.extra]))
     on_device = problem._replace(design=Matrix(np.asarray(design.X)))
     params, steps, converged = _descend(
-        optimizer, on_device, start, scales, prices.times(penalty.strength)
+        on_device, start, scales, prices.times(penalty.strength), optimizer=optimizer
     )
     return Solution(params, None, steps, Failure.NONE if converged else Failure.NO_MAXIMUM)

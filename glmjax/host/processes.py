@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from glmjax.core.sizes import power_of_two
+from glmjax.numerics.sizes import power_of_two
 
 T = TypeVar("T")
 

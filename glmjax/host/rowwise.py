@@ -1,7 +1,6 @@
 """JAX functions of single rows, applied to arrays in host memory."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -10,13 +9,14 @@ import numpy as np
 from glmjax.core.control import Array
 from glmjax.core.design import Columns
 from glmjax.core.model import Anchor, Model
-from glmjax.host.runtime import in_parallel, program, stage
+from glmjax.host.runtime import in_parallel, stage
+from glmjax.numerics.compiling import program
 
 T = TypeVar("T")
 
 
-@partial(program, static=("f",))
-def _by_row(f: Callable[..., Any], model: Model, arrays: Array, others: Any) -> Any:
+@program
+def _by_row(model: Model, arrays: Array, others: Any, f: Callable[..., Any]) -> Any:
     rows = iter(arrays)
     return f(
         model.with_limits(arrays), *(next(rows) if other == () else other[0] for other in others)
@@ -37,7 +37,7 @@ def by_row(f: Callable[..., T], model: Model, *arrays: Array) -> T:
     def chunk(first: int) -> Any:
         count = min(size, n - first)
         staged = stage("by_row", [v[first : first + count] for v in vectors], len(vectors), size, 1)
-        return jax.tree.map(lambda values: values[:count], _by_row(f, model, staged, others))
+        return jax.tree.map(lambda values: values[:count], _by_row(model, staged, others, f=f))
 
     if n <= size:
         return jax.tree.map(np.array, chunk(0))
@@ -54,9 +54,9 @@ def anchor(model: Model, mean: Array, variance: Array) -> Anchor:
     return _anchor(model, np.float64(mean), np.float64(variance))
 
 
-@partial(program, static=("f",))
+@program
 def _over_rows(
-    f: Callable[..., Array], model: Model, coef: Array, columns: Array, *rest: Array
+    model: Model, coef: Array, columns: Array, *rest: Array, f: Callable[..., Array]
 ) -> Array:
     return f(model, coef, Columns(columns), *rest)
 
@@ -75,6 +75,6 @@ def over_rows(
         staged = [np.zeros((*part.shape[1:], size)) for part in parts]
         for buffer, part in zip(staged, parts, strict=True):
             buffer[..., : len(part)] = part.T
-        return np.moveaxis(_over_rows(f, model, coef, *staged), -1, 0)[: len(parts[0])]
+        return np.moveaxis(_over_rows(model, coef, *staged, f=f), -1, 0)[: len(parts[0])]
 
     return np.concatenate(list(in_parallel(chunk, range(0, len(X) or 1, size))))

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ContextDecorator, nullcontext
-from functools import cache, cached_property, wraps
+from functools import cache, cached_property
 from operator import length_hint
 from typing import Any, TypeVar
 
@@ -18,29 +18,12 @@ import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from glmjax.core.sizes import sizes
 from glmjax.core.sweep import Problem
+from glmjax.numerics.sizes import sizes
 
 T = TypeVar("T")
 _PATIENCE = 2.0
 _local = threading.local()
-
-
-def program(function: Callable[..., T], static: tuple[str, ...] = ()) -> Callable[..., T]:
-    """Compile `function` on first use. It runs in float64 whatever the caller's settings are."""
-
-    @cache
-    def compiled() -> Callable[..., T]:
-        return jax.jit(function, static_argnames=static, compiler_options=sizes().compiler_options)
-
-    @wraps(function)
-    def call(*arguments: Any, **options: Any) -> T:
-        with jax.enable_x64(True):
-            return jax.tree.map(
-                lambda leaf: np.asarray(leaf)[()], compiled()(*arguments, **options)
-            )
-
-    return call
 
 
 @cache

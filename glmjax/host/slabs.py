@@ -11,16 +11,17 @@ from glmjax.core.control import Array
 from glmjax.core.design import Columns, Flat
 from glmjax.core.device import Device
 from glmjax.core.model import Model
-from glmjax.core.sizes import sizes
 from glmjax.core.solver import Phase, Settings, State, Step
 from glmjax.core.sweep import Problem, Sums, Trial
 from glmjax.core.sweep import sweep as core_sweep
 from glmjax.host import rowwise
-from glmjax.host.runtime import in_parallel, on_device, program, stage, stage_rows
+from glmjax.host.runtime import in_parallel, on_device, stage, stage_rows
 from glmjax.host.sparse import Sparse
+from glmjax.numerics.compiling import program
+from glmjax.numerics.sizes import sizes
 
 
-@partial(program, static=("with_information",))
+@program
 def _sweep_slab(
     model: Model, design: Any, rows: Array, packed: Array, with_information: bool
 ) -> Array:
@@ -63,7 +64,9 @@ def sweep(problem: Problem, trial: Trial, with_information: bool = True) -> Sums
         span = first - rows.start, stop - rows.start
         packed = np.concatenate([(*span, trial.fisher, trial.margin), params])
         with on_device(first // stride):
-            return _sweep_slab(problem.model, slab, by_row, packed, with_information)
+            return _sweep_slab(
+                problem.model, slab, by_row, packed, with_information=with_information
+            )
 
     total = reduce(np.add, in_parallel(of_slab, range(0, n, stride)))
     information = (

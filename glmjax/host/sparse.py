@@ -12,10 +12,10 @@ import scipy
 
 from glmjax.core.basis import Basis
 from glmjax.core.penalty import Scales
-from glmjax.core.sizes import sizes
 from glmjax.data.split import Split
 from glmjax.host.design import Dense
 from glmjax.host.runtime import in_parallel, one_blas_thread
+from glmjax.numerics.sizes import sizes
 
 T = TypeVar("T")
 _SHARE_ENTRIES = 100_000  # the fewest that are worth a core

@@ -7,7 +7,8 @@ from glmjax.core.control import Array
 from glmjax.core.model import Model
 from glmjax.core.statistics import Fitted, Totals, totals
 from glmjax.core.sweep import fold
-from glmjax.host.runtime import in_background, in_parallel, program, stage
+from glmjax.host.runtime import in_background, in_parallel, stage
+from glmjax.numerics.compiling import program
 
 _BLOCK, _SLAB = 512, 2**16
 _compiled: set[object] = set()

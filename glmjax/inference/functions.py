@@ -13,6 +13,7 @@ from glmjax.inference import significance
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.equations import unknown_term
 from glmjax.inference.significance import Outcome, Procedure
+from glmjax.numerics.compiling import float64
 
 
 def hypothesis(
@@ -37,7 +38,7 @@ def delta(covariance: Covariance, f: Callable[[Any], Any]) -> tuple[Any, np.ndar
             labels[:], value = list(value), [jnp.reshape(part, ()) for part in value.values()]
         return jnp.asarray(value, float).ravel()
 
-    with jax.enable_x64(True):
+    with float64():
         coef = jnp.asarray(np.where(np.isfinite(estimate.coef), estimate.coef, 1))
         try:
             _check_positions(f, np.array(coef))

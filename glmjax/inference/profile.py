@@ -10,7 +10,6 @@ import numpy as np
 from glmjax.core import solver
 from glmjax.core.batch import Chunk, Plan
 from glmjax.core.design import Columns
-from glmjax.core.sizes import power_of_two
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, Trial
 from glmjax.errors import InputError
@@ -20,6 +19,7 @@ from glmjax.host.estimate import estimate as fit_rows
 from glmjax.host.runtime import with_progress
 from glmjax.host.sparse import Sparse
 from glmjax.inference import wald
+from glmjax.numerics.sizes import power_of_two
 
 _ROUNDS = 100
 _TOLERANCE = 1e-8  # on the root of the likelihood-ratio statistic

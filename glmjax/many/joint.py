@@ -7,7 +7,6 @@ import numpy as np
 
 from glmjax.core.batch import Chunk, Plan
 from glmjax.core.design import Columns
-from glmjax.core.sizes import power_of_two
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, complete
 from glmjax.data import Dataset
@@ -15,6 +14,7 @@ from glmjax.families.joint import Ordinal
 from glmjax.host import batch
 from glmjax.host.estimate import pose
 from glmjax.host.joint_estimate import dropped_columns
+from glmjax.numerics.sizes import power_of_two
 
 if TYPE_CHECKING:
     from glmjax.many.batch import Batch, Fits

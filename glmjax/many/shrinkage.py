@@ -20,8 +20,8 @@ from glmjax.data.cells import Cells
 from glmjax.errors import InputError
 from glmjax.families.exponential import EstimatedNegativeBinomial
 from glmjax.host import batch
-from glmjax.host.runtime import program
 from glmjax.many.responses import Responses
+from glmjax.numerics.compiling import program
 
 _LOG_ALPHAS = np.arange(-11.0, 4.1, 0.25)
 _KNOTS = 6

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
 from typing import Any
 
-import jax
 import numpy as np
 from matplotlib.axes import Axes
 from mpl_toolkits.mplot3d import Axes3D  # type: ignore[import-untyped]
@@ -12,6 +11,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-u
 
 from glmjax.core.link import UNIT
 from glmjax.errors import InputError
+from glmjax.numerics.compiling import float64
 from glmjax.plots import canvas
 from glmjax.plots.predictors import is_discrete, new_rows, observed
 from glmjax.results.result import Result
@@ -90,7 +90,7 @@ def _margins(
     grid = np.array(np.meshgrid(*(_span(fit, name, side) for name in names), indexing="ij"))
     new, options = new_rows(fit, dict(zip(names, grid.reshape(len(names), -1), strict=True)), at)
     eta = fit.predict(new, "link", **options).to_numpy().reshape(grid.shape[1:])
-    with jax.enable_x64(True):
+    with float64():
         cut, higher = (float(fit.link.forward(p, UNIT)) for p in (threshold, (1 + threshold) / 2))
     return grid, (np.sign(higher - cut) * (eta - cut)).clip(-1e9, 1e9)
 

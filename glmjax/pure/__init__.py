@@ -21,11 +21,11 @@ from glmjax.core.linalg import moments
 from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
-from glmjax.core.sizes import sizes
 from glmjax.core.solver import Settings
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, complete
 from glmjax.errors import InputError
+from glmjax.numerics.compiling import jit, usual_settings
 from glmjax.pure import joint, penalized
 from glmjax.pure.inputs import Checked, Data, as_array, check, dtype_of
 from glmjax.pure.report import Fit, report
@@ -125,15 +125,15 @@ def _mesh_of(data: Data) -> Any:
 
 def _dispatch(options: _Options, model: Model, data: Data) -> Fit:
     if data.penalty or data.bounds or options.optimizer:
-        return _penalized_fit(options, model, data)
+        return _penalized_fit(model, data, options=options)
     if any(isinstance(leaf, jax.core.Tracer) for leaf in (*data, *jax.tree.leaves(model))):
-        return _differentiable_fit(options, model, data)
+        return _differentiable_fit(model, data, options=options)
     # Outside a transform, the program for hard cases is compiled only once one turns up.
     if model.method == "ml":
-        result = _compiled()(options, model, data, False)
+        result = _compiled(model, data, options=options, careful=False)
         if np.asarray(result.status).item() != Status.NOT_CONVERGED:
             return result
-    return _compiled()(options, model, data, True)
+    return _compiled(model, data, options=options, careful=True)
 
 
 def _solve_quickly(options: _Options, problem: Problem, start: Array) -> Solution:
@@ -172,8 +172,7 @@ def _solve(options: _Options, checked: Checked, start: Array) -> Solution:
     return rarely(careful)(valid & (quick.failure != 0), (problem, nobs), ordinary)
 
 
-@jax.default_matmul_precision("highest")
-def _fit(options: _Options, model: Model, data: Data, careful: bool) -> Fit:
+def _fit(model: Model, data: Data, options: _Options, careful: bool) -> Fit:
     checked = check(model, data)
     problem = checked.problem
     if not careful:
@@ -186,9 +185,8 @@ def _fit(options: _Options, model: Model, data: Data, careful: bool) -> Fit:
     )
 
 
-@partial(jax.jit, static_argnums=0)
-@jax.default_matmul_precision("highest")
-def _penalized_fit(options: _Options, model: Model, data: Data) -> Fit:
+@jit
+def _penalized_fit(model: Model, data: Data, options: _Options) -> Fit:
     checked = check(model, data)
     solution = penalized.solve(
         checked.problem, data.penalty, data.bounds, options.optimizer, data.start
@@ -198,22 +196,22 @@ def _penalized_fit(options: _Options, model: Model, data: Data) -> Fit:
     return report(checked, problem, solution, "none" if problem.design.width > WIDEST else errors)
 
 
-@cache
-def _compiled() -> Any:
-    options = sizes().compiler_options
-    return jax.jit(_fit, static_argnums=(0, 3), compiler_options=options)
+_compiled = jit(_fit)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _with_derivative(options: _Options, model: Model, data: Data) -> Fit:
-    return _fit(options, model, data, careful=True)
+    with usual_settings():
+        return _fit(model, data, options, careful=True)
 
 
-_differentiable_fit = jax.jit(_with_derivative, static_argnums=0)
+@jit
+def _differentiable_fit(model: Model, data: Data, options: _Options) -> Fit:
+    return _with_derivative(options, model, data)
 
 
 @_with_derivative.defjvp
-@jax.default_matmul_precision("highest")
+@usual_settings()
 def _(options: _Options, primals: tuple[Model, Data], tangents: Any) -> tuple[Fit, Fit]:
     model, data = jax.lax.stop_gradient(primals)
     checked = check(model, data)

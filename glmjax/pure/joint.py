@@ -19,6 +19,7 @@ from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, Trial, complete, sweep
 from glmjax.errors import InputError
 from glmjax.families.joint import Multinomial
+from glmjax.numerics.compiling import jit
 from glmjax.pure.inputs import Data, as_array, check
 from glmjax.pure.report import Fit
 
@@ -51,8 +52,7 @@ def lay_out(
     return model.replace(family=family), data._replace(X=X)
 
 
-@jax.jit
-@jax.default_matmul_precision("highest")
+@jit
 def fit(model: Model, data: Data) -> Fit:
     """Aliasing and separation end as NOT_CONVERGED."""
     checked, family = check(model, data), cast(Joint, model.family)

@@ -102,6 +102,11 @@ class Base:
         return self._estimate.status
 
     @property
+    def converged(self) -> bool:
+        """Whether the estimates are a maximum. Under separation there is none."""
+        return self.status < Status.SEPARATED
+
+    @property
     def iterations(self) -> int:
         """The solver's passes over the rows."""
         return int(self._estimate.solution.sweeps)

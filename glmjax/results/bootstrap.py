@@ -18,6 +18,7 @@ from glmjax.host.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.bootstrap import Resamples, quantiles, resample
 from glmjax.inference.covariance import Covariance
+from glmjax.numerics.compiling import float64
 from glmjax.results.summary import Summary, number
 
 _KINDS = {
@@ -69,7 +70,7 @@ class _Statistic:
 
     def _map(self, f: Callable[[jax.Array], jax.Array], coefs: np.ndarray) -> np.ndarray:
         try:
-            with jax.enable_x64(True):
+            with float64():
                 if self.function:  # NumPy refuses an index out of range, where JAX would clamp it
                     with suppress(AttributeError), np.errstate(all="ignore"):
                         self.function(coefs[0].copy())

@@ -7,7 +7,6 @@ which the one that the caller passes again is checked.
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
 from glmjax import families, links
@@ -20,6 +19,7 @@ from glmjax.core.model import Model
 from glmjax.errors import InputError
 from glmjax.families.joint import Counts, Hurdle, ZeroInflated
 from glmjax.host.rowwise import by_row
+from glmjax.numerics.compiling import float64
 from glmjax.storage.arrays import array_from_json, array_to_json
 
 # Saved files hold values at these points, so a change to them needs a new version of the format.
@@ -50,7 +50,7 @@ def model_from_json(data: Mapping[str, Any], family: Family | None, link: Link |
             f"The model was fitted with your own {names}, and a file holds no code. Pass the same "
             f"again: gj.load(path, {arguments})."
         )
-    with jax.enable_x64(True):
+    with float64():
         family, link = family or _family(data["family"]), link or _link(data["link"])
         model = build_model(family, link, data["method"], np.float64)
     for key, found in (("family", _family_to_json(model)), ("link", _link_to_json(model))):

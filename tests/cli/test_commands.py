@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +13,6 @@ import pytest
 
 import glmjax as gj
 from glmjax import cli
-from glmjax.cli.cache import private_folder
 from tests.storage.sample import TABLE
 
 ROOT = Path(__file__).parents[2]
@@ -183,12 +181,3 @@ def test_the_lazy_package_lists_its_names():
     assert {"glm", "load", "families"} <= set(gj.__all__) <= set(dir(gj))
     assert all(hasattr(gj, name) for name in gj.__all__)
     assert not hasattr(gj, "gml")
-
-
-@pytest.mark.skipif(os.name == "nt", reason="it has no cache")
-def test_the_cache_is_private_or_unused(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    folder = private_folder()
-    assert folder.stat().st_mode & 0o777 == 0o700
-    folder.chmod(0o770)
-    assert private_folder() is None

@@ -3,6 +3,7 @@
 import _thread
 import io
 import itertools
+import signal
 import sys
 
 import jax
@@ -280,7 +281,9 @@ def test_slow_work_shows_progress_on_a_terminal_only(monkeypatch):
         assert ("models" in screen.getvalue()) == terminal
 
 
-def test_an_interrupt_stops_the_chunks_that_have_not_begun():
+def test_an_interrupt_stops_the_chunks_that_have_not_begun(request):
+    ignored = signal.signal(signal.SIGINT, signal.default_int_handler)  # as in a background job
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, ignored))
     begun = []
 
     def work(members):

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import glmjax as gj
-from glmjax.core.sizes import sizes
 from glmjax.host import batch, runtime
+from glmjax.numerics.sizes import sizes
 from tests.cases import assert_close, quietly, read
 
 METHODS = ("percentile", "basic", "studentized", "bca")
