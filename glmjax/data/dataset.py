@@ -33,6 +33,7 @@ class Dataset:
     groups: tuple[np.ndarray, pd.Index] | None = None  # with `by`: each row's code, and the labels
     classes: tuple[Any, ...] = ()  # the labels of a categorical response, whose numbers `y` holds
     further: Mapping[str, tuple[np.ndarray, Encoder]] = field(default_factory=dict)  # by formula
+    exposure: np.ndarray | None = None  # its logarithm is part of `offset`
 
     @property
     def n_input(self) -> int:
@@ -62,7 +63,7 @@ class Dataset:
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """The rows at these positions, or under this mask, with the same encoder."""
-        per_row = ("X", "y", "weights", "freq_weights", "trials", "offset")
+        per_row = ("X", "y", "weights", "freq_weights", "trials", "offset", "exposure")
         arrays = {name: getattr(self, name) for name in per_row}
         return replace(
             self,
@@ -99,4 +100,5 @@ def gather(
         _rows=rows,
         groups=options.groups(rows),
         classes=response.classes,
+        exposure=options.numbers("exposure", rows),
     )

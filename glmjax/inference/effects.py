@@ -9,8 +9,11 @@ import numpy as np
 from glmjax.catalogue import choose
 from glmjax.errors import InputError
 from glmjax.host.design import Dense
+from glmjax.host.estimate import Estimate
 from glmjax.inference import prediction, wald
 from glmjax.inference.covariance import Covariance
+from glmjax.inference.duals import Dual
+from glmjax.inference.population import Population
 from glmjax.inference.variables import Variable
 from glmjax.inference.words import rows_named
 
@@ -21,42 +24,44 @@ if TYPE_CHECKING:
 class _Scale(NamedTuple):
     """A contrast is the difference of two means after `transform`."""
 
-    transform: Callable[[np.ndarray], np.ndarray]
-    derivative: Callable[[np.ndarray], np.ndarray]
+    transform: Callable[[Any], Any]
     needs: str
 
 
 SCALES = {
-    "difference": _Scale(np.positive, np.ones_like, "finite"),
-    "ratio": _Scale(np.log, np.reciprocal, "positive"),
-    "odds_ratio": _Scale(lambda p: np.log(p / (1 - p)), lambda p: 1 / (p - p * p), "risks"),
+    "difference": _Scale(lambda mean: mean, "finite"),
+    "ratio": _Scale(np.log, "positive"),
+    "odds_ratio": _Scale(lambda risk: np.log(risk / (1 - risk)), "risks"),
 }
 
 
+def choose_scale(scale: str, estimate: Estimate) -> _Scale:
+    y = estimate.problem.y
+    is_share = getattr(estimate.model.family, "classes", 0) or 0 <= y.min() <= y.max() <= 1
+    if choose("scale", scale, SCALES) == "odds_ratio" and not is_share:
+        raise InputError('An odds ratio needs a response from 0 to 1. Use scale="ratio".')
+    return SCALES[scale]
+
+
 class _Point(NamedTuple):
-    """A fit or a replicate of it: its coefficients, its predictor and the people in each row."""
+    """A fit or a replicate of it: its coefficients, its predictor and each row's share."""
 
     coef: np.ndarray
     eta: np.ndarray
-    people: np.ndarray
+    shares: np.ndarray
 
 
 class Effect(ABC):
-    """An average over the individuals in each group of rows."""
+    """An average over each group of a population."""
 
     is_ratio = False  # if so, `values` are logarithms
 
-    def __init__(self, variable: Variable, groups: np.ndarray | None) -> None:
-        estimate = variable.estimate
-        self.estimate, self.variable, self.design = estimate, variable, estimate.design()
-        self.groups = np.zeros(len(estimate.data.y), int) if groups is None else groups
-        self.to_coef = estimate.to_coef[variable.columns]
-        trials = estimate.data.trials
-        self.fitted = _Point(
-            self.to_coef @ estimate.solution.params[: estimate.width],
-            estimate.eta,
-            estimate.counts if trials is None else estimate.counts * trials,
-        )
+    def __init__(self, population: Population, name: str) -> None:
+        self.population, self.estimate = population, (estimate := population.estimate)
+        self.variable, self.design = Variable(estimate, name), estimate.design()
+        self.to_coef = estimate.to_coef[self.variable.columns]
+        coef = self.to_coef @ estimate.solution.params[: estimate.width]
+        self.fitted = _Point(coef, estimate.eta, population.shares())
 
     @abstractmethod
     def values(self, point: _Point) -> np.ndarray:
@@ -68,51 +73,43 @@ class Effect(ABC):
 
     def replicate(self, params: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """The values for a bootstrap replicate, averaged over its own rows."""
-        params, data = params[: self.estimate.width], self.estimate.data
-        people = self.fitted.people
-        if weights is not None:
-            people = weights if data.weights is None else weights / data.weights
+        params = params[: self.estimate.width]
         eta = self.design.times(params) + self.estimate.problem.offset
-        return self.values(_Point(self.to_coef @ params, eta, people))
+        return self.values(_Point(self.to_coef @ params, eta, self.population.shares(weights)))
 
-    def _average(self, values: np.ndarray, people: np.ndarray) -> np.ndarray:
-        totals = np.bincount(self.groups, np.where(people > 0, people * values, 0))
-        return totals / np.bincount(self.groups, people)
+    def _average(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return np.bincount(self.population.groups, np.where(shares == 0, 0, shares * values))
 
     def _gradient(self, by_design: np.ndarray, by_change: np.ndarray, change: np.ndarray) -> Any:
         """The average of the design's rows times `by_design`, and the change's by `by_change`."""
-        people, groups = self.fitted.people, self.groups
-        total = self.design.sum_by(people * by_design, groups)
-        total += Dense(change[:, :-1]).sum_by(people * by_change, groups) @ self.to_coef
-        return total / np.bincount(groups, people)[:, None]
+        shares, groups = self.fitted.shares, self.population.groups
+        moved = Dense(change).sum_by(shares * by_change, groups)[:, :-1] @ self.to_coef
+        return self.design.sum_by(shares * by_design, groups) + moved
 
 
 class Slope(Effect):
-    def __init__(self, variable: Variable, groups: np.ndarray | None) -> None:
-        super().__init__(variable, groups)
-        self.change = variable.derivative()
+    def __init__(self, population: Population, name: str) -> None:
+        super().__init__(population, name)
+        self.change = self.variable.derivative()
 
     def values(self, point: _Point) -> np.ndarray:
         first, _ = prediction.slopes(self.estimate, point.eta)
-        return self._average(first * _shift(self.change, point), point.people)
+        return self._average(first * _shift(self.change, point), point.shares)
 
     def expand(self) -> tuple[np.ndarray, np.ndarray]:
         first, second = prediction.slopes(self.estimate, self.fitted.eta)
         shift = _shift(self.change, self.fitted)
-        values = self._average(first * shift, self.fitted.people)
+        values = self._average(first * shift, self.fitted.shares)
         return values, self._gradient(second * shift, first, self.change)
 
 
 class Contrast(Effect):
     def __init__(
-        self, variable: Variable, groups: np.ndarray | None, settings: tuple[Any, Any], scale: str
+        self, population: Population, name: str, settings: tuple[Any, Any], scale: str
     ) -> None:
-        super().__init__(variable, groups)
-        self.scale, self.is_ratio = SCALES[choose("scale", scale, SCALES)], scale != "difference"
-        y = self.estimate.problem.y
-        if scale == "odds_ratio" and (y.min() < 0 or y.max() > 1):
-            raise InputError('An odds ratio needs a response from 0 to 1. Use scale="ratio".')
-        changes = [variable.change_to(setting) for setting in settings]
+        super().__init__(population, name)
+        self.scale, self.is_ratio = choose_scale(scale, self.estimate), scale != "difference"
+        changes = [self.variable.change_to(setting) for setting in settings]
         self.changes, self.standardized = changes, list(map(self._standardize, settings, changes))
 
     def _standardize(self, setting: Any, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,12 +126,12 @@ class Contrast(Effect):
                 f"with {remedy}, and use `contrast` for the difference or the ratio."
             )
         slope, _ = prediction.slopes(estimate, eta)
-        return self._average(mu, self.fitted.people), self._gradient(slope, slope, change)
+        return self._average(mu, self.fitted.shares), self._gradient(slope, slope, change)
 
     def values(self, point: _Point) -> np.ndarray:
         def average(change: np.ndarray) -> np.ndarray:
             mu, _ = prediction.mean(self.estimate, point.eta + _shift(change, point))
-            return self.scale.transform(self._average(mu, point.people))
+            return self.scale.transform(self._average(mu, point.shares))
 
         return average(self.changes[1]) - average(self.changes[0])
 
@@ -145,7 +142,8 @@ class Contrast(Effect):
 def contrast_of(standardized: list[Any], scale: _Scale) -> tuple[np.ndarray, np.ndarray]:
     """From two averages with their derivatives, the contrast with its own."""
     means, gradients = map(np.array, zip(*standardized, strict=True))
-    ends, slopes = scale.transform(means), scale.derivative(means)[..., None]
+    both = scale.transform(Dual.seed(means.ravel()))
+    ends, slopes = both.value.reshape(2, -1), both.tangent.reshape(2, -1, 1)
     if not np.isfinite(ends).all():
         raise InputError(
             f"This contrast needs average means that are {scale.needs}, and one is "

@@ -1,8 +1,9 @@
 """How the design and the offset change when one variable of the data does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,23 @@ from glmjax.data.columns import show, show_some
 from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
 from glmjax.inference import terms
-from glmjax.inference.words import listing, rows_named
+from glmjax.inference.duals import Dual
+from glmjax.inference.population import offset_parts
+from glmjax.inference.words import listing
+
+_IN_OFFSET: dict[str, Callable[[Any], Any]] = {"offset": np.positive, "exposure": np.log}
+
+
+def variables_of(encoder: Encoder) -> list[str]:
+    """The columns that a model's predictions depend on."""
+    return list(dict.fromkeys([*encoder.variables, *filter(None, encoder.offset_sources.values())]))
 
 
 def require_variable(encoder: Encoder, name: str) -> None:
-    if name not in encoder.variables:
+    if name not in (variables := variables_of(encoder)):
         raise InputError(
             f"`{name}` is not a variable of the model. Name the data's column, without any "
-            f"transform: the model has {listing(encoder.variables or ['none'], 12)}."
+            f"transform: the model has {listing(variables or ['none'], 12)}."
         )
 
 
@@ -36,13 +46,19 @@ class Variable:
 
     def __post_init__(self) -> None:
         require_variable(self.estimate.data.encoder, self.name)
-        if not self.columns:
+        if not (self.columns or self._options or self._encoder.offsets):
             raise InputError(f"`{self.name}` has no coefficient, so the model gives it no effect.")
         if self.estimate.diverging[self.columns].any():
             raise InputError(
                 f"Separation leaves a coefficient of `{self.name}` without a finite estimate, so "
                 'its effect has no standard error. Fit with method="firth".'
             )
+
+    @property
+    def _options(self) -> list[str]:
+        """Those of `offset=` and `exposure=` that name the variable."""
+        sources = self.estimate.data.encoder.offset_sources
+        return [option for option, column in sources.items() if column == self.name]
 
     @cached_property
     def _factors(self) -> set[str]:
@@ -72,7 +88,7 @@ class Variable:
             formula,
             groups={block.term.name: formula.groups[block.term.name] for block in blocks},
             variables=tuple({v: 0 for f in factors.values() for v in f.expression.variables}),
-            offset_sources={k: v for k, v in formula.offset_sources.items() if v == self.name},
+            offset_sources={},
             factors=factors,
             blocks=blocks,
             offsets=offsets,
@@ -82,25 +98,33 @@ class Variable:
     @cached_property
     def columns(self) -> list[int]:
         if self._encoder is None:
-            return list(self.estimate.data.encoder.groups[self.name])
+            return list(self.estimate.data.encoder.groups.get(self.name, ()))
         return [j for columns in self._encoder.groups.values() for j in columns]
 
     @cached_property
     def _observed(self) -> Any:
         data = self.estimate.data
-        return data.X[:, self.columns[0]] if data.frame is None else data.frame[self.name].array
+        if self.name in data.encoder.variables:
+            return data.X[:, self.columns[0]] if data.frame is None else data.frame[self.name].array
+        return data.exposure if "exposure" in self._options else offset_parts(data)["offset"]
+
+    @property
+    def _table(self) -> pd.DataFrame:
+        frame: Any = self.estimate.data.frame
+        return frame[list(self._encoder.variables)]
 
     def _at(self, values: Any) -> np.ndarray:
-        """The variable's columns and offset if it had these values."""
-        frame = self.estimate.data.frame
+        """The variable's columns and its part of the offset, if it had these values."""
         parts = np.zeros((len(self.estimate.data.y), len(self.columns) + 1), order="F")
-        if frame is None:
+        if self._factors:
+            parts[:, :-1], offset, _ = self._encoder.encode(
+                self._table.assign(**{self.name: values})
+            )
+            parts[:, -1] = 0 if offset is None else offset
+        elif self.columns:
             parts[:, 0] = values
-            return parts
-        table = frame[list(self._encoder.variables)].assign(**{self.name: values})
-        parts[:, :-1], offset, _ = self._encoder.encode(table)
-        if offset is not None:
-            parts[:, -1] = offset
+        for option in self._options:
+            parts[:, -1] += _IN_OFFSET[option](np.asarray(values, float))
         return parts
 
     @cached_property
@@ -109,8 +133,10 @@ class Variable:
 
     def change_to(self, value: Any) -> np.ndarray:
         """The change from setting the variable to `value` in every row."""
-        text = isinstance(value, str) and self._encoder is None
-        if np.ndim(value) or pd.isna(value) or text:
+        least = 0 if "exposure" in self._options else -np.inf
+        is_number = isinstance(value, Real | np.bool_) and least < float(value) < np.inf
+        needs_number = self._options or self._encoder is None
+        if np.ndim(value) or pd.isna(value) or (needs_number and not is_number):
             raise InputError(f"{show(value)} is not a value that `{self.name}` can be set to.")
         values, dtype = value, self._observed.dtype
         if isinstance(dtype, pd.CategoricalDtype) and value in dtype.categories:
@@ -129,40 +155,29 @@ class Variable:
         return self._estimable(change, f"at {show(value)}")
 
     def derivative(self) -> np.ndarray:
-        """The change for each unit of the variable, from a cubic through four nearby values."""
+        """The change for each unit of the variable."""
         if self._levels:
             raise InputError(
                 f"`{self.name}` enters the model as a factor, so it has no slope. Use "
                 f"`contrast({self.name!r}, reference, level)`."
             )
-        encoder = self._encoder
-        if encoder is None or (self._factors == {self.name} and not encoder.offset_sources):
-            return self._estimable(self._at(1.0) - self._at(0.0), "alone")
-        x = np.asarray(self._observed, float)[:, None]
-        nodes = a, b, c, d = _stencil(x)
-        points = pairwise((node, self._at(node[:, 0])) for node in nodes)
-        chords = [(y1 - y0) / (x1 - x0) for (x0, y0), (x1, y1) in points]
-        self._require_smooth(*chords)
-        early, late = (chords[1] - chords[0]) / (c - a), (chords[2] - chords[1]) / (d - b)
-        u, v, w = x - a, x - b, x - c
-        slope = chords[0] + early * (u + v) + (late - early) * ((u * v + (u + v) * w) / (d - a))
-        return self._estimable(slope, "alone")
+        if not self._factors:
+            slopes = np.zeros((len(self._observed), len(self.columns) + 1), order="F")
+            slopes[:, :-1] = 1
+        else:
+            from glmjax.inference.tangents import tangents  # formulaic is slow to import
 
-    def _require_smooth(self, before: np.ndarray, at: np.ndarray, after: np.ndarray) -> None:
-        """Refuse a row whose three slopes disagree, and far exceed those of the rows that agree."""
-        steepest = np.maximum(np.maximum(abs(before), abs(at)), abs(after))
-        rough = abs(before - 2 * at + after) > 0.01 * steepest
-        jumps = (rough & (steepest > 4 * (steepest * ~rough).max(axis=0))).any(axis=1)
-        if jumps.any():
-            raise InputError(
-                f"The model jumps or is vertical in `{self.name}` at "
-                f"{rows_named(self.estimate.data.index[jumps])}, so it has no slope there. Use "
-                "`contrast` between two values."
-            )
+            self._encoder.encode(self._table[:1])  # which refuses a factor that mixes the rows
+            slopes = tangents(self._encoder, self._table, self.name)
+        for option in self._options:
+            slopes[:, -1] += _IN_OFFSET[option](
+                Dual.seed(np.asarray(self._observed, float))
+            ).tangent
+        return self._estimable(slopes, "alone")
 
     def _estimable(self, change: np.ndarray, how: str) -> np.ndarray:
         estimate = self.estimate
-        if estimate.aliased.any():
+        if estimate.aliased.any() and self.columns:
             sizes = estimate.column_sizes
             null, scaled = terms.aliases(estimate, sizes), change[:, :-1] / sizes[self.columns]
             lost = abs(scaled @ null[self.columns]).max(axis=0) > 1e-7 * abs(scaled).max()
@@ -173,18 +188,3 @@ class Variable:
                     f"aliasing of {listing(names)}. Drop or merge the terms that overlap."
                 )
         return change
-
-
-def _stencil(x: np.ndarray) -> list[np.ndarray]:
-    """Four values around each of `x` and within its range, where every transform is defined.
-
-    They close in toward zero, as a logarithm needs, unless `x` takes both signs.
-    """
-    low, high = x.min(), x.max()
-    if low == high:
-        return [x + k * 1e-3 * (abs(low) or 1) for k in range(4)]
-    spread = min(x.std(), (high - low) / 4)
-    least = spread / 10 if low < 0 < high else min(abs(x[x != 0]).min(), spread)
-    step = 1e-3 * np.clip(abs(x), least, spread)
-    first = np.clip(x - 1.5 * step, low, high - 3 * step)
-    return [np.minimum(first + k * step, high) for k in range(4)]

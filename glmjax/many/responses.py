@@ -50,6 +50,8 @@ class Responses(Batch):
     def dataset(self, member: int) -> Dataset:
         cells = self.cells(np.array([member]))
         values: dict[str, Array] = {name: np.ravel(v).astype(float) for name, v in cells.items()}
+        if "exposure" in self.by_cell:
+            values["exposure"] = np.ravel(self.by_cell["exposure"].columns(np.array([member])))
         data, used = replace(self.data, response=str(self.names[member]), **values), _used(values)
         return data if used.all() else data.take(used)
 

@@ -1,7 +1,7 @@
 """The methods of a result that give average effects and bootstrap replicates."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -9,40 +9,49 @@ import pandas as pd
 from glmjax.catalogue import choose
 from glmjax.errors import InputError
 from glmjax.inference import effects, wald
-from glmjax.inference.variables import Variable
+from glmjax.inference.population import Population, exposure_for
 from glmjax.results.base import Base
 
 if TYPE_CHECKING:
     from glmjax.results.bootstrap import Bootstrap
 
+_RESAMPLING = ("n", "seed", "kind", "cluster", "strata")
+
 
 class Effects(Base):
+    _effects: ClassVar[Any] = effects  # the module whose `Slope` and `Contrast` suit the family
+
     def slope(
         self,
         variable: str,
         *,
         by: Any = None,
+        weights: Any = None,
+        per: str | None = None,
         level: float = 0.95,
         method: str = "delta",
         **resampling: Any,
     ) -> pd.DataFrame:
         """The average marginal effect: the mean's derivative in a column of the data.
 
-        It passes through transforms and interactions, and is averaged over the individuals in the
-        fit. The columns are `estimate`, `se`, `lower`, `upper` and `p_value`.
+        It passes through transforms and interactions, and is averaged over the fitted rows with
+        their weights. The columns are `estimate`, `se`, `lower`, `upper` and `p_value`. With an
+        exposure or an offset, the table's `columns.name` gives the unit.
 
         Args:
             variable: The data's column, without any transform.
             by: A column, or a list of their names, for one average in each group.
+            weights: A column or values to average with, in place of the fit's `weights`.
+            per: `"exposure"` for a rate, or `"row"` for the mean of a row. The default is a rate
+                if the model has an exposure, unless that is the variable.
             level: Of the interval.
             method: `"delta"`, or `"bootstrap"` for percentile intervals.
             resampling: For the bootstrap, its `n`, `seed`, `kind`, `cluster` and `strata`.
         """
         codes, index = self._groups(by, variable)
-        effect = self._slope(variable, codes)
-        return pd.DataFrame(
-            self._infer(effect, level, method, resampling), self._effect_index(index)
-        )
+        population, unit = self._population(variable, codes, weights, per)
+        table = self._infer(self._effects.Slope(population, variable), level, method, resampling)
+        return pd.DataFrame(table, self._effect_index(index)).rename_axis(columns=unit)
 
     def contrast(
         self,
@@ -52,6 +61,8 @@ class Effects(Base):
         scale: str = "difference",
         *,
         by: Any = None,
+        weights: Any = None,
+        per: str | None = None,
         level: float = 0.95,
         method: str = "delta",
         **resampling: Any,
@@ -63,13 +74,13 @@ class Effects(Base):
         `mean_reference` and `mean_value`. The rest is as for `slope`.
         """
         codes, index = self._groups(by, f"{variable}: {value} vs {reference}")
-        settings = (reference, value)
-        effect = self._contrast(variable, codes, settings, scale)
+        per = per or ("row" if scale == "odds_ratio" else None)  # a rate has no odds
+        population, unit = self._population(variable, codes, weights, per)
+        effect = self._effects.Contrast(population, variable, (reference, value), scale)
         (first, _), (second, _) = effect.standardized
-        table = pd.DataFrame(
-            self._infer(effect, level, method, resampling), self._effect_index(index)
-        )
-        return table.assign(mean_reference=first, mean_value=second)
+        table = self._infer(effect, level, method, resampling)
+        table |= {"mean_reference": first, "mean_value": second}
+        return pd.DataFrame(table, self._effect_index(index)).rename_axis(columns=unit)
 
     def bootstrap(
         self,
@@ -97,11 +108,24 @@ class Effects(Base):
         codes = self._groups(strata, "strata", "strata")[0]
         return bootstrap(estimate, clusters, n, seed, kind, codes, statistic)
 
-    def _slope(self, variable: str, groups: np.ndarray | None) -> effects.Effect:
-        return effects.Slope(Variable(self._estimate, variable), groups)
-
-    def _contrast(self, variable: str, groups: np.ndarray | None, *how: Any) -> effects.Contrast:
-        return effects.Contrast(Variable(self._estimate, variable), groups, *how)
+    def _population(
+        self, variable: str, groups: np.ndarray | None, weights: Any, per: str | None
+    ) -> tuple[Population, str | None]:
+        """Whom an effect of `variable` is averaged over, and the unit that it is in."""
+        estimate, data = self._estimate, self._estimate.data
+        groups = np.zeros(len(data.y), int) if groups is None else groups
+        per = None if per is None else choose("per", per, ("row", "exposure"))
+        exposure, unit = exposure_for(estimate, variable, per)
+        if weights is None:
+            return Population(estimate, groups, exposure), unit
+        column = self._given.column(data, weights, "weights")
+        given = pd.to_numeric(column, errors="coerce").to_numpy(float)
+        if not (((given >= 0) & (given < np.inf)).all() and np.bincount(groups, given).all()):
+            raise InputError(
+                "`weights` must be finite numbers that are not negative, nor all zero in a group."
+            )
+        fitted = 1 if data.weights is None else data.weights
+        return Population(estimate, groups, exposure, given / fitted), unit
 
     def _effect_index(self, groups: Any) -> Any:
         return groups
@@ -122,10 +146,12 @@ class Effects(Base):
         self, effect: effects.Effect, level: float, method: str, resampling: dict[str, Any]
     ) -> dict[str, np.ndarray]:
         wald.tail_area(level)
+        for option in resampling:
+            choose("option", option, _RESAMPLING)
         if choose("method", method, ("delta", "bootstrap")) == "bootstrap":
             return effects.by_bootstrap(effect, self.bootstrap(**resampling)._resamples, level)
         if resampling:
             raise InputError(
-                f'The delta method takes no `{min(resampling)}`; method="bootstrap" may.'
+                f'The delta method takes no `{min(resampling)}`. Add method="bootstrap".'
             )
         return effects.by_delta(effect, self._covariance, level)

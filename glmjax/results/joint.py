@@ -121,11 +121,7 @@ class JointResult(Result):
         law = laws.distribution(self._joint, X, offset)
         return pd.Series(residuals.quantile(law, y, np.random.default_rng(seed)), index, name=kind)
 
-    def _slope(self, variable: str, groups: np.ndarray | None) -> Any:
-        return effects.Slope(self._joint, variable, groups)
-
-    def _contrast(self, variable: str, groups: np.ndarray | None, *how: Any) -> Any:
-        return effects.Contrast(self._joint, variable, groups, *how)
+    _effects = effects
 
     def _effect_index(self, groups: Any) -> Any:
         return _crossed(groups, self._labels("response"))

@@ -1,10 +1,15 @@
 """Average effects against predictions, by group and by the bootstrap."""
 
+import math
+
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import scipy  # noqa: F401 (a formula uses it)
 
 import glmjax as gj
+from glmjax.inference import tangents
 from tests.cases import assert_close, quietly
 
 
@@ -15,14 +20,138 @@ from tests.cases import assert_close, quietly
         ("ns(z, 3) * g", {}),
         ("log(z) + offset(log(z))", {}),
         ("z", {"exposure": "z"}),
+        ("x", {"exposure": "z"}),
+        ("x", {"offset": "z", "exposure": "w"}),
+        ("x + offset(sqrt(z))", {}),
         ("scale(z):x + np.maximum(z - 2.5, 0)", {}),
+        ("poly(log(z), 4) + center(z):I(z * x)", {}),
+        ("cr(z, df=4, constraints='center') + np.where(z > 2, z**2, 4):x", {}),
+        ("0 + bs(z, df=5, degree=1, include_intercept=True):g", {}),
+        ("cc(z, df=4, lower_bound=1.5, upper_bound=3, constraints='center')", {}),
+        ("np.interp(z, [1, 2, 4], [0, 3, 4]) + z.pow(3)", {}),
     ],
 )
 def test_a_slope_is_the_derivative_of_the_predictions(people, terms, options):
     fit, z = gj.glm(f"count ~ {terms}", people, "poisson", **options), people["z"]
     low, high = (z - 1e-7).clip(z.min()), (z + 1e-7).clip(None, z.max())
     rise = (fit.predict(people.assign(z=high)) - fit.predict(people.assign(z=low))) / (high - low)
-    assert_close(fit.slope("z", by="g")["estimate"], rise.groupby(people["g"]).mean(), 1e-4, 1)
+    assert_close(
+        fit.slope("z", by="g", per="row")["estimate"], rise.groupby(people["g"]).mean(), 1e-4, 1
+    )
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "exp(-z**2 / w)",
+        "abs(z - 2)",
+        "scipy.special.expit(scale(z))",
+        "poly(z, 5)",
+        "bs(log(z), df=7, degree=4)",
+        "ns(z, 4)",
+        "cr(z, df=4, constraints='center')",
+        "cc(z, df=4, constraints='center')",
+        "np.clip(center(z), -1, 1)",
+    ],
+)
+def test_a_formula_is_differentiated_without_differences(people, term, monkeypatch):
+    fit = gj.glm(f"amount ~ {term}", people)
+    with monkeypatch.context() as patch:
+        patch.delattr(tangents, "_by_differences")
+        exact = fit.slope("z")
+    monkeypatch.setattr(tangents.Dual, "seed", lambda x: None)
+    assert_close(exact, fit.slope("z"), 1e-5, 1)
+
+
+def test_a_slope_is_exact_beside_a_kink():
+    x = np.array([0, 1, 2 - 1e-9, 2, 2 + 1e-9, 3, 4])
+    fit = gj.glm("y ~ np.maximum(x - 2, 0)", {"x": x, "y": 3 * np.maximum(x - 2, 0)})
+    assert_close(fit.slope("x", by=np.arange(7))["estimate"], [0, 0, 0, 1.5, 3, 3, 3], 1e-12, 1)
+
+
+def test_a_users_own_function_has_a_slope(people):
+    def squash(values):
+        return np.array([math.tanh(value) for value in values])
+
+    own, known = gj.glm("amount ~ squash(x) * z", people), gj.glm("amount ~ np.tanh(x) * z", people)
+    assert_close(own.slope("x"), known.slope("x"), 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"), [("yes ~ x * g", "binomial"), ("f ~ x * g", "ordinal")]
+)
+def test_weights_count_in_an_average_as_repeated_rows_do(people, formula, family):
+    weighted = gj.glm(formula, people, family, weights="tries")
+    repeated = gj.glm(formula, people.loc[people.index.repeat(people["tries"])], family)
+    assert_close(weighted.slope("x", by="g"), repeated.slope("x", by="g"), 1e-6)
+    assert_close(weighted.contrast("g", "a", "b"), repeated.contrast("g", "a", "b"), 1e-6)
+
+
+def test_an_average_can_be_over_other_people(people):
+    fit = gj.glm("yes ~ x * g", people, "binomial", weights="tries")
+    rise = fit.predict(people.assign(x=1)) - fit.predict(people.assign(x=0))
+    assert_close(fit.contrast("x", 0, 1, weights=1)["estimate"], [rise.mean()], 1e-12)
+    got = fit.contrast("x", 0, 1, weights=people["g"] == "b")["estimate"]
+    assert_close(got, [rise[people["g"] == "b"].mean()], 1e-12)
+
+
+def test_a_replicate_is_averaged_with_its_weights_and_exposure(people):
+    """A saturated model's average rate is the crude one, in every replicate."""
+    fit = gj.glm("count ~ yes", people, "poisson", weights="w", exposure="z")
+    got = fit.contrast("yes", 0, 1, method="bootstrap", n=40)["se"]
+    rates = fit.bootstrap(40, statistic=lambda b: jnp.exp(b[0] + b[1]) - jnp.exp(b[0]))
+    assert_close(got, rates.se, 1e-9)
+
+
+ZERO_INFLATED = gj.families.zero_inflated("poisson")
+
+
+@pytest.mark.parametrize("family", ["poisson", ZERO_INFLATED], ids=["poisson", "zero-inflated"])
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [("", {"exposure": "z"}), ("+ offset(log(z))", {}), ("", {"exposure": "z", "offset": "w"})],
+)
+def test_an_effect_with_an_exposure_is_a_rate(people, family, terms, options):
+    fit = gj.glm(f"count ~ x {terms}", people, family, weights="f", **options)
+    rise = people["f"] @ (fit.predict(people.assign(x=1)) - fit.predict(people.assign(x=0)))
+    for per, total, unit in (
+        (None, people["f"] @ people["z"], "count per unit of z"),
+        ("row", people["f"].sum(), "count per row"),
+    ):
+        table = fit.contrast("x", 0, 1, per=per)
+        assert_close(table["estimate"], [rise / total], 1e-10)
+        assert unit in str(table)
+
+
+def test_a_model_from_a_batch_knows_its_own_exposure(people):
+    cells = {"responses": people[["count", "wins"]], "exposure": people[["w", "z"]].to_numpy()}
+    got = gj.glm_many("~ x", people, "poisson", **cells)["wins"]
+    assert_close(
+        got.slope("x"), gj.glm("wins ~ x", people, "poisson", exposure="z").slope("x"), 1e-7
+    )
+
+
+def test_a_plain_offset_gives_rates_on_request(people):
+    plain = gj.glm("count ~ x", people, "poisson", offset=np.log(people["z"]))
+    rates = gj.glm("count ~ x", people, "poisson", exposure="z")
+    assert_close(plain.slope("x", per="exposure"), rates.slope("x"), 1e-9)
+    assert_close(plain.slope("x"), rates.slope("x", per="row"), 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("count ~ x", "poisson", {"exposure": "z"}),
+        ("count ~ x + offset(w)", "poisson", {"offset": "z", "exposure": "f"}),
+        ("count ~ x", ZERO_INFLATED, {"exposure": "z"}),
+        ("count ~ x", ZERO_INFLATED, {"formulas": {"zero": "~ log(z)"}}),
+        ("count ~ x", ZERO_INFLATED, {"formulas": {"zero": "~ log(z)"}, "exposure": "z"}),
+    ],
+)
+def test_a_contrast_takes_every_route_to_the_mean(people, formula, family, options):
+    fit = gj.glm(formula, people, family, **options)
+    rise = fit.predict(people.assign(z=3)) - fit.predict(people.assign(z=2))
+    assert_close(fit.contrast("z", 2, 3, per="row")["estimate"], [rise.mean()], 1e-10)
 
 
 def test_groups_average_to_the_whole(people):

@@ -90,6 +90,8 @@ def name_columns(blocks: Iterable[Block]) -> tuple[tuple[str, ...], dict[str, tu
 
 def fill(blocks: Sequence[Block], values: Mapping[str, Values], rows: Rows) -> np.ndarray:
     """The design, written one column at a time into its final place."""
+    if not blocks:
+        return np.empty((len(rows), 0))
     widest = max(blocks, key=lambda block: block.width)
     cause = f"`{widest.term.name}` gives {widest.width:,} of the columns. {ID_REMEDY}"
     X = allocate(len(rows), sum(block.width for block in blocks), cause, len(blocks))

@@ -1,12 +1,11 @@
 """Average slopes and contrasts of the mean, through every predictor that a variable enters."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 
-from glmjax.catalogue import choose
 from glmjax.core.careful import Solution
 from glmjax.core.control import Array
 from glmjax.core.design import Columns
@@ -16,9 +15,10 @@ from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
 from glmjax.host.joint_estimate import JointEstimate
 from glmjax.host.rowwise import over_rows
-from glmjax.inference.effects import SCALES, contrast_of
+from glmjax.inference.effects import choose_scale, contrast_of
 from glmjax.inference.joint.outcomes import ByRow, outcome, runs, with_jacobian
-from glmjax.inference.variables import Variable, require_variable
+from glmjax.inference.population import Population
+from glmjax.inference.variables import Variable, require_variable, variables_of
 
 
 def _slope(
@@ -35,10 +35,10 @@ class _Averaging:
 
     is_ratio = False
 
-    def __init__(self, estimate: JointEstimate, name: str, groups: np.ndarray | None) -> None:
-        require_variable(estimate.encoder, name)
-        self.estimate, self.name = estimate, name
-        self.groups = np.zeros(len(estimate.data.y), int) if groups is None else groups
+    def __init__(self, population: Population, name: str) -> None:
+        self.population, self.name = population, name
+        self.estimate = cast(JointEstimate, population.estimate)
+        require_variable(self.estimate.encoder, name)
 
     def change(self, how: Any) -> tuple[np.ndarray, np.ndarray]:
         """In the design and in the offset, where `how` takes a `Variable` to its change."""
@@ -47,27 +47,27 @@ class _Averaging:
         change, shift = np.zeros_like(X), np.zeros(n)
         owners = (encoder.main, *encoder.further.values())
         for own, at in zip(owners, estimate.family.columns, strict=True):
-            if own and at and self.name in own.variables:
+            if own and at and self.name in variables_of(own):
                 skipped = encoder.skipped * (own is encoder.main)
                 data = replace(estimate.data, X=X[:, at], encoder=own)
                 alone = _Alone(estimate.model, data, Solution(None, None, 0))
                 moved = how(variable := Variable(alone, self.name))
-                change[:, np.array(variable.columns) + at.start - skipped] = moved[:, :-1]
+                change[:, [j + at.start - skipped for j in variable.columns]] = moved[:, :-1]
                 shift += moved[:, -1]
         return change, shift
 
-    def average(self, f: ByRow, coef: np.ndarray, people: np.ndarray, *arrays: np.ndarray) -> Any:
-        total = np.bincount(self.groups, people)
-        sums = np.zeros((len(total), 1))
-        for run in runs(self.estimate, len(people)):
+    def average(self, f: ByRow, coef: np.ndarray, shares: np.ndarray, *arrays: np.ndarray) -> Any:
+        groups = self.population.groups
+        sums = np.zeros((groups.max() + 1, 1))
+        for run in runs(self.estimate, len(shares)):
             values = over_rows(f, self.estimate.model, coef, *(array[run] for array in arrays))
-            own = Dense(values.reshape(len(values), -1)).sum_by(people[run], self.groups[run])
-            sums = sums + np.pad(own, ((0, len(total) - len(own)), (0, 0)))
-        return (sums / total[:, None]).reshape(-1, *values.shape[2:])
+            own = Dense(values.reshape(len(values), -1)).sum_by(shares[run], groups[run])
+            sums = sums + np.pad(own, ((0, len(sums) - len(own)), (0, 0)))
+        return sums.reshape(-1, *values.shape[2:])
 
     def expanded(self, f: ByRow, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        estimate = self.estimate
-        both = self.average(with_jacobian(f), estimate.finite_coef, estimate.counts, *arrays)
+        coef, shares = self.estimate.finite_coef, self.population.shares()
+        both = self.average(with_jacobian(f), coef, shares, *arrays)
         return both[:, 0], both[:, 1:]
 
     def on_basis(self, gradients: np.ndarray) -> np.ndarray:
@@ -85,14 +85,8 @@ class _Averaging:
         return gradients @ estimate.to_coef
 
     def replicated(self, params: np.ndarray, weights: np.ndarray | None) -> tuple[Any, Any]:
-        """A bootstrap replicate's coefficients, and its people in each row."""
-        estimate, precisions = self.estimate, self.estimate.data.weights
-        people = (
-            estimate.counts
-            if weights is None
-            else weights / (1 if precisions is None else precisions)
-        )
-        return estimate.to_coef @ params, people
+        """A bootstrap replicate's coefficients, and each row's share in it."""
+        return self.estimate.to_coef @ params, self.population.shares(weights)
 
 
 class _Alone(Estimate):
@@ -104,8 +98,9 @@ class _Alone(Estimate):
 
 
 class Slope(_Averaging):
-    def __init__(self, estimate: JointEstimate, name: str, groups: np.ndarray | None) -> None:
-        super().__init__(estimate, name, groups)
+    def __init__(self, population: Population, name: str) -> None:
+        super().__init__(population, name)
+        estimate = self.estimate
         self.arrays = estimate.data.X, estimate.problem.offset, *self.change(Variable.derivative)
 
     def expand(self) -> tuple[np.ndarray, np.ndarray]:
@@ -118,15 +113,11 @@ class Slope(_Averaging):
 
 class Contrast(_Averaging):
     def __init__(
-        self,
-        estimate: JointEstimate,
-        name: str,
-        groups: np.ndarray | None,
-        settings: tuple[Any, Any],
-        scale: str,
+        self, population: Population, name: str, settings: tuple[Any, Any], scale: str
     ) -> None:
-        super().__init__(estimate, name, groups)
-        self.scale, self.is_ratio = SCALES[choose("scale", scale, SCALES)], scale != "difference"
+        super().__init__(population, name)
+        estimate = self.estimate
+        self.scale, self.is_ratio = choose_scale(scale, estimate), scale != "difference"
         changes = (self.change(lambda own, to=to: own.change_to(to)) for to in settings)
         self.worlds = [(estimate.data.X + X, estimate.problem.offset + s) for X, s in changes]
         self.standardized = [self.expanded(outcome("response"), *world) for world in self.worlds]

@@ -1,0 +1,82 @@
+"""Whom an effect is averaged over, and whether it is a mean for each row or a rate."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmjax.core.link import UNIT
+from glmjax.data import Dataset
+from glmjax.data.tables import read_table
+from glmjax.errors import InputError
+from glmjax.host.estimate import Estimate
+from glmjax.inference.terms import formulas_of
+
+_LOG_OFFSET = re.compile(r"offset\((?:np\.|numpy\.)?log\(([^,]+)\)\)")
+
+
+@dataclass(frozen=True)
+class Population:
+    """The fitted rows in groups. A group's average is its total over its people, or its rate is
+    that total over their exposure."""
+
+    estimate: Estimate
+    groups: np.ndarray  # a code for each row
+    exposure: np.ndarray | float = 1.0
+    reweighting: np.ndarray | float = 1.0  # multiplies the fit's weights
+
+    @np.errstate(all="ignore")
+    def shares(self, drawn: np.ndarray | None = None) -> np.ndarray:
+        """What each row counts for in its group: in the fit, or with a replicate's weights."""
+        people = self.reweighting * (self.estimate.problem.weights if drawn is None else drawn)
+        return people / np.bincount(self.groups, people * self.exposure)[self.groups]
+
+
+def exposures(estimate: Estimate) -> dict[str, str]:
+    """The names of the model's exposures: by `"exposure"` for the option, and by its text for a
+    formula's `offset(log(t))`. A risk has none, because it does not grow in proportion."""
+    encoder, model = estimate.data.encoder, estimate.model
+    if model.family.means == UNIT:
+        return {}
+    offsets = [text for formula in formulas_of(encoder) for text in formula.offsets]
+    logs = map(_LOG_OFFSET.fullmatch, offsets if model.link.name == "log" else ())
+    found = {match[0]: match[1] for match in logs if match}
+    if "exposure" in encoder.offset_sources or estimate.data.exposure is not None:
+        found["exposure"] = encoder.offset_sources.get("exposure") or "exposure"
+    return found
+
+
+def offset_parts(data: Dataset) -> dict[str, np.ndarray]:
+    """The terms of the offset: the formula's by their text, `"exposure"`, and `"offset"` for the
+    rest."""
+    parts = {} if data.exposure is None else {"exposure": np.log(data.exposure)}
+    for formula in formulas_of(data.encoder):
+        for text in formula.offsets:
+            factor = formula.factors[text]
+            parts[text] = sum(factor.values(*read_table(data.frame, factor.expression.variables)))
+    return parts | {"offset": data.offset - sum(parts.values())}
+
+
+def exposure_for(
+    estimate: Estimate, variable: str, per: str | None
+) -> tuple[np.ndarray | float, str | None]:
+    """Each row's exposure in an effect of `variable`, or 1, and the unit that the effect is in.
+
+    By default an effect is a rate if the model has an exposure that the variable leaves alone.
+    """
+    data, named = estimate.data, exposures(estimate)
+    if per == "exposure" and not named and data.offset is not None:
+        named = {"offset": "exp(offset)"} if estimate.model.link.name == "log" else {}
+    sources = {key: [column] for key, column in data.encoder.offset_sources.items()}
+    for formula in formulas_of(data.encoder):
+        sources |= {text: [*formula.factors[text].expression.variables] for text in formula.offsets}
+    if named and per != "row" and not any(variable in sources.get(key, ()) for key in named):
+        parts = offset_parts(data)
+        logs = data.offset if "offset" in named else sum(parts[key] for key in named)
+        return np.exp(logs), f"{data.response} per unit of {' * '.join(named.values())}"
+    if per == "exposure":
+        raise InputError(
+            f"A rate needs an exposure, or an offset with the log link, that `{variable}` leaves "
+            "alone. Leave out `per`."
+        )
+    return 1.0, None if data.offset is None else f"{data.response} per row"
