@@ -13,7 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from glmjax.core.calculus import partial_slope
 from glmjax.core.control import Array
-from glmjax.host.runtime import program
+from glmjax.numerics.compiling import program
 
 _CHUNK = 2**13  # of every call to JAX, so that a ufunc compiles once whatever the number of rows
 _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
