@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import wraps
 from typing import Any
 
 import jax
@@ -74,8 +74,8 @@ def _lift(x: Any) -> Dual:
     return x if isinstance(x, Dual) else Dual(np.asarray(x, np.float64), np.zeros(()))
 
 
-@partial(program, static=("f", "k"))
-def _slope_of_chunk(f: Callable[..., Array], k: int, *values: Array) -> Array:
+@program
+def _slope_of_chunk(*values: Array, f: Callable[..., Array], k: int) -> Array:
     return partial_slope(f, k)(*values)
 
 
@@ -90,7 +90,7 @@ def _slope(ufunc: np.ufunc, k: int, values: Sequence[np.ndarray]) -> np.ndarray:
     for row, value in zip(padded, values, strict=True):
         row[:n] = value
     chunks = np.split(padded, padded.shape[1] // _CHUNK, axis=1)
-    return np.concatenate([_slope_of_chunk(twin, k, *chunk) for chunk in chunks])[:n]
+    return np.concatenate([_slope_of_chunk(*chunk, f=twin, k=k) for chunk in chunks])[:n]
 
 
 def piecewise_polynomial(transform: Callable[..., Any]) -> Callable[..., Any]:
