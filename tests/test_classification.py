@@ -220,3 +220,39 @@ def test_bad_input(measure, y, score, message):
 def test_bad_requests(call, message):
     with pytest.raises(gj.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("option", ["weights", "freq_weights", "trials"])
+def test_a_fit_is_measured_with_its_weights(option):
+    table = pd.DataFrame({"x": [0, 0, 1, 1, 2, 2], "y": [0, 1] * 3, "n": [9, 2, 5, 4, 1, 7]})
+    people = table.loc[table.index.repeat(table["n"])]
+    if option == "trials":
+        table = people.groupby("x", as_index=False).agg(y=("y", "sum"), n=("y", "size"))
+    fit = gj.glm("y ~ x", table, "binomial", **{option: "n"})
+    for measure in MEASURES:
+        got, want = measure(fit), measure(people["y"], fit.predict(people))
+        assert got == pytest.approx(want) if isinstance(got, float) else str(got) == str(want)
+
+
+def test_sampling_weights_move_the_estimates_and_their_scale_moves_nothing():
+    table = read("pima").assign(w=lambda t: 0.3 + (t["age"] > 30))
+    fit = gj.glm("diabetes ~ glu", table, "binomial", weights="w")
+    y, risk = table["diabetes"], fit.predict()
+    scaled, counted = ({key: 1000 * table["w"]} for key in ("weights", "freq_weights"))
+    assert gj.roc(fit).auc == pytest.approx(gj.roc(y, risk, **counted).auc)
+    assert gj.brier_score(fit) == pytest.approx(gj.brier_score(y, risk, **counted))
+    assert gj.roc(fit).auc_se == pytest.approx(gj.roc(y, risk, **scaled).auc_se)
+    assert gj.roc(y, risk, weights=7).auc_se == pytest.approx(gj.roc(y, risk).auc_se)
+    got, want = gj.calibration(fit), gj.calibration(y, risk, **scaled)
+    assert_allclose(got.tidy().iloc[:, 1:], want.tidy().iloc[:, 1:])
+    assert (got.intercept, got.slope) == pytest.approx((0, 1), abs=1e-7)
+    assert "sampling weights" in str(got)
+
+
+def test_the_error_of_a_weighted_area_is_its_spread_over_samples():
+    rng, areas = np.random.default_rng(0), []
+    for _ in range(300):
+        y = np.arange(300) % 2
+        areas.append(gj.roc(y, y + rng.normal(size=300), weights=rng.exponential(size=300)))
+    spread = np.std([own.auc for own in areas])
+    assert np.mean([own.auc_se for own in areas]) == pytest.approx(spread, rel=0.1)

@@ -18,10 +18,11 @@ _RATES = ("accuracy", "sensitivity", "specificity", "precision")
 
 def confusion(
     y: Any,
-    score: Any,
+    score: Any = None,
     threshold: float = 0.5,
     *,
     levels: Sequence[Any] | None = None,
+    weights: Any = None,
     freq_weights: Any = None,
     missing: str = "raise",
 ) -> "Confusion":
@@ -35,7 +36,7 @@ def confusion(
     """
     if not isinstance(threshold, Real) or math.isnan(threshold):
         raise InputError(f"threshold is {threshold!r}. Give one number.")
-    scored = read_scores(y, score, levels, freq_weights, missing)
+    scored = read_scores(y, score, levels, weights, freq_weights, missing)
     cells = np.bincount(2 * (scored.y == 1) + (scored.score >= threshold), scored.counts, 4)
     tn, fp, fn, tp = (int(count) if count.is_integer() else count for count in cells.tolist())
     return Confusion(tp, fp, tn, fn, float(threshold), scored.describe())

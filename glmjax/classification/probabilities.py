@@ -20,9 +20,10 @@ from glmjax.results.summary import Summary
 
 def brier_score(
     y: Any,
-    score: Any,
+    score: Any = None,
     *,
     levels: Sequence[Any] | None = None,
+    weights: Any = None,
     freq_weights: Any = None,
     missing: str = "raise",
 ) -> float:
@@ -31,15 +32,16 @@ def brier_score(
     >>> brier_score([0, 1], [0.5, 1.0])
     0.125
     """
-    scored = _probabilities(read_scores(y, score, levels, freq_weights, missing))
+    scored = _probabilities(read_scores(y, score, levels, weights, freq_weights, missing))
     return float(np.average((scored.y - scored.score) ** 2, weights=scored.counts))
 
 
 def log_loss(
     y: Any,
-    score: Any,
+    score: Any = None,
     *,
     levels: Sequence[Any] | None = None,
+    weights: Any = None,
     freq_weights: Any = None,
     missing: str = "raise",
 ) -> float:
@@ -50,7 +52,7 @@ def log_loss(
     >>> round(log_loss([0, 1], [0.5, 0.5]), 4)
     0.6931
     """
-    scored = _probabilities(read_scores(y, score, levels, freq_weights, missing))
+    scored = _probabilities(read_scores(y, score, levels, weights, freq_weights, missing))
     logs = scipy.special.xlogy(scored.y, scored.score) + scipy.special.xlog1py(
         1 - scored.y, -scored.score
     )
@@ -59,10 +61,11 @@ def log_loss(
 
 def calibration(
     y: Any,
-    score: Any,
+    score: Any = None,
     bins: int = 10,
     *,
     levels: Sequence[Any] | None = None,
+    weights: Any = None,
     freq_weights: Any = None,
     missing: str = "raise",
 ) -> "Calibration":
@@ -75,7 +78,7 @@ def calibration(
     """
     if not isinstance(bins, Integral) or bins < 1:
         raise InputError(f"bins is {bins!r}. Give a whole number of groups, such as 10.")
-    scored = _probabilities(read_scores(y, score, levels, freq_weights, missing))
+    scored = _probabilities(read_scores(y, score, levels, weights, freq_weights, missing))
     scored.require_both_classes("Calibration")
     return Calibration(scored, bins)
 
@@ -105,7 +108,9 @@ class Calibration:
         n = np.bincount(groups, counts)
         predicted = np.bincount(groups, counts * tally.scores) / n
         observed = np.bincount(groups, tally.positives) / n
-        pull = wald.quantile(level) ** 2 / n
+        scored = self._scored
+        squares = np.bincount(groups[tally.places], scored.counts * scored.weights)
+        pull = wald.quantile(level) ** 2 * squares / n**2  # over Kish's effective size
         reach = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4)
         lower, upper = ((observed + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
         return pd.DataFrame(
@@ -136,7 +141,7 @@ class Calibration:
         if scored.score.min() == 0 or scored.score.max() == 1:
             return np.nan
         with warnings.catch_warnings(action="ignore", category=FitWarning):
-            fit = glm(X, scored.y, "binomial", offset=offset, freq_weights=scored.counts)
+            fit = glm(X, scored.y, "binomial", offset=offset, weights=scored.counts, cov="model")
         return float(fit.coef.iloc[-1])
 
     def summary(self, level: float = 0.95) -> Summary:

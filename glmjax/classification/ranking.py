@@ -16,25 +16,28 @@ from glmjax.results.summary import Summary
 
 def roc(
     y: Any,
-    score: Any,
+    score: Any = None,
     *,
     levels: Sequence[Any] | None = None,
+    weights: Any = None,
     freq_weights: Any = None,
     missing: str = "raise",
 ) -> "Roc":
     """How well `score` ranks the positive rows of `y` above the negative ones.
 
     Args:
-        y: 0 and 1, booleans, or two labels, of which the later is the positive one.
+        y: 0 and 1, booleans, or two labels, of which the later is the positive one. Or a fit,
+            alone, for its own rows, predictions and weights.
         score: Any numbers. Higher always means positive, so the area can fall below one half.
         levels: The two labels of `y`, the positive one last.
+        weights: Sampling or inverse-probability weights. Their scale changes no standard error.
         freq_weights: Each row stands for this many rows.
         missing: `"raise"` or `"drop"`.
 
     >>> roc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).auc
     0.75
     """
-    scored = read_scores(y, score, levels, freq_weights, missing)
+    scored = read_scores(y, score, levels, weights, freq_weights, missing)
     scored.require_both_classes("An ROC curve")
     return Roc(scored)
 
@@ -45,9 +48,16 @@ def _share_below(counts: np.ndarray) -> np.ndarray:
     return (running - counts / 2) / running[-1]
 
 
-def _variance_of_mean(values: np.ndarray, counts: np.ndarray) -> float:
-    n = counts.sum()
-    return float(counts @ (values - counts @ values / n) ** 2 / (n * (n - 1))) if n > 1 else np.nan
+def _variance(placements: np.ndarray, scored: Scored) -> float:
+    """DeLong's: the sum, over the two classes, of the variance of the rows' weighted mean."""
+    total = 0.0
+    for member in (scored.y, 1 - scored.y):
+        n, counts = scored.frequencies @ member, scored.counts * member
+        if not n > 1:
+            return np.nan
+        gaps = placements - np.average(placements, weights=counts)
+        total += (counts * scored.weights) @ gaps**2 / counts.sum() ** 2 * n / (n - 1)
+    return total
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,9 +81,7 @@ class Roc:
     @cached_property
     def auc_se(self) -> float:
         """DeLong's standard error. It is NaN if a class has a single row."""
-        tally = self._scored.tally
-        variances = map(_variance_of_mean, self._placements, (tally.positives, tally.negatives))
-        return float(np.sqrt(sum(variances)))
+        return float(np.sqrt(_variance(self._row_placements(), self._scored)))
 
     def conf_int(self, level: float = 0.95) -> pd.Series:
         """DeLong's interval for the area, as `lower` and `upper`, clipped to [0, 1]."""
@@ -115,9 +123,8 @@ class Roc:
         Gives `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`.
         """
         self._require_paired(other)
-        y, counts = self._scored.y, self._scored.counts
         gaps = self._row_placements() - other._row_placements()
-        variance = sum(_variance_of_mean(gaps, counts * member) for member in (y, 1 - y))
+        variance = _variance(gaps, self._scored)
         estimate, se = np.array(self.auc - other.auc), np.array(np.sqrt(variance))
         statistic = wald.statistic(estimate, se) if gaps.any() else np.array(0.0)
         p_value = wald.p_value(statistic, np.inf)
@@ -144,7 +151,8 @@ class Roc:
         if not (same_values and np.array_equal(mine, theirs)):
             raise InputError(
                 "The two curves come from different rows, so they cannot be paired. Give both the "
-                "same `y`, in the same order, without the rows where either score is missing."
+                "same `y` and weights, in the same order, without the rows where either score is "
+                "missing."
             )
 
     def summary(self, level: float = 0.95) -> Summary:

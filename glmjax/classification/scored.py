@@ -1,18 +1,20 @@
 """Outcomes and their scores, checked and aligned."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from glmjax.core.link import UNIT
 from glmjax.data.columns import is_vector
 from glmjax.data.options import Options
 from glmjax.data.response import read_response
 from glmjax.data.rows import Rows
 from glmjax.errors import InputError
+from glmjax.results.predictions import Predictions
 
 
 class Tally(NamedTuple):
@@ -30,7 +32,8 @@ class Scored:
 
     y: np.ndarray  # 0.0 or 1.0
     score: np.ndarray
-    counts: np.ndarray  # how many observations each row stands for
+    counts: np.ndarray  # what each row counts for: its frequency times its sampling weight
+    weights: np.ndarray  # the sampling weights, whose scale changes no standard error
     response: str
     success: str
     rows: Rows
@@ -42,6 +45,11 @@ class Scored:
         positives, negatives = (np.bincount(places, w) for w in (positive, self.counts - positive))
         return Tally(scores, positives, negatives, places)
 
+    @property
+    def frequencies(self) -> np.ndarray:
+        """How many observations each row holds."""
+        return self.counts / self.weights
+
     def require_both_classes(self, purpose: str) -> None:
         if self.y.min() == self.y.max():
             raise InputError(
@@ -51,25 +59,35 @@ class Scored:
 
     def describe(self) -> str:
         """The size of each class, for a heading."""
-        positives, negatives = self.counts @ self.y, self.counts @ (1 - self.y)
+        positives, negatives = self.frequencies @ self.y, self.frequencies @ (1 - self.y)
         dropped = sum(self.rows.dropped.values())
         return (
             f"{positives:,.10g} positive ({self.response} = {self.success}), "
-            f"{negatives:,.10g} negative" + (f"; {dropped:,} dropped" if dropped else "")
+            f"{negatives:,.10g} negative"
+            + (", with sampling weights" if (self.weights != 1).any() else "")
+            + (f"; {dropped:,} dropped" if dropped else "")
         )
 
 
 def read_scores(
-    y: Any, score: Any, levels: Sequence[Any] | None, freq_weights: Any, missing: str
+    y: Any, score: Any, levels: Sequence[Any] | None, weights: Any, freq_weights: Any, missing: str
 ) -> Scored:
     """Read `y` as `glm` reads a binary response, with one finite score for each row."""
+    if isinstance(y, Predictions):
+        if missing != "raise" or any(v is not None for v in (score, levels, weights, freq_weights)):
+            raise InputError(
+                "A fit brings its own outcomes, scores and weights. Give it alone, and any "
+                "`threshold` or `bins` by name."
+            )
+        return _of_fit(y)
     for argument, values in (("y", y), ("score", score)):
         if not is_vector(values) and np.ndim(values) != 2:
             raise InputError(f"`{argument}` must hold a value for each row, not {values!r}.")
-    if isinstance(freq_weights, str):
-        raise InputError("There is no table to find `freq_weights` in. Pass the values.")
+    options = Options(weights=weights, freq_weights=freq_weights)
+    for argument in options.names:
+        raise InputError(f"There is no table to find `{argument}` in. Pass the values.")
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
-    rows, options = Rows(len(y), None, missing), Options(freq_weights=freq_weights)
+    rows = Rows(len(y), None, missing)
     y, score = rows.align(y, name), rows.align(score, "score")
     rows.drop_missing(y, name)
     rows.drop_missing(score, "score")
@@ -82,6 +100,25 @@ def read_scores(
     rows.require((response.y == 0) | (response.y == 1), response.y, name, remedy)
     score = rows.numbers(rows.select(score), "score")
     rows.require_finite(score, "score")
-    counts = options.numbers("freq_weights", rows)
-    counts = np.ones_like(score) if counts is None else counts
-    return Scored(response.y, score, counts, name, response.success or "1", rows)
+    given = (options.numbers(key, rows) for key in ("weights", "freq_weights"))
+    weights, frequencies = (np.ones_like(score) if own is None else own for own in given)
+    success = response.success or "1"
+    return Scored(response.y, score, weights * frequencies, weights, name, success, rows)
+
+
+def _of_fit(fit: Predictions) -> Scored:
+    """Its own rows and predictions. Trials and whole weights count people, as in the fit."""
+    estimate, data = fit._estimate, fit._estimate.data
+    y, people = estimate.problem.y, estimate.problem.weights
+    if fit.family.joint or not (fit.family.means == UNIT or estimate.yes_or_no):
+        raise InputError("The fit must be of a yes/no response. Or give outcomes and scores.")
+    sampled = data.weights is not None and (data.weights % 1).any()
+    weights = data.weights if sampled else np.ones_like(y)
+    rows = pd.DataFrame({"y": y, "score": fit.predict(), "w": weights, "n": people / weights})
+    if (y % 1).any():
+        both = pd.concat(
+            [rows.assign(y=1, n=rows["n"] * y), rows.assign(y=0, n=rows["n"] * (1 - y))]
+        )
+        rows = both[both["n"] > 0]
+    scored = read_scores(rows["y"], rows["score"], None, rows["w"], rows["n"], "raise")
+    return replace(scored, response=data.response, success=data.success or "1")
