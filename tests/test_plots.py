@@ -116,6 +116,64 @@ def test_forest_shows_ratios_on_a_log_axis(logistic, ax):
     assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "Odds ratio (95% interval)")
 
 
+def ticks(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_forest_shows_no_ratio_for_a_splines_column(ax):
+    fit = gj.glm("type ~ glu * bmi + ns(age, 2)", PIMA, "binomial")
+    assert ticks(plots.forest(fit, ax=ax)) == ["glu", "bmi", "glu:bmi"]
+    names = [text.split(", ")[-1] for text in texts(ax)]
+    assert names == ["odds ratio at bmi = 0", "odds ratio at glu = 0", "ratio of odds ratios"]
+    asked = plots.forest(fit, ["glu", "ns(age, 2)[1]"], ax=Figure().add_subplot())
+    assert (asked.get_xscale(), asked.get_xlabel()) == ("linear", "Coefficient (95% interval)")
+
+
+def test_forest_leaves_out_thresholds(ax):
+    plots.forest(gj.glm("Age ~ Days", QUINE, "ordinal", levels=["F0", "F1", "F2", "F3"]), ax=ax)
+    assert (ticks(ax), ax.get_xlabel()) == (["Days"], "Odds ratio (95% interval)")
+
+
+def test_a_curve_holds_the_others_at_their_weighted_middle_and_says_so(ax):
+    table = PIMA.assign(w=1 + 9 * (PIMA["age"] > 40), old=np.where(PIMA["age"] > 40, "$y", "n"))
+    weighted = gj.glm("type ~ glu + age + old", table, "binomial", weights="w")
+    repeated = table.loc[table.index.repeat(table["w"])]
+    age = np.quantile(repeated["age"], 0.5, method="inverted_cdf")
+    x, y = line(plots.curve(weighted, "glu", ax=ax), "Fit").T
+    assert_allclose(y, weighted.predict(pd.DataFrame({"glu": x, "age": age, "old": "$y"})))
+    assert texts(ax) == [rf"At age = {age}, old = \$y"]
+
+
+def test_a_boundary_says_what_it_holds(logistic, ax, ax3d):
+    assert texts(plots.boundary(logistic, "glu", "bmi", at={"age": 50.5}, ax=ax)) == [
+        "At age = 50.50"
+    ]
+    wider = gj.glm("type ~ glu + bmi + age + npreg", PIMA, "binomial")
+    plots.boundary_3d(wider, "glu", "bmi", "age", ax=ax3d).figure.draw_without_rendering()
+    assert texts(ax3d) == ["At npreg = 2"]
+
+
+def test_a_prediction_band_is_for_a_row_of_the_median_size(ax):
+    table = {"x": [0, 1, 2], "k": [2, 9, 30], "n": [10, 20, 40]}
+    plots.curve(gj.glm("k ~ x", table, "binomial", trials="n"), "x", kind="prediction", ax=ax)
+    assert texts(ax)[-1] == "At trials = 40"
+
+
+@pytest.mark.parametrize(
+    ("draw", "label"),
+    [
+        (lambda fit, ax: plots.residuals(fit, "response", ax=ax), "Group"),
+        (lambda fit, ax: plots.mean_variance(fit, ax=ax), "Observed"),
+    ],
+)
+def test_binned_averages_count_a_weight_as_repeated_rows(draw, label):
+    table = PIMA.assign(w=1 + 3 * (PIMA["type"] == "No"))
+    weighted = gj.glm("type ~ glu", table, "binomial", weights="w")
+    repeated = gj.glm("type ~ glu", table, "binomial", freq_weights="w")
+    got, want = (line(draw(fit, Figure().add_subplot()), label) for fit in (weighted, repeated))
+    assert_allclose(got, want, rtol=0.005)  # the variances' degrees of freedom differ
+
+
 def test_forest_shows_differences_on_a_plain_axis(ax):
     fit = gj.glm("cancer ~ smoker", COHORT, "binomial", "identity", freq_weights="n")
     plots.forest(fit, ax=ax)

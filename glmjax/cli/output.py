@@ -13,6 +13,7 @@ import pandas as pd
 
 from glmjax.cli.numbers import is_number
 from glmjax.errors import InputError
+from glmjax.results.meanings import unreadable
 from glmjax.results.measures import measures_of
 from glmjax.results.result import Result
 from glmjax.results.summary import number
@@ -25,7 +26,7 @@ _STATISTICS = "nobs df_resid deviance null_deviance loglik aic bic dispersion th
 def _as_table(fit: Result, level: float, exponentiate: bool) -> str:
     summary = fit.summary(level)
     if exponentiate and not all(own.is_ratio for own in measures_of(fit._estimate)):  # it has them
-        tidy = fit.tidy(True, level)
+        tidy = fit.tidy(True, level).drop(unreadable(fit._estimate)).reindex(list(fit.terms))
         added = {
             f"exp({name.capitalize()})": [number(value, 3) for value in tidy[name]]
             for name in ("estimate", "lower", "upper")

@@ -13,7 +13,7 @@ from glmjax.core.link import UNIT
 from glmjax.errors import InputError
 from glmjax.numerics.compiling import float64
 from glmjax.plots import canvas
-from glmjax.plots.predictors import is_discrete, new_rows, observed
+from glmjax.plots.predictors import at_rest, held, is_discrete, new_rows, observed
 from glmjax.results.result import Result
 
 # Six tetrahedra that fill a cube: each walks to the far corner, one axis at a time.
@@ -42,6 +42,7 @@ def boundary(
     if (margin < 0).any() and (margin > 0).any():
         ax.contour(*grid, margin, [0], colors="black", linewidths=1.5)
         ax.plot([], [], color="black", label=f"Probability {threshold:.3g}")
+    canvas.say_held(ax, held(fit, (x, y), at) | at_rest(fit))
     canvas.legend_above(ax)
     return ax
 
@@ -73,6 +74,7 @@ def boundary_3d(
     ax.set(xlabel=canvas.plain(x), ylabel=canvas.plain(y), zlabel=canvas.plain(z))
     ax.set_box_aspect(None, zoom=0.88)
     ax.locator_params(nbins=5)
+    canvas.say_held(ax, held(fit, (x, y, z), at) | at_rest(fit))
     canvas.legend_above(ax)
     return ax
 
@@ -88,8 +90,9 @@ def _margins(
     if len(set(names)) < len(names) or any(is_discrete(fit, name) for name in names):
         raise InputError("The axes must be different numeric predictors. Hold a factor with `at=`.")
     grid = np.array(np.meshgrid(*(_span(fit, name, side) for name in names), indexing="ij"))
-    new, options = new_rows(fit, dict(zip(names, grid.reshape(len(names), -1), strict=True)), at)
-    eta = fit.predict(new, "link", **options).to_numpy().reshape(grid.shape[1:])
+    varied = dict(zip(names, grid.reshape(len(names), -1), strict=True))
+    new = new_rows(fit, varied, held(fit, names, at))
+    eta = fit.predict(new, "link", **at_rest(fit)).to_numpy().reshape(grid.shape[1:])
     with float64():
         cut, higher = (float(fit.link.forward(p, UNIT)) for p in (threshold, (1 + threshold) / 2))
     return grid, (np.sign(higher - cut) * (eta - cut)).clip(-1e9, 1e9)
@@ -104,7 +107,7 @@ def _span(fit: Result, name: str, side: int) -> np.ndarray:
 def _draw_classes(ax: Axes, fit: Result, names: Sequence[str], **options: Any) -> None:
     estimate, data = fit._estimate, fit._estimate.data
     rows = np.column_stack([observed(fit, name) for name in names])
-    counts, y = estimate.counts * (1 if data.trials is None else data.trials), estimate.problem.y
+    counts, y = estimate.problem.weights, estimate.problem.y
     clouds = [canvas.merge(rows[n > 0], n[n > 0]) for n in (counts * (1 - y), counts * y)]
     most = max(totals.max(initial=1) for _, totals in clouds)
     # Crowded marks are made smaller, so that neither class hides the other.

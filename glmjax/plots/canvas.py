@@ -1,5 +1,6 @@
 """What the plots share: axes, colours, plain text, and marks that stay few however many rows."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from glmjax.errors import InputError
+from glmjax.results.summary import number
 
 T = TypeVar("T")
 
@@ -62,6 +64,18 @@ def legend_above(ax: Axes) -> None:
     ax.inset_axes(
         (0, 1, 1, height)
     ).set_axis_off()  # a title moves up for an inset, not for a legend
+
+
+def say_held(ax: Axes, values: Mapping[str, Any]) -> None:
+    """A note of the values that a picture holds fixed, under the axis and its label."""
+    if not values:
+        return
+    shown = {k: number(v) if isinstance(v, float) and v % 1 else str(v) for k, v in values.items()}
+    text = "At " + ", ".join(f"{name} = {v.removesuffix('.0')}" for name, v in shown.items())
+    lines = textwrap.fill(text, max(int(17 * ax.bbox.width / ax.figure.dpi), 20))
+    below = ax if ax.name == "3d" else ax.xaxis.label
+    look: Any = {"ha": "center", "va": "top", "fontsize": "small", "color": GREY}
+    ax.annotate(plain(lines), (0.5, 0), (0, -3), below, "offset points", **look)
 
 
 def style(position: int) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from glmjax.core.link import UNIT
 from glmjax.errors import FitWarning, InputError
 from glmjax.plots import canvas
-from glmjax.plots.predictors import distinct, is_discrete, new_rows, observed
+from glmjax.plots.predictors import at_rest, distinct, held, is_discrete, median, new_rows, observed
 from glmjax.results.result import Result
 
 _FEW_BUBBLES = 4
@@ -35,8 +35,10 @@ def curve(
     Args:
         x: A predictor. A factor gets a point and a bar at each level.
         by: A predictor with a few values, each of which gets its own curve.
-        at: Values of the other predictors. The default is the median, or the commonest level.
-        kind: `"confidence"` for the mean, or `"prediction"` for a new observation.
+        at: Values of the other predictors. The default is the median, or the commonest level,
+            by the fit's weights. The values are written under the axis.
+        kind: `"confidence"` for the mean, or `"prediction"` for a new observation, which has the
+            median weight and number of trials.
         points: Whether to draw the data, whose outliers may dwarf the curve.
     """
     groups, classes = _groups(fit, x, by), getattr(fit, "classes", ())
@@ -48,19 +50,23 @@ def curve(
     values = distinct(column) if discrete else np.linspace(column.min(), column.max(), 200)
     places = np.arange(len(values)) if discrete else np.asarray(values)
     row_places = pd.factorize(column, sort=True)[0] if discrete else column.to_numpy()
+    fixed, options = held(fit, (x, by or x), at), at_rest(fit)
+    if kind == "prediction" and not fit.family.joint:
+        sizes = {key: getattr(fit._estimate.data, key) for key in ("weights", "trials")}
+        options |= {key: median(fit, own) for key, own in sizes.items() if own is not None}
     if classes:
-        new, options = new_rows(fit, {x: values}, at)
-        bands = fit.predict_interval(new, kind, level, **options)
+        bands = fit.predict_interval(new_rows(fit, {x: values}, fixed), kind, level, **options)
         ax = canvas.prepare(ax, x, "Probability")
         for k, label in enumerate(classes):
             _draw_band(ax, places, bands.xs(label, level="class"), discrete, k, canvas.plain(label))
-        return _finish(ax, column, values, discrete)
-    y, counts, ylabel = _response(fit, *new_rows(fit, {x: values}, at))
+        return _finish(ax, column, values, discrete, fixed | options)
+    y, ylabel = _response(fit, new_rows(fit, {x: values}, fixed, groups[0][1]))
+    counts = fit._estimate.problem.weights
     ax = canvas.prepare(ax, x, ylabel)
 
     clouds, gap = [], discrete * 0.12 / len(groups)  # a factor's bars stand beside its data
-    for k, (label, fixed, members) in enumerate(groups):
-        new, options = new_rows(fit, {x: values, **fixed}, at)
+    for k, (label, group, members) in enumerate(groups):
+        new = new_rows(fit, {x: values}, fixed, group)
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the line just stops
             band = fit.predict_interval(new, kind=kind, level=level, **options)
         shift = discrete * 0.8 * (k - (len(groups) - 1) / 2) / len(groups)
@@ -69,10 +75,13 @@ def curve(
         clouds.append(canvas.merge(np.c_[row_places + shift - gap, y][members], counts[members]))
     if points:
         _draw_data(ax, clouds)
-    return _finish(ax, column, values, discrete)
+    return _finish(ax, column, values, discrete, fixed | options)
 
 
-def _finish(ax: Axes, column: pd.Series, values: Any, discrete: bool) -> Axes:
+def _finish(
+    ax: Axes, column: pd.Series, values: Any, discrete: bool, fixed: dict[str, Any]
+) -> Axes:
+    canvas.say_held(ax, fixed)
     if discrete:
         ax.set_xticks(range(len(values)), [canvas.plain(value) for value in values])
         ax.set_xlim(-0.5, len(values) - 0.5)
@@ -96,21 +105,18 @@ def _groups(fit: Result, x: str, by: str | None) -> list[tuple[str, dict[str, An
     return [(canvas.plain(f"{by} = {v}"), {by: v}, (column == v).to_numpy()) for v in values]
 
 
-def _response(
-    fit: Result, new: pd.DataFrame, options: dict[str, Any]
-) -> tuple[np.ndarray, np.ndarray, str]:
-    """The responses on the scale of the curve through `new`, their counts, and its name."""
-    estimate, data = fit._estimate, fit._estimate.data
-    y, counts, name = estimate.problem.y, estimate.counts, data.response
+def _response(fit: Result, new: pd.DataFrame) -> tuple[np.ndarray, str]:
+    """The responses on the scale of the curve through `new`, and its name."""
+    data, y = fit._estimate.data, fit._estimate.problem.y
     if data.trials is not None:
-        return y, counts * data.trials, f"{name} (proportion)"
+        return y, f"{data.response} (proportion)"
     if fit.family.means == UNIT and np.isin(y, (0, 1)).all():
-        return y, counts, f"Probability of {name} = {data.success or 1}"
-    held = data.encoder.encode(new, **options).offset
-    if held is None or fit.link.name != "log" or np.ptp(held):
-        return y, counts, name
-    exposure = "unit" if held[0] == 0 else f"{np.exp(held[0]):.4g} units"
-    return y * np.exp(held[0] - data.offset), counts, f"{name} per {exposure} of exposure"
+        return y, f"Probability of {data.response} = {data.success or 1}"
+    offset = data.encoder.encode(new, **at_rest(fit)).offset
+    if offset is None or fit.link.name != "log" or np.ptp(offset):
+        return y, data.response
+    exposure = "unit" if offset[0] == 0 else f"{np.exp(offset[0]):.4g} units"
+    return y * np.exp(offset[0] - data.offset), f"{data.response} per {exposure} of exposure"
 
 
 def _draw_band(

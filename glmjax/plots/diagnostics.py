@@ -38,13 +38,16 @@ def residuals(
     They are Pearson's by default, or quantile residuals if the family has several predictors.
     """
     if getattr(fit, "classes", ()):
-        raise InputError("A response of classes has no one fitted mean. Use `qq` or `curve`.")
+        raise InputError("A response of classes has no one fitted mean. Use `curve`.")
     kind = kind or ("quantile" if fit.family.joint else "pearson")
     mu, values = fit.predict().to_numpy(), fit.residuals(kind).to_numpy()
     ax = canvas.prepare(ax, "Fitted mean", _residual_label(kind))
     ax.axhline(0, **canvas.GUIDE)
+    weights = fit._estimate.problem.weights
     canvas.cloud(ax, mu, values, fit._estimate.counts)
-    trend = _binned(mu, values, fit._estimate.counts, bins)
+    # Most kinds already carry the root of a row's weight.
+    carried = 1 if kind in ("response", "working") else np.sqrt(precisions(fit._estimate))
+    trend = _binned(mu, values, weights / carried, bins)
     ax.plot(*trend, "o-", color=canvas.RED, markersize=4, label="Group average")
     canvas.legend_above(ax)
     return ax
@@ -97,8 +100,12 @@ def mean_variance(
     estimate, mu = first._estimate, first.predict().to_numpy()
     if first.df_resid <= 0:
         raise InputError("The model is saturated, so it leaves no residuals to show a variance.")
-    squares = precisions(estimate) * (estimate.problem.y - mu) ** 2
-    means, variances = _binned(mu, squares * first.nobs / first.df_resid, estimate.counts, bins)
+    # A weight makes a measurement more precise, but makes a yes or a no stand for more people.
+    people = first.family.takes_trials and estimate.yes_or_no and estimate.data.trials is None
+    weights = estimate.problem.weights
+    counts = weights if people else estimate.counts
+    squares = weights / counts * (estimate.problem.y - mu) ** 2
+    means, variances = _binned(mu, squares * first.nobs / first.df_resid, counts, bins)
     grid = np.linspace(means.min(), means.max(), 100)
     lines = {
         name or title_of(fit._estimate.model): _variance(fit, grid) for name, fit in named.items()

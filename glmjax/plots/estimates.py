@@ -11,9 +11,12 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from glmjax.catalogue import choose
 from glmjax.errors import InputError
 from glmjax.plots import canvas
-from glmjax.results.measures import measure_of
+from glmjax.results.meanings import Role, meanings
+from glmjax.results.measures import COEFFICIENT, Measure, measures_of
 from glmjax.results.result import Result
 from glmjax.results.summary import number, ratios
+
+_COMPARISONS = (Role.EFFECT, Role.INTERACTION)
 
 
 def forest(
@@ -25,10 +28,12 @@ def forest(
 ) -> Axes:
     """Each term's estimate and interval, as ratios on a log axis where the link gives ratios.
 
-    `terms` picks and orders the rows, and a dict renames them too. The default is all but the
-    intercept. An interval with no end runs to an arrow at the edge.
+    `terms` picks and orders the rows, and a dict renames them too. The default is the effects: no
+    intercept, threshold or column of a spline. With one of those, the axis is of coefficients. A
+    row that is not what the axis says is named, and an endless interval runs to an arrow.
     """
-    measure, terms = measure_of(fit._estimate), _labels(fit, terms)
+    terms = _labels(fit, terms)
+    measure, notes = _common_measure(fit, list(terms))
     table = fit.tidy(level=level).loc[list(terms), ["estimate", "lower", "upper"]].to_numpy()
     reached = np.r_[0, table[np.isfinite(table)]]
     edges = np.array([reached.min(), reached.max()]) + np.array([-0.1, 0.1]) * (
@@ -52,22 +57,30 @@ def forest(
     ax.set_yticks(rows, [canvas.plain(label) for label in terms.values()])
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    for row, values in enumerate(scale(table)):
-        ax.text(
-            1.05,
-            row,
-            _in_words(values, measure.is_ratio),
-            transform=ax.get_yaxis_transform(),
-            va="center",
-        )
+    for row, (values, note) in enumerate(zip(scale(table), notes, strict=True)):
+        words = _in_words(values, measure.is_ratio) + canvas.plain(note and f", {note}")
+        ax.text(1.05, row, words, transform=ax.get_yaxis_transform(), va="center")
     return ax
 
 
 def _labels(fit: Result, terms: Sequence[str] | Mapping[str, str] | None) -> dict[str, str]:
+    roles = dict(zip(fit.terms, (own.role for own in meanings(fit._estimate)), strict=True))
     chosen = [terms] if isinstance(terms, str) else list(() if terms is None else terms)
-    chosen = chosen or [term for term in fit.terms if term != "Intercept"] or ["Intercept"]
+    chosen = chosen or [term for term in roles if roles[term] in _COMPARISONS] or list(roles)
     renamed = terms if isinstance(terms, Mapping) else {}
     return {choose("term", term, fit.terms): renamed.get(term, term) for term in chosen}
+
+
+def _common_measure(fit: Result, terms: list[str]) -> tuple[Measure, list[str]]:
+    """What the axis shows, and the name of each term that is something more particular."""
+    pairs = zip(measures_of(fit._estimate), meanings(fit._estimate), strict=True)
+    by_term = dict(zip(fit.terms, pairs, strict=True))
+    chosen = [by_term[term] for term in terms]
+    first = chosen[0][0]
+    if not all(own.effect == first.effect and m.role in _COMPARISONS for own, m in chosen):
+        return COEFFICIENT, [""] * len(terms)
+    names = (own.name(meaning) for own, meaning in chosen)
+    return first, ["" if name == first.effect else name for name in names]
 
 
 def _ratio_axis(ax: Axes, decades: float) -> None:
@@ -88,18 +101,20 @@ def _in_words(values: np.ndarray, is_ratio: bool) -> str:
 
 def bootstrap(
     resamples: Any,
-    term: str,
+    term: str | int,
     *,
     level: float = 0.95,
     method: str = "percentile",
     ax: Axes | None = None,
 ) -> Axes:
     """A histogram of one term's replicates from `fit.bootstrap`, with its estimate and interval."""
-    replicates = resamples.replicates[choose("term", term, resamples.replicates.columns)]
+    names = {str(name): name for name in resamples.estimate.index}
+    term = names[choose("term", str(term), names)]
+    replicates = resamples.replicates[term]
     finite = replicates[np.isfinite(replicates)]
     left_out = len(replicates) - len(finite)
     ylabel = f"Resamples ({left_out:,} not finite)" if left_out else "Resamples"
-    ax = canvas.prepare(ax, term, ylabel)
+    ax = canvas.prepare(ax, str(term), ylabel)
     bins = int(np.clip(np.sqrt(len(finite)), 1, 50))
     ax.hist(finite, bins, color=canvas.BLUE, alpha=0.55, edgecolor="white", linewidth=0.4)
     ax.axvline(resamples.estimate[term], color="black", label="Estimate")

@@ -1,12 +1,14 @@
 """A fit's predictors, and new rows in which some vary while the others are held."""
 
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmjax.data.tables import unknown_name
+from glmjax.errors import InputError
 from glmjax.inference.terms import formulas_of
 from glmjax.results.result import Result
 
@@ -33,25 +35,38 @@ def distinct(column: pd.Series) -> list[Any]:
     return pd.factorize(column, sort=True)[1].tolist()
 
 
+def median(fit: Result, values: Any) -> Any:
+    """Over the fitted rows, with their weights. It is always a value seen."""
+    return np.quantile(values, 0.5, method="inverted_cdf", weights=fit._estimate.problem.weights)
+
+
 def typical(fit: Result, name: str) -> Any:
-    """The median of a number, or the commonest level of a factor. It is always a value seen."""
-    column, counts = observed(fit, name), fit._estimate.counts
-    if is_discrete(fit, name):
-        codes, levels = pd.factorize(column, sort=True)
-        return levels[np.bincount(codes, counts).argmax()]
-    weights = fit._estimate.data.freq_weights
-    return np.quantile(column, 0.5, method="inverted_cdf", weights=weights)
+    """The median of a number, or the commonest level of a factor."""
+    if not is_discrete(fit, name):
+        return median(fit, observed(fit, name))
+    codes, levels = pd.factorize(observed(fit, name), sort=True)
+    return levels[np.bincount(codes, fit._estimate.problem.weights).argmax()]
 
 
-def new_rows(
-    fit: Result, varied: Mapping[str, Any], at: Mapping[str, Any] | None
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Rows with the other predictors as in `at` or typical, and the options to predict them with.
+def held(fit: Result, varied: Collection[str], at: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The value of each predictor that does not vary: as in `at`, or typical."""
+    variables, at = fit._estimate.data.encoder.variables, at or {}
+    for name, value in at.items():
+        if name not in variables:
+            raise unknown_name(name, variables)
+        if name in varied or np.ndim(value):
+            raise InputError(
+                f"`at` holds predictors at one value, and `{name}` varies. Leave it out of `at`."
+            )
+    return {v: at[v] if v in at else typical(fit, v) for v in variables if v not in varied}
 
-    Those give an exposure of one and an offset of zero.
-    """
-    encoder, given = fit._estimate.data.encoder, {**(at or {}), **varied}
-    if unknown := given.keys() - encoder.variables:
-        raise unknown_name(unknown.pop(), encoder.variables)
-    columns = {v: given[v] if v in given else typical(fit, v) for v in encoder.variables}
-    return pd.DataFrame(columns), {key: float(key == "exposure") for key in encoder.offset_sources}
+
+def new_rows(fit: Result, *values: Mapping[str, Any]) -> pd.DataFrame:
+    """A table of these columns and constants, in the model's order."""
+    given = ChainMap(*map(dict, values))
+    return pd.DataFrame({name: given[name] for name in fit._estimate.data.encoder.variables})
+
+
+def at_rest(fit: Result) -> dict[str, Any]:
+    """The options of `predict` for an exposure of one and an offset of zero."""
+    return {key: float(key == "exposure") for key in fit._estimate.data.encoder.offset_sources}

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from glmjax.host.estimate import Estimate
+from glmjax.inference.population import exposures
 from glmjax.inference.words import listing
 from glmjax.results.meanings import Meaning, Role, meanings
 from glmjax.results.measures import Measure, measures_of
@@ -31,11 +32,17 @@ def interpret(estimate: Estimate, table: pd.DataFrame, level: float) -> Sentence
             sentence = "it has no finite estimate, because the likelihood rises without end."
         elif meaning.role == Role.PART:
             sentence = _describe_part(meaning)
+        elif meaning.role == Role.THRESHOLD:
+            sentence = (
+                "a threshold between two classes on the predictor's scale, and not an effect."
+            )
         else:
             sentence = _describe(meaning, measures[j], rows[j], level)
         lines.append(f"{term}: {sentence}")
     if len({name for meaning in all_meanings for name in meaning.variables}) > 1:
         lines.append("Each comparison holds the other variables fixed.")
+    if (units := exposures(estimate).values()) and estimate.model.link.name == "log":
+        lines.append(f"The {measures[0].quantity} is per unit of {' * '.join(units)}.")
     return Sentences("\n".join(lines))
 
 

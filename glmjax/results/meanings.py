@@ -24,6 +24,10 @@ class Role(Enum):
     EFFECT = auto()  # of one change
     INTERACTION = auto()  # how much one change alters the effect of another
     PART = auto()  # of a curve or a coding, whose column cannot change alone
+    THRESHOLD = auto()  # between two ordered classes
+
+
+_BASES = ("poly", "bs", "ns", "cr", "cs", "cc")
 
 
 class Meaning(NamedTuple):
@@ -32,6 +36,11 @@ class Meaning(NamedTuple):
     conditions: tuple[str, ...] = ()  # "smoke = 0": it holds there, and not overall
     variables: tuple[str, ...] = ()
 
+    @property
+    def is_readable(self) -> bool:
+        """Whether the coefficient is a level or a comparison, and so may be shown as a ratio."""
+        return self.role not in (Role.PART, Role.THRESHOLD)
+
 
 def meanings(estimate: Estimate) -> list[Meaning]:
     """One for each coefficient."""
@@ -39,14 +48,19 @@ def meanings(estimate: Estimate) -> list[Meaning]:
     if not isinstance(encoder, JointEncoder):
         return _meanings(encoder, terms.intercept_of(estimate))
     found: list[Meaning] = []
-    for _, own, slots in encoder.parts:
+    for name, own, slots in encoder.parts:
         count = slots.stop - slots.start
+        constant = Role.THRESHOLD if encoder.ordered and name else Role.BASELINE
         found += (
-            _meanings(own, None)[len(own.terms) - count :]
-            if own
-            else [Meaning(Role.BASELINE)] * count
+            _meanings(own, None)[len(own.terms) - count :] if own else [Meaning(constant)] * count
         )
     return found
+
+
+def unreadable(estimate: Estimate) -> list[str]:
+    """The terms that no table shows as ratios."""
+    pairs = zip(estimate.data.encoder.terms, meanings(estimate), strict=True)
+    return [term for term, meaning in pairs if not meaning.is_readable]
 
 
 def _meanings(encoder: Encoder, intercept: str | None) -> list[Meaning]:
@@ -96,7 +110,7 @@ def _compose(
 def _reads_alone(factor: "Factor", coding: dict[str, int | np.ndarray]) -> bool:
     """Whether a column is one number, or indicates one level."""
     if factor.levels is None:
-        return len(factor.full) == 1
+        return len(factor.full) == 1 and factor.expression.function not in _BASES
     return all(isinstance(source, int) for source in coding.values())
 
 

@@ -19,8 +19,9 @@ class Measure(NamedTuple):
 
     def name(self, meaning: Meaning, exponentiated: bool | None = None) -> str:
         """Of a coefficient or its exponential; by default, of whichever is on this scale."""
-        if self == COEFFICIENT or meaning.role == Role.PART:
-            return "exp(coefficient)" if exponentiated else "coefficient"
+        if self == COEFFICIENT or not meaning.is_readable:
+            name = "threshold" if meaning.role == Role.THRESHOLD else "coefficient"
+            return f"exp({name})" if exponentiated else name
         name = {
             Role.BASELINE: f"baseline {self.quantity}",
             Role.EFFECT: self.effect,
@@ -65,8 +66,8 @@ def _of_part(estimate: JointEstimate, part: str) -> Measure:
     if isinstance(family, Multinomial):
         return Measure(f"odds of {part} against {classes[0]}", "odds ratio", True)
     if isinstance(family, Ordinal):
-        event = "the lower classes" if part else "a higher class"
-        return Measure(f"odds of {event}", "odds ratio", True) if link == "logit" else COEFFICIENT
+        odds = Measure("odds of a higher class", "odds ratio", True)
+        return odds if link == "logit" else COEFFICIENT
     if part and isinstance(family, Custom):
         link = family.links[family.parts.index(part)].name
     elif part == "zero":

@@ -10,6 +10,7 @@ from glmjax.core.penalty import Penalty
 from glmjax.errors import InputError
 from glmjax.host.penalized import PenalizedEstimate
 from glmjax.inference.covariance import Covariance
+from glmjax.results.meanings import unreadable
 from glmjax.results.measures import measure_of
 from glmjax.results.predictions import Predictions
 from glmjax.results.report import describe_rows, title_of
@@ -96,9 +97,8 @@ class PenalizedResult(Predictions):
         shown = coef if len(coef) <= _MOST_ROWS else coef[coef != 0][:_MOST_ROWS]
         columns = {"Estimate": [number(value) for value in shown]}
         if measure.is_ratio:
-            columns[measure.effect.capitalize()] = [
-                number(np.exp(value), 3) for value in shown.clip(upper=700)
-            ]
+            logs = shown.clip(upper=700).mask(shown.index.isin(unreadable(estimate)))
+            columns[measure.effect.capitalize()] = [number(np.exp(value), 3) for value in logs]
         counts = f"{np.count_nonzero(coef):,} of {len(coef):,} coefficients are not zero"
         counts += (
             "." if len(shown) == len(coef) else f"; the first {len(shown)} of those are shown."

@@ -12,7 +12,7 @@ from glmjax.inference.covariance import Covariance
 from glmjax.inference.terms import intercept_of
 from glmjax.inference.words import listing
 from glmjax.results.diagnosis import findings
-from glmjax.results.meanings import Role, meanings, references
+from glmjax.results.meanings import Role, meanings, references, unreadable
 from glmjax.results.measures import COEFFICIENT, explain_parts, measure_of, measures_of
 from glmjax.results.summary import Summary, number, probability, ratios
 
@@ -61,8 +61,9 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
         columns["SE"] = [number(value, 3) for value in table["se"]]
         columns[letter] = ["" if np.isnan(z) else f"{z:.2f}" for z in table["statistic"]]
         columns["p"] = [probability(value) for value in table["p_value"]]
-    rows = table[["estimate", "lower", "upper"]].to_numpy()
-    is_ratio = all(own.is_ratio for own in measures_of(estimate))
+    rows = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
+    if is_ratio := all(own.is_ratio for own in measures_of(estimate)):
+        rows[table.index.isin(unreadable(estimate))] = np.nan
     with np.errstate(over="ignore"):
         cells = [ratios(np.exp(r)) if is_ratio else [number(v, 3) for v in r] for r in rows]
     values, lower, upper = map(list, zip(*cells, strict=True))

@@ -49,6 +49,34 @@ def test_only_an_overall_effect_gets_the_bare_name(people, terms, term, name):
     assert gj.glm(f"yes ~ {terms}", people, "binomial").tidy(True)["measure"][term] == name
 
 
+def cells(shown, term):
+    return next(row for row in str(shown).splitlines() if row.startswith(term))[len(term) :].split()
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "term", "name"),
+    [
+        ("yes ~ x + ns(z, 2)", "binomial", "ns(z, 2)[1]", "exp(coefficient)"),
+        ("yes ~ x + poly(z, 1)", "binomial", "poly(z, 1)[1]", "exp(coefficient)"),
+        ("f ~ x", "ordinal", "1|2", "exp(threshold)"),
+    ],
+)
+def test_what_compares_nothing_is_shown_as_no_ratio(people, formula, family, term, name):
+    fit = gj.glm(formula, people, family)
+    assert fit.tidy(True)["measure"][term] == name
+    assert (len(cells(fit, term)), len(cells(fit, "x"))) == (4, 7)
+    assert "odds" not in cells(fit.interpret(), term)
+
+
+def test_a_penalised_spline_has_no_ratios(people):
+    fit = gj.glm("yes ~ x + ns(z, 2)", people, "binomial", penalty=gj.Penalty(0.1, 0))
+    assert (len(cells(fit, "ns(z, 2)[1]")), len(cells(fit, "x"))) == (1, 2)
+
+
+def test_a_rate_has_its_unit(people):
+    assert "per unit of z" in gj.glm("count ~ x", people, "poisson", exposure="z").interpret()
+
+
 def test_an_interaction_is_explained(people):
     fit = gj.glm("yes ~ x * g + z", people, "binomial", cluster="site")
     lines = dict(line.split(": ", 1) for line in fit.interpret().splitlines()[:-1])
