@@ -68,6 +68,10 @@ def glm_many(
     {'a': 5.0, 'b': 0.5}
     """
     model = float64_model(family, link, method, formulas)
+    if data is not None and not isinstance(formula, str):
+        raise InputError("A design matrix takes no `data`. Leave it out, and name `family=`.")
+    if options.get("levels") is not None and not isinstance(model.family, Categorical):
+        raise InputError("`levels` is for classes. Leave it out, and code a yes or no as 1 or 0.")
     matrices = {name: value for name, value in options.items() if is_matrix(value)}
     by_row = {name: value for name, value in options.items() if name not in matrices}
     table = data if isinstance(formula, str) else formula

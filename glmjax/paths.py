@@ -30,14 +30,14 @@ def glm_path(
     *,
     l1_ratio: float = 1.0,
     lambdas: Any = None,
-    n_lambdas: int = 100,
+    n_lambdas: int | None = None,
     min_ratio: float | None = None,
     standardize: bool = True,
     penalty_factor: Any = None,
     bounds: Any = None,
     cv: Any = None,
     cv_groups: Any = None,
-    seed: int = 0,
+    seed: int | None = None,
     **options: Any,
 ) -> Path:
     """Fit an elastic net at each of a sequence of lambdas. `Penalty` gives the objective.
@@ -46,15 +46,15 @@ def glm_path(
         formula: As in `glm`. A matrix gets no intercept added; its constant column is one.
         data: The table, or with a matrix the response.
         l1_ratio: 1 is the lasso and 0 is ridge.
-        lambdas: By default `n_lambdas` values, evenly spaced in the logarithm, from the least that
-            makes every penalised coefficient zero down to `min_ratio` times that. The default ratio
-            is 0.0001, or 0.01 if there are more columns than rows.
+        lambdas: By default `n_lambdas` (100) values, evenly spaced in the logarithm, from the least
+            that makes every penalised coefficient zero down to `min_ratio` times that. The default
+            ratio is 0.0001, or 0.01 if there are more columns than rows.
         penalty_factor: A multiplier for each term but the intercept, or a dict by term.
         bounds: As in `glm`.
         cv: The number of folds, which are balanced in the response; or each row's fold, as an
             array or a column's name.
         cv_groups: An array or a column's name. Rows of one group stay in one fold.
-        seed: For the assignment of folds.
+        seed: For the assignment of folds. The default is 0.
         **options: The per-row options of `glm`, `levels` and `missing`.
 
     >>> data = {"y": [1, 2, 4, 5], "x": [1, 2, 3, 4], "noise": [1, -1, -1, 1]}
@@ -62,8 +62,10 @@ def glm_path(
     [[0.62, 0.95, 0.0]]
     """
     model, counted = float64_model(family, link, "ml"), isinstance(cv, int | np.integer)
-    if cv_groups is not None and not counted:
-        raise InputError("cv_groups needs the number of folds, such as cv=10.")
+    if not counted and (cv_groups is not None or seed is not None):
+        raise InputError("`cv_groups` and `seed` need the number of folds, such as cv=10.")
+    if lambdas is not None and (n_lambdas is not None or min_ratio is not None):
+        raise InputError("`n_lambdas` and `min_ratio` choose the lambdas. Give them or `lambdas`.")
     require_one_predictor(model.family, "A path")
     _, rows = read_rows(
         model,
@@ -78,7 +80,7 @@ def glm_path(
     penalty = check_penalty(Penalty(0, l1_ratio, penalty_factor, standardize), rows.encoder)
     limits, problem = check_bounds(bounds, rows.encoder), complete(pose(model, rows))
     folds = rows.clusters[0] if rows.clusters else None
-    folds = assign_folds(problem, cv, folds, seed) if counted else folds
+    folds = assign_folds(problem, cv, folds, seed or 0) if counted else folds
 
     with one_blas_thread, np.errstate(all="ignore"):
         tracker = Tracker(problem, penalty, limits)
@@ -117,8 +119,9 @@ def _check_lambdas(lambdas: Any) -> np.ndarray:
 
 
 def _spaced(
-    tracker: Tracker, shape: tuple[int, ...], count: int, min_ratio: float | None
+    tracker: Tracker, shape: tuple[int, ...], count: int | None, min_ratio: float | None
 ) -> np.ndarray:
+    count = 100 if count is None else count
     min_ratio = (1e-4 if shape[0] > shape[1] else 1e-2) if min_ratio is None else min_ratio
     if not (isinstance(count, int | np.integer) and 1 <= count <= 10_000 and 0 < min_ratio < 1):
         raise InputError("n_lambdas must be from 1 to 10,000, and min_ratio between 0 and 1.")

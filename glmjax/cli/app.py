@@ -118,7 +118,7 @@ def predict(
         Literal["confidence", "prediction"] | None,
         Option(help="For the mean, or for a new response."),
     ] = None,
-    level: Level = 0.95,
+    level: Annotated[float | None, _text("P", "Of the intervals.  [default: 0.95]")] = None,
     scale: Annotated[Literal["response", "link"], Option(help="Of the prediction.")] = "response",
     output: Annotated[Path | None, _text("FILE", "Write here, not to standard output.")] = None,
     delimiter: Delimiter = None,
@@ -128,6 +128,8 @@ def predict(
 ) -> None:
     """Write each row of DATA with its prediction, as CSV."""
     _protect([model, data], output)
+    if level is not None and not interval:
+        raise InputError("--level is that of an interval. Add --interval confidence.")
     from glmjax.cli.output import write_csv
     from glmjax.cli.predicting import predict_file
 

@@ -12,8 +12,9 @@ from glmjax.errors import ConvergenceError, InputError
 
 # The library's remedies, in the command's terms.
 _REWORDINGS = {
-    r'`?\b(method|missing|cov)="(\w+)"`?': r"--\1 \2",
+    r'`?\b(method|missing|cov|family)="(\w+)"`?': r"--\1 \2",
     r"`(weights|trials|offset|exposure|cluster|levels)=[^`]*`": r"--\1",
+    r"gj\.families\.tweedie\(power=([\d.]+)\)": r"--family tweedie --power \1",
     r"Convert it(, for example)? with `pd.to_numeric`": "Correct the file",
 }
 

@@ -19,7 +19,12 @@ from glmjax.results.base import Base
 
 
 def predict_file(
-    model: Path, path: Path, spelling: Spelling, interval: str | None, level: float, scale: str
+    model: Path,
+    path: Path,
+    spelling: Spelling,
+    interval: str | None,
+    level: float | None,
+    scale: str,
 ) -> pd.DataFrame:
     """The file's own columns as they were written, and then the new ones."""
     fit = gj.load(model)
@@ -31,7 +36,7 @@ def predict_file(
         rows = rows_named(table.index[incomplete])
         warnings.warn(f"A value is missing in {rows}, whose result is left empty.", stacklevel=2)
     if interval:
-        added = fit.predict_interval(table, interval, level, scale)
+        added = fit.predict_interval(table, interval, 0.95 if level is None else level, scale)
         added = added.rename(columns={"estimate": "prediction"})
         if added.index.nlevels > 1:  # a row for each class
             classes, wide = added.index.unique("class"), added.unstack("class")

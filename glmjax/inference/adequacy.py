@@ -55,10 +55,12 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
     rows, df = working(estimate), estimate.df_dispersion
     counts, precision, mu = estimate.counts[used], precisions(estimate)[used], rows.mu[used]
     spread = counts @ (1 + bend / precision) / max(counts.sum(), 1)
-    if df <= 0 or spread <= 1e-9:
+    if df <= 0:
+        raise InputError("A saturated fit cannot show overdispersion. Use fewer terms.")
+    if spread <= 1e-9:
         raise InputError(
-            "A saturated fit or a yes/no response cannot show overdispersion. Group the rows into "
-            "counts with `trials=`, or allow for dependence with `cluster=`."
+            "A yes/no response cannot show overdispersion. Group the rows into counts, and give "
+            "their totals as `trials=`."
         )
     pearson = residuals.pearson(estimate, rows)[used]
     variance, gap = mu * (1 + bend * mu), estimate.problem.y[used] - mu

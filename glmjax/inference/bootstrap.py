@@ -68,9 +68,10 @@ class Scheme:
         )
         few = estimate.nobs < max(_FEWEST_ROWS, 2 * estimate.rank)
         if grouped and few and kind in ("rows", "bayesian") and not self.cluster:
+            first = "fit their counts with `trials=` and " * (estimate.data.trials is None)
             raise InputError(
                 f"With trials the bootstrap resamples rows, and {estimate.nobs:g} are too few. "
-                'If the individuals in a row are independent, pass kind="individuals".'
+                f'If the individuals in a row are independent, {first}pass kind="individuals".'
             )
         if kind != "parametric" and np.bincount(self.units.strata, self.units.counts).max() < 2:
             raise InputError(

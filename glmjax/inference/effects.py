@@ -14,6 +14,7 @@ from glmjax.inference import prediction, wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.duals import Dual
 from glmjax.inference.population import Population
+from glmjax.inference.remedies import safe_link
 from glmjax.inference.variables import Variable
 from glmjax.inference.words import rows_named
 
@@ -112,18 +113,19 @@ class Contrast(Effect):
         changes = [self.variable.change_to(setting) for setting in settings]
         self.changes, self.standardized = changes, list(map(self._standardize, settings, changes))
 
+    @np.errstate(all="ignore")
     def _standardize(self, setting: Any, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The average mean with every row at one setting, and its derivatives."""
         estimate, eta = self.estimate, self.fitted.eta + _shift(change, self.fitted)
         mu, outside = prediction.mean(estimate, eta)
         if outside.any():
             model = estimate.model
-            remedy = "the logit link" if model.family.takes_trials else "the log link"
             raise InputError(
                 f"With `{self.variable.name}` set to {setting}, the {model.link.name} link gives a "
                 f"mean outside the {model.family.name} family's range in "
                 f"{rows_named(estimate.data.index[outside])}, so there is no average to take. Fit "
-                f"with {remedy}, and use `contrast` for the difference or the ratio."
+                f"with the {safe_link(model.family)} link, and use `contrast` for the difference "
+                "or the ratio."
             )
         slope, _ = prediction.slopes(estimate, eta)
         return self._average(mu, self.fitted.shares), self._gradient(slope, slope, change)
@@ -145,9 +147,10 @@ def contrast_of(standardized: list[Any], scale: _Scale) -> tuple[np.ndarray, np.
     both = scale.transform(Dual.seed(means.ravel()))
     ends, slopes = both.value.reshape(2, -1), both.tangent.reshape(2, -1, 1)
     if not np.isfinite(ends).all():
+        remedy = 'Use scale="difference"' if np.isfinite(means).all() else "Use less extreme values"
         raise InputError(
             f"This contrast needs average means that are {scale.needs}, and one is "
-            f'{means[~np.isfinite(ends)][0]:g}. Use scale="difference".'
+            f"{means[~np.isfinite(ends)][0]:g}. {remedy}."
         )
     return ends[1] - ends[0], slopes[1] * gradients[1] - slopes[0] * gradients[0]
 

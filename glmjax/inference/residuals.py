@@ -6,6 +6,7 @@ import scipy
 from glmjax.catalogue import choose
 from glmjax.core.control import Array
 from glmjax.core.model import Model
+from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
 from glmjax.host.rowwise import by_row
 from glmjax.inference.distributions import Distribution, distribution
@@ -27,6 +28,12 @@ KINDS = (
     "standardized_pearson",
     "quantile",
 )
+
+
+def seed_for(kind: str, seed: int | None) -> int:
+    if seed is not None and choose("kind", kind, KINDS) != "quantile":
+        raise InputError('Only kind="quantile" draws random numbers. Leave out `seed`.')
+    return seed or 0
 
 
 @np.errstate(divide="ignore", invalid="ignore")

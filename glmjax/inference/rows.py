@@ -8,6 +8,7 @@ from glmjax.core.engine import row_terms
 from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
 from glmjax.host.rowwise import by_row
+from glmjax.inference.remedies import safe_link
 from glmjax.inference.words import marked_rows
 
 
@@ -67,5 +68,5 @@ def require_interior(estimate: Estimate, subject: str) -> None:
         raise InputError(
             f"{subject} needs the information, which does not exist on a boundary: the fitted mean "
             f"is on its limit in {marked_rows(estimate.on_boundary)}. Use the "
-            "bootstrap, or a link without limits."
+            f"{safe_link(estimate.model.family)} link, which has no limits."
         )

@@ -16,6 +16,7 @@ from glmjax.host.estimate import Estimate
 from glmjax.inference import terms
 from glmjax.inference.duals import Dual
 from glmjax.inference.population import offset_parts
+from glmjax.inference.remedies import for_separation
 from glmjax.inference.words import listing
 
 _IN_OFFSET: dict[str, Callable[[Any], Any]] = {"offset": np.positive, "exposure": np.log}
@@ -51,7 +52,7 @@ class Variable:
         if self.estimate.diverging[self.columns].any():
             raise InputError(
                 f"Separation leaves a coefficient of `{self.name}` without a finite estimate, so "
-                'its effect has no standard error. Fit with method="firth".'
+                f"its effect has no standard error: {for_separation(self.estimate.model)}."
             )
 
     @property

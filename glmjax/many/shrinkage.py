@@ -39,7 +39,7 @@ def size_factors(counts: Cells) -> np.ndarray:
     if sum(map(len, ratios)) < 10:
         raise InputError(
             "Size factors need at least 10 responses that are positive in every row. For sparser "
-            "counts, pass each row's total as `exposure=`."
+            "counts, pass each row's total as `exposure=` in their place."
         )
     return np.exp(np.median(np.concatenate(ratios), axis=0))
 

@@ -11,6 +11,7 @@ from glmjax.data.joint import Part
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate
 from glmjax.host.joint_estimate import JointEstimate
+from glmjax.inference.remedies import for_separation, safe_link
 from glmjax.inference.words import listing, marked_rows
 
 
@@ -32,7 +33,7 @@ def findings(estimate: Estimate) -> list[str]:
             f"{marked_rows(estimate.on_boundary)}. The estimates are the true constrained "
             "maximum. Standard errors do not exist there; use the profile intervals or the "
             "bootstrap. Even a few such rows can move the estimates far, so compare them with "
-            "`contrast` under the family's default link."
+            f"`contrast` under the {safe_link(estimate.model.family)} link."
         )
     if len(estimate.extra) and np.isinf(estimate.theta or 0):
         notes.append(
@@ -53,7 +54,7 @@ def findings(estimate: Estimate) -> list[str]:
 def _runaway(estimate: Estimate, consequence: str) -> str:
     rows = marked_rows(estimate.separation) if estimate.separation.size else "some rows"
     if not isinstance(estimate, JointEstimate):
-        remedy = 'For finite estimates, use method="firth".'
+        remedy = f"For finite estimates, {for_separation(estimate.model)}."
         return f"Separation: the model fits {rows} perfectly, so {consequence} {remedy}"
     if estimate.status == Status.SEPARATED:
         remedy = "Merge rare classes or levels, or drop those terms."
@@ -85,17 +86,17 @@ def _limit(estimate: JointEstimate, part: Part) -> str:
 
 def failure(estimate: Estimate) -> str:
     """Why there is no estimate."""
-    model = estimate.model
+    model, safe = estimate.model, safe_link(estimate.model.family)
     if estimate.solution.failure == Failure.INFEASIBLE:
         return (
             f"No coefficients give every row a mean that the {model.family.name} family allows "
             f"under the {model.link.name} link. Add an intercept, check the offset, or use the "
-            "family's default link."
+            f"{safe} link."
         )
     if estimate.solution.failure == Failure.TOO_LARGE_TO_DIAGNOSE:
         return (
             f"The fit did not converge. With the {model.link.name} link the maximum may be on a "
-            "boundary, which is found only with the rows in memory. Use the family's default link, "
+            f"boundary, which is found only with the rows in memory. Use the {safe} link, "
             "or fit a sample."
         )
     if model.family.joint:
@@ -109,12 +110,13 @@ def failure(estimate: Estimate) -> str:
         return (
             f"method={model.method!r} has no interior solution with the {model.link.name} link on "
             f"these data: {reason} at the boundary, where a fitted mean reaches its limit. Use "
-            'method="ml", which handles the boundary, or a link without limits, such as the logit.'
+            f'method="ml", which handles the boundary, or the {safe} link, which has no limits.'
         )
     return (
         f"The fit did not converge in {estimate.solution.sweeps} passes over the data. The "
         f"likelihood may have no maximum with the {model.link.name} link, as when responses lie "
-        "beyond the means that the link can give. Try the family's default link, or fewer terms."
+        "beyond the means that the link can give. Use fewer terms"
+        + ("." if model.link.name == safe else f", or the {safe} link.")
     )
 
 

@@ -8,14 +8,14 @@ from glmjax.results.verdict import Verdict
 
 
 class Diagnostics(Base):
-    def residuals(self, kind: str = "deviance", seed: int = 0) -> pd.Series:
+    def residuals(self, kind: str = "deviance", seed: int | None = None) -> pd.Series:
         """One for each row used, by R's definitions.
 
         `kind` is `"response"`, `"working"`, `"pearson"`, `"deviance"`, `"standardized"` (deviance),
         `"standardized_pearson"` or `"quantile"`. Quantile residuals are standard normal if the
-        model is right; for counts they are randomised, from `seed`.
+        model is right; for counts they are randomised, from `seed`, which is 0 by default.
         """
-        values = residuals.residuals(self._estimate, kind, seed)
+        values = residuals.residuals(self._estimate, kind, residuals.seed_for(kind, seed))
         return pd.Series(values, self._estimate.data.index, name=kind, copy=False)
 
     def influence(self) -> pd.DataFrame:

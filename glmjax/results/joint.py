@@ -106,13 +106,13 @@ class JointResult(Result):
         draws = law.draw(np.random.default_rng([seed, 1]), n)  # not the numbers of `residuals`
         return pd.DataFrame(dict(enumerate(map(self._labelled, draws))), index[rows])
 
-    def residuals(self, kind: str = "quantile", seed: int = 0) -> Any:
+    def residuals(self, kind: str = "quantile", seed: int | None = None) -> Any:
         """`"quantile"` residuals, which are standard normal if the model is right, or `"response"`.
 
         With classes, response residuals have a column for each: an indicator less a probability.
         """
         X, offset, index = self._rows()
-        y = self._estimate.data.y
+        y, seed = self._estimate.data.y, residuals.seed_for(kind, seed)
         if choose("kind", kind, ("quantile", "response")) == "response":
             observed = y[:, None] == np.arange(len(self.classes)) if self.classes else y
             return observed - self.predict()

@@ -12,6 +12,7 @@ from glmjax.data.rows import Rows
 from glmjax.data.tables import read_table
 from glmjax.errors import FitWarning, InputError
 from glmjax.inference import distributions, prediction, wald
+from glmjax.inference.remedies import safe_link
 from glmjax.inference.rows import precisions
 from glmjax.inference.words import rows_named
 from glmjax.results.base import Base
@@ -59,6 +60,11 @@ class Predictions(Base):
         for_mean = choose("kind", kind, ("confidence", "prediction")) == "confidence"
         if choose("scale", scale, _SCALES) == "link" and not for_mean:
             raise InputError("A prediction interval is for a response, so it has no link scale.")
+        if for_mean and (weights is not None or trials is not None):
+            raise InputError(
+                "`weights` and `trials` do not change the interval for a mean. Leave them out, or "
+                'pass kind="prediction".'
+            )
         X, eta, index = self._encode(new, offset, exposure)
         design = estimate.design() if X is None else prediction.on_basis(estimate, X)
         se = prediction.link_errors(covariance, design, eta)
@@ -100,7 +106,7 @@ class Predictions(Base):
             warnings.warn(
                 f"The prediction is NaN in {rows_named(index[outside])}: there the "
                 f"{self.link.name} link gives a mean outside the {self.family.name} family's "
-                "range. The family's default link avoids this.",
+                f"range. The {safe_link(self.family)} link avoids this.",
                 FitWarning,
                 stacklevel=3,
             )
