@@ -17,7 +17,8 @@ from glmjax.core.model import Model
 from glmjax.data import Dataset, from_arrays, from_formula
 from glmjax.data.joint import JointEncoder
 from glmjax.data.response import Classes
-from glmjax.data.sources import in_memory
+from glmjax.data.sources import is_source, open_source
+from glmjax.data.tables import hold
 from glmjax.errors import InputError
 from glmjax.families.joint import Categorical, Counts, Ordinal
 from glmjax.numerics.compiling import float64
@@ -80,9 +81,17 @@ def join(model: Model, rows: Dataset) -> tuple[Model, Dataset]:
     return model.replace(family=encoder.lay_out(family)), rows
 
 
-def _read(formula: Any, data: Any, context: Mapping[str, Any], options: dict[str, Any]) -> Dataset:
+def hold_table(formula: Any, data: Any) -> tuple[Any, Any, Any]:
+    """Both arguments, and whichever is the table: the one reading that every column comes from."""
     if isinstance(formula, str):
-        return from_formula(formula, in_memory(data), context=context, **options)
+        return formula, (table := open_source(data) if is_source(data) else hold(data)), table
+    return (table := hold(formula)), data, table
+
+
+def _read(formula: Any, data: Any, context: Mapping[str, Any], options: dict[str, Any]) -> Dataset:
+    formula, data, _ = hold_table(formula, data)
+    if isinstance(formula, str):
+        return from_formula(formula, data, context=context, **options)
     return from_arrays(formula, data, **options)
 
 

@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from glmjax.arguments import callers_names, float64_model, join, read_rows
+from glmjax.arguments import callers_names, float64_model, hold_table, join, read_rows
 from glmjax.catalogue import choose
 from glmjax.checks import check_categorical, check_response, check_trials, require_one_predictor
 from glmjax.core.batch import Plan
@@ -16,10 +17,11 @@ from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.core.status import Status, endings
 from glmjax.data import Dataset
-from glmjax.data.cells import Cells, is_matrix, read_cells
+from glmjax.data.cells import Cells, columns_taken, is_matrix, read_cells
 from glmjax.data.joint import JointEncoder
 from glmjax.data.response import Classes, read_response
 from glmjax.data.rows import Rows
+from glmjax.data.tables import is_table, read_table
 from glmjax.errors import FitWarning, InputError
 from glmjax.families.joint import Categorical
 from glmjax.many import shrinkage
@@ -74,12 +76,22 @@ def glm_many(
         raise InputError("`levels` is for classes. Leave it out, and code a yes or no as 1 or 0.")
     matrices = {name: value for name, value in options.items() if is_matrix(value)}
     by_row = {name: value for name, value in options.items() if name not in matrices}
-    table = data if isinstance(formula, str) else formula
+    formula, data, table = hold_table(formula, data)
+    by_model = (responses, *matrices.values())
+    reserved = [name for cells in by_model for name in columns_taken(cells, formula, table)]
+    if table is not data:
+        data = np.zeros(len(read_table(table, ())[1]) if is_table(table) else np.shape(table)[0])
+    read = partial(
+        read_rows, formula=formula, data=data, context=callers_names(), reserved=reserved
+    )
     if isinstance(model.family, Categorical):
-        model, rows, y = _read_classes(model, formula, data, callers_names(), by_row, responses)
+        levels = by_row.pop("levels", None)
+        _, rows = read(float64_model("gaussian", None, "ml"), options=by_row)
+        model, rows, y = _as_classes(
+            model, rows, read_cells(responses, rows, table, "responses"), levels
+        )
     else:
-        stand_in = data if table is data else np.zeros(np.shape(formula)[0])
-        model, rows = read_rows(model, formula, stand_in, callers_names(), by_row, formulas)
+        model, rows = read(model, options=by_row, formulas=formulas)
         y = read_cells(responses, rows, table, "responses")
     if table is data and rows.response:
         raise InputError(
@@ -159,6 +171,7 @@ def glm_by(
         raise InputError(
             "glm_by needs a formula, and the name of a column, or a list of them, as `by`."
         )
+    formula, data, table = hold_table(formula, data)
     model, rows = read_rows(model, formula, data, callers_names(), options, formulas, by=names)
     assert rows.groups is not None
     codes, labels = rows.groups
@@ -166,7 +179,7 @@ def glm_by(
     fits = batch.fit()
     if np.all(fits.status == Status.INVALID) or not rows.response:
         check_response(model.family, rows)
-    return _announce(Results(batch, fits, Given.of(data, options)))
+    return _announce(Results(batch, fits, Given.of(table, options)))
 
 
 def glm_scan(
@@ -205,7 +218,11 @@ def glm_scan(
     {'v1': 10.0, 'v2': 5.0}
     """
     model = float64_model(family, link, method, formulas)
-    model, rows = read_rows(model, formula, data, callers_names(), options, formulas)
+    formula, data, table = hold_table(formula, data)
+    reserved = columns_taken(candidates, formula, table)
+    model, rows = read_rows(
+        model, formula, data, callers_names(), options, formulas, reserved=reserved
+    )
     check_response(model.family, rows)
     score = choose("test", test, ("fit", "score")) == "score"
     if score and method != "ml":
@@ -214,7 +231,6 @@ def glm_scan(
         require_one_predictor(model.family, "The score test")
     if CANDIDATE in rows.encoder.variables:
         raise InputError(f"The base model has a term called `{CANDIDATE}`. Rename that column.")
-    table = data if isinstance(formula, str) else formula
     cells = read_cells(candidates, rows, table, "candidates")
     if missing_value is None:
         _refuse_missing_codes(cells)
@@ -230,15 +246,9 @@ def glm_scan(
     return _announce(Results(batch, fits, Given.of(table, options), notes, _score_test=score))
 
 
-def _read_classes(
-    model: Model, formula: Any, data: Any, context: Any, options: dict[str, Any], responses: Any
-) -> tuple[Model, Dataset, Cells]:
+def _as_classes(model: Model, rows: Dataset, y: Cells, levels: Any) -> tuple[Model, Dataset, Cells]:
     """Responses that are coded by numbers. All models have the classes that any of them has."""
-    levels, table = options.pop("levels", None), data if isinstance(formula, str) else formula
-    stand_in = data if table is data else np.zeros(np.shape(formula)[0])
-    _, rows = read_rows(float64_model("gaussian", None, "ml"), formula, stand_in, context, options)
     check_categorical(model, rows)
-    y = read_cells(responses, rows, table, "responses")
     values = y.columns(np.arange(len(y.names))).T
     present = ~np.isnan(values)
     coded = read_response(
@@ -255,9 +265,10 @@ def _like(y: Cells, cells: Cells, name: str) -> Cells:
             f"`{name}` needs a value for each row or, unless it is `freq_weights`, "
             "for each cell of `responses`."
         )
-    if set(cells.names) == set(y.names) and not cells.names.equals(y.names):
+    if cells.names.isin(y.names).any() and not cells.names.equals(y.names):
         raise InputError(
-            f"The columns of `{name}` are in another order than the responses. Reorder them."
+            f"The columns of `{name}` are in another order than the responses, or not all the "
+            "same. Give it the responses' columns, in their order."
         )
     return cells
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from glmjax.arguments import callers_names, float64_model, read_rows
+from glmjax.arguments import callers_names, float64_model, hold_table, read_rows
 from glmjax.catalogue import WIDEST, choose, choose_solver
 from glmjax.checks import (
     check_bounds,
@@ -134,6 +134,7 @@ def glm(
         if isinstance(data, large.Reader):
             return _result(large.fit_batches(model, data, distributed, information, kind), Given())
 
+    formula, data, table = hold_table(formula, data)
     read = partial(
         read_rows, model, formula, data, context, options, formulas, cluster=cluster, compact=True
     )
@@ -151,7 +152,7 @@ def glm(
         except InputError:
             fitted = _estimate(*read(), fisher, start)
     covariance = Covariance(announce(fitted), information, kind, fitted.data.clusters)
-    return _result(covariance, Given.of(data if isinstance(formula, str) else formula, options))
+    return _result(covariance, Given.of(table, options))
 
 
 def _result(covariance: Covariance, given: Given) -> Result:

@@ -8,8 +8,9 @@ import jax
 
 from glmjax.checks import check_response
 from glmjax.core.model import Model
+from glmjax.data.files import Files
 from glmjax.data.formula.batches import Reader, columns_used
-from glmjax.data.sources import Files, OnDemand, Source, open_source
+from glmjax.data.sources import Source, open_source
 from glmjax.errors import InputError
 from glmjax.host import processes
 from glmjax.host.stream import Stream
@@ -44,7 +45,7 @@ def open_rows(
         used = columns_used(formula, source, context, options)
         if source.n_rows * len(used) > IN_MEMORY_CELLS:
             return Reader(formula, source, context, dict(options))
-    return OnDemand(source) if isinstance(source, Files) else data
+    return source
 
 
 def _describe(opened: list[Source], data: Any) -> tuple[list[str], list[Any]]:

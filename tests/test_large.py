@@ -186,8 +186,8 @@ def test_batches_give_the_in_memory_diagnosis(folder, levels):
     assert_close(got.anova(), want.anova(), 1e-7)
 
 
-@pytest.mark.parametrize("term", ["bs(age, df=5)", "poly(age, 2)", "I(age - age.mean())"])
-def test_a_transform_that_needs_all_rows_at_once_is_refused(folder, term):
+@pytest.mark.parametrize("term", ["I(age - age.mean())", "I(np.asarray(age).argsort())"])
+def test_a_term_that_looks_at_other_rows_is_refused(folder, term):
     with pytest.raises(gj.InputError, match="read in batches"):
         gj.glm(f"claims ~ {term}", folder, "poisson")
     with pytest.raises(gj.InputError, match="read in batches"):

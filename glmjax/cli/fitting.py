@@ -72,7 +72,7 @@ def fit_file(
     parsed = parse(formula, Scope(with_names, {}), [*named, *clusters])
     if parsed.response is None:
         raise InputError(f"The formula {formula!r} needs a response, as in `y ~ x`.")
-    reserved = [*named, *clusters, *parsed.response.variables]
+    reserved = [*named, *clusters, *parsed.not_predictors]
     others = [parse(text, Scope(with_names, {}), reserved) for text in formulas.values()]
     roles = roles_in(expression for own in (parsed, *others) for expression in own.expressions)
     roles = with_roles(with_roles(roles, named, Role.ANY), clusters, Role.LABELS)

@@ -31,6 +31,7 @@ def from_arrays(
     offset: Any = None,
     exposure: Any = None,
     cluster: Any = None,
+    reserved: Sequence[str] = (),
     levels: Sequence[Any] | None = None,
     missing: str = "drop",
     scan_X: bool = True,
@@ -38,9 +39,9 @@ def from_arrays(
 ) -> Dataset:
     """Check `X`, of shape (n, p), and `y`. A contiguous float64 `X` is not copied.
 
-    If `X` is a table, an option may name one of its columns, which then leaves the design.
-    With `scan_X=False`, missing and infinite values in `X` are passed on unnoticed. With
-    `compact`, a SciPy sparse matrix stays sparse, as a `Split`.
+    If `X` is a table, an option may name one of its columns, which then leaves the design, as
+    the `reserved` ones do. With `scan_X=False`, missing and infinite values in `X` are passed on
+    unnoticed. With `compact`, a SciPy sparse matrix stays sparse, as a `Split`.
 
     >>> data = from_arrays([[1, 2], [1, np.nan], [1, 5]], ["no", "no", "yes"])
     >>> data.y, data.success, data.dropped
@@ -53,6 +54,7 @@ def from_arrays(
         offset=offset,
         exposure=exposure,
         cluster=cluster,
+        reserved=reserved,
     )
     matrix, terms, columns, rows = _read_matrix(X, None, options, compact, missing)
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
@@ -113,9 +115,9 @@ def _read_matrix(
 
 
 def _read_table(X: Any, terms: tuple[str, ...] | None, options: Options, missing: str) -> _Matrix:
-    names, reserved = column_names(X), options.names.values()
-    terms = terms or tuple(name for name in names if name not in reserved)
-    columns, rows = read_table(X, (*terms, *reserved), missing)
+    names = column_names(X)
+    terms = terms or tuple(name for name in names if name not in options.reserved)
+    columns, rows = read_table(X, (*terms, *options.names.values()), missing)
     is_plain = isinstance(X, pd.DataFrame) and all(dtype == np.float64 for dtype in X.dtypes)
     if is_plain and list(terms) == names:
         return _Matrix(X.to_numpy(), terms, columns, rows)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.data.columns import as_array, is_numeric
+from glmjax.data.columns import Column, as_array, is_missing, is_numeric, narrow
 from glmjax.data.dataset import Dataset
 from glmjax.data.tables import column_names, is_table, read_table
 from glmjax.errors import InputError
@@ -42,16 +42,44 @@ def is_matrix(values: Any) -> bool:
     return is_table(values) or (not isinstance(values, str) and np.ndim(values) == 2)
 
 
+def _named(values: Any) -> list[str]:
+    """The columns that `values` names, if it is a name or a list of them."""
+    names = [values] if isinstance(values, str) else values
+    listed = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+    return list(names) if listed else []
+
+
+def columns_taken(values: Any, formula: Any, table: Any) -> list[str]:
+    """The table's columns that `values` names or repeats, which are then no predictors."""
+    if not is_table(table) or (isinstance(formula, str) and "." not in formula):
+        return []
+    if isinstance(getattr(values, "name", None), str) and not is_table(values):
+        values = {values.name: values}
+    if not is_table(values):
+        return _named(values)
+    shared = set(column_names(values)) & set(column_names(table))
+    theirs, ours = (read_table(own, shared)[0] for own in (values, table))
+    return [name for name in shared if _same_numbers(theirs[name], ours[name])]
+
+
+def _same_numbers(*columns: Column) -> bool:
+    """In any order. Two tables may well share a name, such as `V1`, and nothing else."""
+    first, second = (narrow(column[~is_missing(column)]) for column in columns)
+    numeric = is_numeric(first) and is_numeric(second)
+    return numeric and np.array_equal(np.sort(first), np.sort(second))
+
+
 def read_cells(values: Any, data: Dataset, table: Any, option: str) -> Cells:
     """`values` aligned with `data`: a matrix, a table, or a list of the columns of `table`."""
-    if isinstance(values, list | tuple) and values and all(isinstance(v, str) for v in values):
-        values = pd.DataFrame(read_table(table, values)[0])
-    names, order = None, None
-    if is_table(values):
-        if not isinstance(values, pd.DataFrame):
-            values = pd.DataFrame(read_table(values, column_names(values))[0])
-        elif len(values) == data.n_input:
-            order = _match_rows(values.index, table, option)
+    names, labels = None, None
+    if named := _named(values):
+        values = pd.DataFrame(read_table(table, named)[0])
+    elif isinstance(values, pd.DataFrame | pd.Series):
+        labels = values.index
+    elif is_table(values):
+        columns, own = read_table(values, column_names(values))
+        values, labels = pd.DataFrame(columns), own.labels
+    if isinstance(values, pd.DataFrame):
         names, values = values.columns, _numbers(values, option)
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(values):
@@ -67,6 +95,7 @@ def read_cells(values: Any, data: Dataset, table: Any, option: str) -> Cells:
         )
     if values.dtype.kind not in "biuf":
         raise InputError(f"`{option}` holds {values.dtype} values. Convert them to numbers.")
+    order = None if labels is None else data._rows.find(labels, option)
     rows = None if len(data.y) == data.n_input else data.positions
     rows = rows if order is None else order[data.positions]
     return Cells(values, pd.RangeIndex(values.shape[1]) if names is None else names, rows)
@@ -83,17 +112,3 @@ def _numbers(frame: pd.DataFrame, option: str) -> np.ndarray:
                 "make it the index."
             )
     return frame.to_numpy(float, na_value=np.nan)
-
-
-def _match_rows(index: pd.Index, table: Any, option: str) -> np.ndarray | None:
-    """Where each of the table's rows is in `index`. Rows with no labels match by position."""
-    if not isinstance(table, pd.DataFrame) or index.equals(table.index):
-        return None
-    if index.is_unique and (order := index.get_indexer(table.index)).min() >= 0:
-        return order
-    if any(labels.equals(pd.RangeIndex(len(labels))) for labels in (index, table.index)):
-        return None
-    raise InputError(
-        f"The rows of `{option}` are labelled differently from the data's, such as {index[0]!r} "
-        f"against {table.index[0]!r}. Give them the same labels, or pass `.to_numpy()`."
-    )

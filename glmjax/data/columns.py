@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 from pandas.api.types import infer_dtype
 
+from glmjax.data.categories import from_dictionary
 from glmjax.errors import InputError
 
 Column: TypeAlias = np.ndarray | ExtensionArray
@@ -29,6 +30,8 @@ def as_array(values: Any, name: str) -> Column:
     if isinstance(values, pd.Series | pd.Index):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     if isinstance(values, ExtensionArray):
+        if hasattr(getattr(values.dtype, "pyarrow_dtype", None), "ordered"):
+            return from_dictionary(values.__arrow_array__(), name)
         is_float = values.dtype.kind == "f"
         return values.to_numpy(np.float64, na_value=np.nan) if is_float else values
     if isinstance(values, np.ma.MaskedArray):
@@ -37,7 +40,7 @@ def as_array(values: Any, name: str) -> Column:
         fillable = values.data if values.dtype.kind == "f" else values.data.astype(object)
         return np.where(values.mask, np.nan, fillable)
     if is_foreign(values) and not hasattr(values, "columns"):
-        return _from_foreign(values)
+        return _from_foreign(values, name)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -46,18 +49,21 @@ def as_array(values: Any, name: str) -> Column:
     return np.asarray(values, dtype=object) if array.dtype.kind in "SU" else array
 
 
-def _from_foreign(values: Any) -> Column:
+def _from_foreign(values: Any, name: str) -> Column:
     import narwhals as nw
 
     if type(values).__module__.startswith("pyarrow"):
         import pyarrow as pa
 
         values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
+        if pa.types.is_dictionary(values.type):
+            return from_dictionary(values, name)
     series = nw.from_native(values, series_only=True)
-    if series.dtype == nw.Categorical and series.implementation.is_pyarrow():
-        labels = series.to_native().to_pandas().array
-        numbers = labels.categories.dtype.kind in "iuf" and not labels.ordered
-        return labels.reorder_categories(labels.categories.sort_values()) if numbers else labels
+    if series.dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
+        return np.array(series.to_list(), object)
+    if isinstance(series.dtype, nw.Datetime) and (zone := series.dtype.time_zone):
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).array
     if series.dtype == nw.Date:  # pandas has no unit of days
         return series.to_numpy().astype("datetime64[s]")
     if series.dtype == nw.String and series.implementation.is_pyarrow():
@@ -103,7 +109,8 @@ def narrow(column: Column) -> Column:
         case "boolean":
             return np.asarray(column, bool)
         case "integer":
-            return pd.to_numeric(np.asarray(column))
+            numbers = pd.to_numeric(np.asarray(column))
+            return numbers if is_numeric(numbers) else np.asarray(column, np.float64)
         case "floating" | "mixed-integer-float" | "decimal":
             return np.asarray(column, np.float64)
     return column

@@ -19,6 +19,7 @@ def from_formula(
     exposure: Any = None,
     cluster: Any = None,
     by: Sequence[str] = (),
+    reserved: Sequence[str] = (),
     levels: Sequence[Any] | None = None,
     missing: str = "drop",
     compact: bool = False,
@@ -29,7 +30,7 @@ def from_formula(
     Rows with a missing value go first, the design is learnt from the rest, and then rows of zero
     weight go. With no left-hand side, `y` is zero and `response` is empty. `X` is read-only.
     With `compact`, a design that is mostly zeros comes as a `Split`. The designs of `further`
-    formulas are built on the same rows.
+    formulas are built on the same rows. `.` leaves out the `reserved` columns.
 
     >>> table = {"y": [1, 0, 3], "dose": [0.5, None, 2], "site": ["a", "c", "b"]}
     >>> data = from_formula("y ~ log(dose) + site", table, context={})
@@ -46,5 +47,6 @@ def from_formula(
         exposure=exposure,
         cluster=cluster,
         by=by,
+        reserved=reserved,
     )
     return build(formula, data, context, options, levels, missing, compact, further)

@@ -10,6 +10,7 @@ import numpy as np
 
 from glmjax.core.family import Family
 from glmjax.data.encoder import Encoded, Encoder
+from glmjax.data.tables import hold
 from glmjax.errors import InputError
 
 
@@ -80,6 +81,7 @@ class JointEncoder(Encoder):
         return family.replace(widths=widths, classes=len(self.classes))
 
     def encode(self, new: Any, *, offset: Any = None, exposure: Any = None, **_: Any) -> Encoded:
+        new = hold(new)
         X, total, index = self.main.encode(new, offset=offset, exposure=exposure)
         others = (own.encode(new).X for own in self.further.values() if own)
         return Encoded(np.hstack([X[:, self.skipped :], *others]), total, index)

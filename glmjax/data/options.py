@@ -1,6 +1,6 @@
 """The per-row options: weights, trials, offsets and clusters."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ from glmjax.data.tables import column_names, is_table
 from glmjax.errors import InputError
 
 _ZERO_MEANS = {
-    "weights": "zero weight",
     "freq_weights": "zero frequency weight",
+    "weights": "zero weight",
     "trials": "zero trials",
 }
 _CLUSTERS = ("cluster", "second cluster")
@@ -22,7 +22,13 @@ _CLUSTERS = ("cluster", "second cluster")
 class Options:
     """The options that were given, each as a column's name or as values."""
 
-    def __init__(self, cluster: Any = None, by: Sequence[str] = (), **options: Any) -> None:
+    def __init__(
+        self,
+        cluster: Any = None,
+        by: Sequence[str] = (),
+        reserved: Iterable[str] = (),
+        **options: Any,
+    ) -> None:
         self._given = {key: value for key, value in options.items() if value is not None}
         if cluster is not None:
             self._given.update(zip(_CLUSTERS, _split_clusters(cluster), strict=False))
@@ -30,6 +36,7 @@ class Options:
         self._given.update(self._by)
         self._columns: dict[str, Column] = {}
         self.names = {key: value for key, value in self._given.items() if isinstance(value, str)}
+        self.reserved = {*reserved, *self.names.values()}  # columns whose role is not a predictor's
 
     def __contains__(self, key: str) -> bool:
         return key in self._given
@@ -49,13 +56,13 @@ class Options:
             self._columns[key] = columns[value] if key in self.names else rows.align(value, key)
             rows.drop_missing(self._columns[key], self.names.get(key, key))
 
-    def drop_weightless(self, rows: Rows) -> None:
+    def drop_weightless(self, rows: Rows, keys: Iterable[str] = tuple(_ZERO_MEANS)) -> None:
         """Check the weights and trials, and drop the rows where one is zero."""
-        for key, reason in _ZERO_MEANS.items():
+        for key in keys:
             if (values := self.numbers(key, rows)) is not None:
                 remedy = f"The {key} must be finite and not negative; zero leaves a row out."
                 self._require(key, np.isfinite(values) & (values >= 0), values, rows, remedy)
-                rows.drop(values == 0, reason)
+                rows.drop(values == 0, _ZERO_MEANS[key])
 
     def numbers(self, key: str, rows: Rows) -> np.ndarray | None:
         """A copy of one option's values in the rows that are still in."""

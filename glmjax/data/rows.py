@@ -78,6 +78,24 @@ class Rows:
                 "`.reindex(data.index)`, or by position with `.to_numpy()`."
             )
 
+    def find(self, index: pd.Index, name: str) -> np.ndarray | None:
+        """Where each input row is in `index`, which is as long. None if they are in step."""
+        self.labels = index if self.labels is None else self.labels
+        if index.equals(self.labels):
+            return None
+        if index.is_unique and self.labels.is_unique:
+            order = index.get_indexer(self.labels)
+            if order.min() >= 0:
+                return order
+        theirs, ours = next(
+            pair for pair in zip(index, self.labels, strict=True) if pair[0] != pair[1]
+        )
+        raise InputError(
+            f"The rows of `{name}` are labelled differently from the data's, such as "
+            f"{show(theirs)} against {show(ours)}. Give both the same labels, each once, or match "
+            "by position with `.to_numpy()`."
+        )
+
     def select(self, column: Column) -> Column:
         """The entries of the rows that are still in."""
         return column if self.kept is None else column[self.kept]

@@ -8,8 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from glmjax.data.categories import as_written
 from glmjax.data.columns import Column, is_foreign, is_vector, show_some
 from glmjax.data.rows import Rows
+from glmjax.data.sources import Source, is_source, open_source
 from glmjax.errors import InputError
 
 
@@ -17,7 +19,24 @@ def is_table(data: Any) -> bool:
     """Whether `data` has named columns."""
     if isinstance(data, pd.DataFrame | Mapping):
         return not hasattr(data, "tocsr")  # SciPy's dictionary of keys is a matrix
-    return is_foreign(data) and hasattr(type(data), "columns")
+    return isinstance(data, Source) or (is_foreign(data) and hasattr(type(data), "columns"))
+
+
+def hold(data: Any) -> Any:
+    """`data` as a table whose rows stay in one order, however often its columns are read.
+
+    No column is copied. What is not a table is returned as it is.
+    """
+    if not is_table(data):
+        return data
+    if is_source(data):
+        return open_source(data)
+    if isinstance(data, pd.DataFrame):
+        return data.copy(deep=False)
+    if is_foreign(data):
+        data = data.collect() if hasattr(data, "collect") else data
+        return data.clone() if hasattr(data, "clone") else data
+    return dict(data) if isinstance(data, dict) else data
 
 
 def column_names(data: Any) -> list[str]:
@@ -27,6 +46,8 @@ def column_names(data: Any) -> list[str]:
             "The data must be a pandas, polars or Arrow table, or a dict of columns, "
             f"not {type(data).__name__}."
         )
+    if isinstance(data, Source):
+        return data.columns
     if not is_foreign(data):
         return [str(name) for name in data]
     if hasattr(data, "column_names"):
@@ -45,7 +66,7 @@ def read_table(
             raise unknown_name(name, names)
         if counts[name] > 1:
             raise InputError(f"The data has duplicate columns named `{name}`. Rename or drop one.")
-    if is_foreign(data):
+    if is_foreign(data) or isinstance(data, Source):
         found = _read_foreign(data, wanted or names[:1])  # any column gives the number of rows
         rows = Rows(_length(found.values()), None, missing)
     else:
@@ -59,9 +80,11 @@ def read_table(
 
 
 def _read_foreign(data: Any, names: list[str]) -> dict[str, Any]:
-    table = data.select(names)
+    table = data.read(names) if isinstance(data, Source) else data.select(names)
     table = table.collect() if hasattr(table, "collect") else table
-    return {name: table[name] for name in names}
+    is_arrow = type(table).__module__.startswith("pyarrow")
+    columns = as_written(table, names) if is_arrow else (table[name] for name in names)
+    return dict(zip(names, columns, strict=True))
 
 
 def _length(columns: Iterable[Any]) -> int:

@@ -42,8 +42,7 @@ class Stream:
         """Fix the formula's levels and moments, and return a sample of the rows."""
         rows = sum(self.everyone(lambda: self.reader.source.n_rows))
         stride = rows // min(_SAMPLE_CELLS // len(self.reader.names), _SAMPLE_ROWS) + 1
-        notes = self._fold(partial(self.reader.note, stride=stride), operator.iadd)
-        return self.reader.learn(notes)
+        return self.reader.learn(partial(self._fold, merge=operator.iadd), stride)
 
     def census(self, check: Callable[[Dataset], None]) -> Census:
         """It also checks every batch."""

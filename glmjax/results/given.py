@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from glmjax.data import Dataset
-from glmjax.data.columns import Column, as_series
+from glmjax.data.columns import Column, as_series, is_numeric, narrow
 from glmjax.data.options import Options
 from glmjax.data.rows import Rows
-from glmjax.data.tables import is_table, read_table
+from glmjax.data.tables import column_names, is_table, read_table
 from glmjax.errors import InputError
 from glmjax.inference.words import rows_named
+
+_ROWS_COMPARED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +25,10 @@ class Given:
 
     @classmethod
     def of(cls, table: Any, options: Mapping[str, Any]) -> "Given":
-        """Keeps the table's columns without copying them, out of reach of a later sort."""
+        """`table` is the one that the fit read, as `hold` gave it."""
         if not is_table(table):
             return cls()
-        if isinstance(table, pd.DataFrame):
-            table = table.copy(deep=False)
-        names = {key: name for key, name in options.items() if isinstance(name, str)}
-        return cls(dict(table) if isinstance(table, dict) else table, names)
+        return cls(table, {key: name for key, name in options.items() if isinstance(name, str)})
 
     def clusters(self, data: Dataset, cluster: Any) -> tuple[np.ndarray, ...]:
         """Codes for the fitted rows, from what `gj.glm` takes as `cluster`."""
@@ -53,9 +52,22 @@ class Given:
         if self.table is None:
             raise InputError(f"The fit has no table to find `{names[0]}` in. Pass the values.")
         columns, rows = read_table(self.table, names)
-        if rows.n_input != data.n_input:
+        if rows.n_input != data.n_input or _was_rearranged(self.table, data):
             raise InputError("The table has changed since the fit. Fit again, or pass the values.")
         return columns
+
+
+def _was_rearranged(table: Any, data: Dataset) -> bool:
+    """Arrays are not copied, so the caller may have sorted or shuffled them in place."""
+    if data.frame is None or not isinstance(table, pd.DataFrame | Mapping):
+        return False
+    spread = slice(None, None, len(data.y) // _ROWS_COMPARED + 1)
+    columns, _ = read_table(table, set(data.frame) & set(column_names(table)))
+    return any(
+        narrow(column[data.positions[spread]]).tolist() != data.frame[name].array[spread].tolist()
+        for name, column in columns.items()
+        if is_numeric(column)
+    )
 
 
 def _require_all(data: Dataset, rows: Rows, name: str) -> None:

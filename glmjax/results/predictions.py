@@ -9,7 +9,7 @@ import pandas as pd
 from glmjax.catalogue import choose
 from glmjax.data.options import Options
 from glmjax.data.rows import Rows
-from glmjax.data.tables import read_table
+from glmjax.data.tables import hold, read_table
 from glmjax.errors import FitWarning, InputError
 from glmjax.inference import distributions, prediction, wald
 from glmjax.inference.remedies import safe_link
@@ -65,7 +65,7 @@ class Predictions(Base):
                 "`weights` and `trials` do not change the interval for a mean. Leave them out, or "
                 'pass kind="prediction".'
             )
-        X, eta, index = self._encode(new, offset, exposure)
+        X, eta, index = self._encode(new := hold(new), offset, exposure)
         design = estimate.design() if X is None else prediction.on_basis(estimate, X)
         se = prediction.link_errors(covariance, design, eta)
         if scale == "link":

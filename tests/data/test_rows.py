@@ -52,16 +52,16 @@ def test_formulas_and_arrays_keep_the_rows_that_pandas_would(rows):
 @pytest.mark.parametrize("wild", [np.inf, -1.0, 0.0])
 def test_weightless_rows_may_hold_anything(option, wild):
     x, y = np.array([1, wild, np.e**2]), [0, np.inf, 1]
-    options = {option: [1, 0, 2], "exposure": [1, wild, 1]}
+    options = {option: [2, 0, 2], "exposure": [1, wild, 1]}
     data = from_formula("y ~ center(log(x))", {"y": y, "x": x}, context={}, **options)
     assert_allclose(data.X[:, 1], [-1, 1])
     assert_array_equal(from_arrays(x, y, **options).X, [[1], [np.e**2]])
 
 
-def test_the_design_is_learnt_before_weightless_rows_go():
+def test_a_weightless_row_gives_a_level_and_no_mean():
     columns = {"x": [None, 0, 2, 10], "g": list("zabc"), "w": [1, 1, 1, 0]}
     data = from_formula("~ center(x) + g", columns, context={}, weights="w")
-    assert data.X.tolist() == [[1, -4, 0, 0], [1, -2, 1, 0]]
+    assert data.X.tolist() == [[1, -1, 0, 0], [1, 1, 1, 0]]
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,11 @@ from glmjax.data.dataset import Dataset, gather
 from glmjax.data.formula.coded import fill_compactly
 from glmjax.data.formula.design import fill, lay_out, name_columns
 from glmjax.data.formula.encoder import FormulaEncoder, Learnt, learn, select_finite, sum_offsets
-from glmjax.data.formula.expressions import Expression
+from glmjax.data.formula.expressions import Expression, counting
 from glmjax.data.formula.factors import subset
 from glmjax.data.formula.parsing import Parsed, parse
 from glmjax.data.formula.scope import Scope
-from glmjax.data.formula.values import Labels, evaluate
+from glmjax.data.formula.values import Labels, evaluate, is_rowwise
 from glmjax.data.options import Options
 from glmjax.data.response import Classes, Response, read_counts, read_response
 from glmjax.data.rows import Rows
@@ -37,24 +37,27 @@ def build(
     states: Mapping[str, dict[str, Any]] | None = None,
 ) -> Dataset:
     """See `from_formula`. `states` gives expressions their means or knots in advance."""
-    scope, reserved = Scope(data, context), [*options.names.values()]
+    scope, reserved = Scope(data, context), [*options.reserved]
     parsed = parse(formula, scope, reserved)
     for expression in parsed.expressions if states else ():
         expression.state.update((states or {}).get(expression.text, {}))
-    reserved += parsed.response.variables if parsed.response else ()
+    reserved += parsed.not_predictors
     others = {text: _parse_further(text, scope, reserved) for text in (further or {}).values()}
     columns, complete, rows = read_columns(
         [parsed, *others.values()], data, context, options, missing
     )
     rows.require_some()
-    response = _response(parsed.response, columns, rows, levels)
+    response = _response(parsed.response, columns, rows, options, levels)
     if response.trials is not None and "trials" in options:
         raise InputError(f"`{response.name}` already gives the trials, so leave out `trials=`.")
     rows.require_some()
 
     def design(text: str, parsed: Parsed, sources: Mapping[str, Any]) -> tuple[Any, Any, Any]:
         variables = _variables(parsed)
-        factors, values, unrepeatable = _learn(parsed, columns, variables, complete, rows)
+        factors, values, unrepeatable = _learn(parsed, columns, variables, complete, rows, options)
+        for name, own in factors.items() if "freq_weights" in options else ():
+            if name in unrepeatable or own.expression.learns_by_itself:
+                raise _uncounted(name)
         blocks = lay_out(parsed.terms, factors)
         if not any(block.width for block in blocks):
             raise InputError(f"The formula {text!r} gives no columns. Add a term or an intercept.")
@@ -101,7 +104,7 @@ def extend(
     levels: Sequence[Any] | None,
 ) -> Dataset | None:
     """Further rows, encoded as those that `encoder` was learnt from."""
-    response = _response(parsed.response, columns, rows, levels)
+    response = _response(parsed.response, columns, rows, options, levels)
     if not len(rows):
         return None
     X, offset = encoder.design(columns, rows, compact=True)
@@ -131,8 +134,9 @@ def read_columns(
     for name in used:
         rows.drop_missing(columns[name], name)
     options.read(columns, rows)
+    options.drop_weightless(rows, ["freq_weights"])  # as if they had never been there
     complete = copy.copy(rows)
-    options.drop_weightless(rows)
+    options.drop_weightless(rows, ["weights", "trials"])
     return columns, complete, rows
 
 
@@ -140,12 +144,18 @@ def _response(
     expression: Expression | None,
     columns: Mapping[str, Column],
     rows: Rows,
+    options: Options,
     levels: Sequence[Any] | None,
 ) -> Response:
     if expression is None:
         return Response("", np.zeros(len(rows)))
-    name = expression.text
-    value = evaluate(expression, select_finite(columns, expression.variables, rows), rows)
+    name, used = expression.text, select_finite(columns, expression.variables, rows)
+    counts = options.numbers("freq_weights", rows)
+    value = evaluate(expression, used, rows, counting(counts))
+    if counts is not None and (
+        expression.learns_by_itself or not is_rowwise(expression, used, rows)
+    ):
+        raise _uncounted(name)
     if isinstance(value, Labels):
         listed = (
             None
@@ -174,19 +184,32 @@ def _learn(
     variables: Sequence[str],
     complete: Rows,
     rows: Rows,
+    options: Options,
 ) -> Learnt:
-    """Learn from the `complete` rows, and keep the values of `rows`, which have weight.
+    """Learn means and knots from `rows`, which have weight, and levels from the `complete` rows.
 
     If rows with no weight hold values that cannot be evaluated, learn without them.
     """
+    counts = options.numbers("freq_weights", complete)
     if len(rows) == len(complete):
-        return learn(parsed, select_finite(columns, variables, rows), rows)
-    try:
-        learnt = learn(parsed, select_finite(columns, variables, complete), complete)
-    except InputError:
-        return _learn(parsed, columns, variables, rows, rows)
+        return learn(parsed, select_finite(columns, variables, rows), rows, counts)
     weighty = np.isin(complete.select(np.arange(rows.n_input)), np.asarray(rows.kept))
+    counts = weighty * (1.0 if counts is None else counts)
+    try:
+        learnt = learn(parsed, select_finite(columns, variables, complete), complete, counts)
+    except InputError:
+        learnt = None
+    if learnt is None or learnt.unrepeatable:
+        return _learn(parsed, columns, variables, rows, rows, options)
     return learnt._replace(values={name: subset(v, weighty) for name, v in learnt.values.items()})
+
+
+def _uncounted(text: str) -> InputError:
+    return InputError(
+        f"`{text}` depends on the other rows, and would count each once, whatever its frequency "
+        "weight. Use `center(x)` or `scale(x)`, which allow for them, or compute the column "
+        "beforehand."
+    )
 
 
 def _frame(

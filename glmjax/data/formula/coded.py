@@ -70,5 +70,5 @@ def _entries(
             cell += steps[own]
         stride *= len(coding)
     for parts in itertools.product(*numbers):
-        value = math.prod((part for _, part in parts), start=float(block.term.scale))
+        value = math.prod((part for _, part in parts), start=np.float64(block.term.scale))
         yield cell + sum(shift for shift, _ in parts), value

@@ -1,6 +1,7 @@
 """The encoder of a formula: learning it from data, and applying it to new data."""
 
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -11,9 +12,10 @@ from glmjax.data.encoder import Encoder
 from glmjax.data.formula import factors
 from glmjax.data.formula.coded import fill_compactly
 from glmjax.data.formula.design import Block, fill
-from glmjax.data.formula.expressions import Expression
+from glmjax.data.formula.expressions import Expression, counting
 from glmjax.data.formula.factors import Factor, Values
 from glmjax.data.formula.parsing import Parsed, Term
+from glmjax.data.formula.tracing import Reach
 from glmjax.data.formula.values import evaluate, evaluate_numbers, is_rowwise
 from glmjax.data.options import Options
 from glmjax.data.rows import Rows
@@ -39,12 +41,8 @@ class FormulaEncoder(Encoder):
     def _encode_complete(
         self, new: Any, options: Options, compact: bool
     ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
-        if self.unrepeatable:
-            raise InputError(
-                f"`{self.unrepeatable[0]}` depends on the other rows, so it would mean something "
-                "else on new data. Refit with a transform that remembers the fitted data, such as "
-                "`center(x)` or `scale(x)`, or compute the column beforehand."
-            )
+        for text in self.unrepeatable:
+            raise _unrepeatable(text)
         columns, rows = read_table(new, (*self.variables, *options.names.values()))
         for name in self.variables:
             rows.drop_missing(columns[name], name)
@@ -53,6 +51,11 @@ class FormulaEncoder(Encoder):
             has_offset = self.offsets or self.offset_sources
             return np.empty((0, len(self.terms))), np.empty(0) if has_offset else None, rows
         X, offset = self.design(columns, rows, compact)
+        for text, factor in self.factors.items():
+            if (own := factor.expression).reach is not Reach.OWN_ROW and not is_rowwise(
+                own, select_finite(columns, own.variables, rows), rows
+            ):
+                raise _unrepeatable(text)
         return X, options.total_offset(rows, offset), rows
 
     def design(self, columns: Mapping[str, Column], rows: Rows, compact: bool) -> tuple[Any, Any]:
@@ -63,21 +66,34 @@ class FormulaEncoder(Encoder):
         return X, sum_offsets(self.offsets, values)
 
 
+def _unrepeatable(text: str) -> InputError:
+    return InputError(
+        f"`{text}` depends on the other rows, so it would mean something else on new data. Refit "
+        "with a transform that remembers the fitted data, such as `center(x)` or `scale(x)`, or "
+        "compute the column beforehand."
+    )
+
+
 class Learnt(NamedTuple):
     factors: dict[str, Factor]
     values: dict[str, Values]
     unrepeatable: tuple[str, ...]
 
 
-def learn(parsed: Parsed, columns: Mapping[str, Column], rows: Rows) -> Learnt:
-    """Evaluate the right-hand side for the first time, which fixes its levels, means and knots."""
+def learn(
+    parsed: Parsed, columns: Mapping[str, Column], rows: Rows, counts: np.ndarray | None
+) -> Learnt:
+    """Evaluate the right-hand side for the first time, which fixes its levels, means and knots.
+
+    Toward means and knots, each row counts `counts` times.
+    """
     learnt, values, unrepeatable = {}, {}, []
     for expression in (*parsed.factors.values(), *parsed.offsets):
-        text, fresh = expression.text, replace(expression, state=dict(expression.state))
+        text, fresh = expression.text, replace(expression, state=deepcopy(expression.state))
         read = evaluate_numbers if expression in parsed.offsets else evaluate
-        value = read(fresh, columns, rows)
+        value = read(fresh, columns, rows, counting(counts))
         learnt[text], values[text] = factors.learn(fresh, value, rows)
-        if not is_rowwise(fresh, value, columns):
+        if not is_rowwise(fresh, columns, rows):
             unrepeatable.append(text)
     return Learnt(learnt, values, tuple(unrepeatable))
 

@@ -1,17 +1,39 @@
 """One name or Python expression in a formula, ready to run."""
 
-from collections.abc import Mapping
+import ast
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.utils.stateful_transforms import stateful_eval
 
 from glmjax.data.columns import Column, as_series, first_non_number, is_numeric, show
-from glmjax.data.formula.transforms import TRANSFORMS, OutOfRange
+from glmjax.data.formula import tracing
+from glmjax.data.formula.learning import LEARNERS, OutOfRange, Sample
+from glmjax.data.formula.transforms import TRANSFORMS, widen
 from glmjax.data.rows import Rows
 from glmjax.errors import InputError
+
+FACTORS = ("C", "factor")
+
+# A `learning.Fitted` that is first told which call asks.
+Teacher = Callable[[str, Any, Callable[[Sample], Sample]], Sample]
+
+_STAND_INS = {
+    **dict.fromkeys([*LEARNERS, *FACTORS, "I", "offset", "_widen"], tracing.by_table),
+    **dict.fromkeys(["cbind", "exp10", "log"], tracing.rowwise),
+}
+
+
+class NotYetLearnt(Exception):
+    """A teacher's way to stop an evaluation."""
+
+
+def counting(counts: np.ndarray | None) -> Teacher:
+    """Teaches from the rows at hand, each of which stands for `counts` rows."""
+    return lambda _, x, __: Sample.of(x, counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +50,55 @@ class Expression:
         """The columns that it uses."""
         return tuple(dict.fromkeys(self.aliases.values()))
 
-    def evaluate(self, columns: Mapping[str, Column], rows: Rows) -> Any:
+    @cached_property
+    def reach(self) -> tracing.Reach:
+        if self.code is None:
+            return tracing.Reach.OWN_ROW
+        if self.learns_by_itself:
+            return tracing.Reach.UNKNOWN
+        columns = {alias: tracing.StandIn() for alias in self.aliases}
+        names = {**TRANSFORMS, **_STAND_INS, **self.constants, **columns}
+        return tracing.reach(partial(eval, self.code, names))
+
+    @property
+    def learns_by_itself(self) -> bool:
+        """Whether it calls a stateful transform of the caller's, which heeds no teacher."""
+        return any(own not in LEARNERS.values() for own in self._program[1].values())
+
+    @cached_property
+    def _program(self) -> tuple[ast.Expression, dict[str, Any]]:
+        """The code, in which each stateful transform is given its state, and those transforms."""
+        tree, names = ast.parse(self.code or "None", mode="eval"), {**TRANSFORMS, **self.constants}
+        calls = [
+            (node, ast.unparse(node), function)
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Call)
+            and hasattr(function := look_up(node.func, names), "__is_stateful_transform__")
+        ]
+        for node, call, _ in calls:
+            node.keywords.append(
+                ast.keyword(None, ast.parse(f"_memory({call!r})", mode="eval").body)
+            )
+        return ast.fix_missing_locations(tree), {call: function for _, call, function in calls}
+
+    def evaluate(
+        self, columns: Mapping[str, Column], rows: Rows, teacher: Teacher | None = None
+    ) -> Any:
         """The value on `columns`, which hold the rows that are still in."""
         if self.code is None:
             return columns[self.text]
+
+        def memory(call: str) -> dict[str, Any]:
+            fitted = partial(teacher or counting(None), call)
+            return {"_state": self.state.setdefault(call, {}), "_context": fitted}
+
         inputs = {alias: self._series(columns[name]) for alias, name in self.aliases.items()}
         try:
             with np.errstate(all="ignore"):
-                names = {**TRANSFORMS, **self.constants, **inputs}
-                return stateful_eval(self.code, names, None, self.state, None)
+                names = {**TRANSFORMS, **self.constants, **inputs, "_memory": memory}
+                return eval(compile(self._program[0], "<formula>", "eval"), names)
+        except NotYetLearnt:
+            raise
         except OutOfRange as error:
             where = f"`{self.text}` meets {error.value} in row {rows.label(error.row)}"
             raise InputError(f"{where}, {error.reason}") from None
@@ -48,8 +110,8 @@ class Expression:
 
     def _series(self, column: Column) -> pd.Series:
         """Numbers become float64, so that powers cannot overflow, unless they are to be levels."""
-        if column.dtype.kind in "iuf" and self.function not in ("C", "factor"):
-            column = column.astype(np.float64, copy=False)
+        if column.dtype.kind in "iuf":
+            column = widen(column, whole=self.function in FACTORS)
         if isinstance(column, np.ndarray):
             column = column.view()
             column.flags.writeable = False  # `np.log(x, z)` would overwrite the caller's z
@@ -57,8 +119,18 @@ class Expression:
 
     def _text_hint(self, columns: Mapping[str, Column], rows: Rows) -> str:
         for name in self.variables:
-            if not is_numeric(columns[name]) and self.function not in ("C", "factor"):
+            if not is_numeric(columns[name]) and self.function not in FACTORS:
                 row = first_non_number(columns[name])
                 value = f"{show(columns[name][row])} in row {rows.label(row)}"
                 return f" `{name}` is not numeric (it has {value}): convert it if it should be."
         return ""
+
+
+def look_up(node: ast.expr, names: Mapping[str, Any]) -> Any:
+    """What a name such as `np.exp` refers to, or None."""
+    match node:
+        case ast.Name(name):
+            return names.get(name)
+        case ast.Attribute(owner, name):
+            return getattr(look_up(owner, names), name, None)
+    return None

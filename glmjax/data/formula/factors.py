@@ -95,7 +95,7 @@ def learn(expression: Expression, value: Numbers | Labels, rows: Rows) -> tuple[
 
 def _codes(value: Labels, levels: tuple[Any, ...], text: str, rows: Rows, fault: str) -> np.ndarray:
     known = {level: code for code, level in enumerate(levels)}
-    recode = np.array([known.get(label, -1) for label in value.distinct.tolist()], np.int16)
+    recode = np.array([known.get(label, -1) for label in value.distinct.tolist()], np.int32)
     if (recode < 0).any():
         stranger = recode.argmin()
         raise InputError(

@@ -34,9 +34,15 @@ class Parsed(NamedTuple):
     def expressions(self) -> list[Expression]:
         return [*filter(None, [self.response]), *self.factors.values(), *self.offsets]
 
+    @property
+    def not_predictors(self) -> list[str]:
+        """The columns of the response and the offsets."""
+        parts = [*filter(None, [self.response]), *self.offsets]
+        return [name for part in parts for name in part.variables]
+
 
 def parse(formula: str, scope: Scope, reserved: Collection[str]) -> Parsed:
-    """Parse `formula`, in which `.` means the columns that are neither `reserved` nor response."""
+    """Parse `formula`, in which `.` means the columns with no other role, here or `reserved`."""
     try:
         response, products = _expand(formula, scope, reserved)
     except (FormulaicError, SyntaxError) as error:
@@ -75,9 +81,11 @@ def _expand(formula: str, scope: Scope, reserved: Collection[str]) -> tuple[Expr
         raise InputError(f"The formula {formula!r} needs a `~`, as in `y ~ x`.")
     *left, right = tree.args
     response = _response(left[0], scope) if left else None
+    taken = {*reserved, *(response.variables if response else ())}
     for node in _walk(right):
         _refuse_traps(node, scope)
-    taken = {*reserved, *(response.variables if response else ())}
+        if isinstance(node, Token) and node.token.startswith("offset("):
+            taken.update(scope.resolve(node.token, node.kind is Token.Kind.NAME).variables)
     notes["__formulaic_variables_available__"] = [c for c in scope.columns if c not in taken]
     return response, _PARSER.get_terms_from_ast(right, context=notes).root
 
@@ -103,10 +111,15 @@ def _refuse_traps(node: Any, scope: Scope) -> None:
         # This catches a misspelt name that is subtracted, and so never evaluated.
         if node.kind is Token.Kind.NAME:
             scope.require_column(node.token)
-    elif node.operator.symbol in ("|", "~"):
+    elif node.operator.symbol == "~":
+        raise InputError("A formula has one `~`. Join the terms on its right with `+`.")
+    elif node.operator.symbol == "|":
         raise InputError(
-            f"The right of a formula cannot hold `{node.operator.symbol}`. Join terms with `+`. "
-            "For groups, add `C(group)` or pass `cluster=`."
+            "The right of a formula cannot hold `|`: glmjax fits no conditional likelihood and no "
+            "random effects. For matched sets use conditional logistic regression, since a term "
+            "for each small set biases the odds ratio badly. If rows are merely correlated within "
+            "groups, leave the groups out of the formula and pass `cluster=`. For a two-part "
+            "model, pass `formulas=`."
         )
     elif node.operator.symbol in ("^", "**"):
         base, power = node.args

@@ -7,13 +7,16 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from formulaic.utils.code import sanitize_variable_names
 
 from glmjax.data.columns import is_vector
-from glmjax.data.formula.expressions import Expression
+from glmjax.data.formula.expressions import FACTORS, Expression, look_up
 from glmjax.data.formula.transforms import TRANSFORMS
 from glmjax.data.tables import column_names, read_table, unknown_name
 from glmjax.errors import InputError
+
+_PUBLIC = sorted(name for name in TRANSFORMS if not name.startswith("_"))
 
 
 class Scope:
@@ -51,6 +54,7 @@ class Scope:
                 "Put its values in a column, and use that column's name."
             )
         function = ast.unparse(body.func) if isinstance(body, ast.Call) else None
+        _Widener({**TRANSFORMS, **resolver.constants}, function in FACTORS).visit(resolver.tree)
         return Expression(text, ast.unparse(body), resolver.aliases, function, resolver.constants)
 
 
@@ -120,13 +124,41 @@ class _Resolver(ast.NodeTransformer):
         elif not _is_built_in(name):
             raise InputError(
                 f"`{name}` in `{self.text}` is not a known function. Define it before fitting, "
-                f"or use NumPy's, as in `np.sin(x)`. Built in: {', '.join(sorted(TRANSFORMS))}."
+                f"or use NumPy's, as in `np.sin(x)`. Built in: {', '.join(_PUBLIC)}."
             )
 
     def _capture(self, name: str) -> None:
         value = self.scope.context[name]
         if name not in TRANSFORMS or value is not TRANSFORMS[name]:
             self.constants[name] = _snapshot(value)
+
+
+class _Widener(ast.NodeVisitor):
+    """Makes arithmetic that of numbers. To NumPy, True + True is True, and exp(True) a float16."""
+
+    def __init__(self, names: Mapping[str, Any], whole: bool) -> None:
+        self.names, self.whole = names, whole
+
+    def visit_BinOp(self, node: ast.BinOp) -> None:
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.BitAnd | ast.BitOr):
+            node.left, node.right = self._widened(node.left), self._widened(node.right)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> None:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.USub):
+            node.operand = self._widened(node.operand)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        self.generic_visit(node)
+        function = look_up(node.func, self.names)
+        if isinstance(function, np.ufunc) and any(own.endswith("->d") for own in function.types):
+            node.args = [self._widened(argument) for argument in node.args]
+
+    def _widened(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.Constant | ast.Starred):
+            return node
+        return ast.Call(ast.Name("_widen"), [node, ast.Constant(True)][: 1 + self.whole], [])
 
 
 def _is_built_in(name: str) -> bool:

@@ -1,6 +1,6 @@
 """An expression's value, checked: columns of numbers, or labels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +16,14 @@ from glmjax.data.columns import (
     refuse_unusable,
     show,
 )
-from glmjax.data.formula.expressions import Expression
+from glmjax.data.formula.expressions import Expression, Teacher
+from glmjax.data.formula.tracing import Reach
 from glmjax.data.formula.transforms import C
 from glmjax.data.rows import Rows
 from glmjax.errors import InputError
 
 _PLAIN = FactorValuesMetadata()
+_ALONE = 32  # rows, when an expression has to be tried
 
 
 class Numbers(NamedTuple):
@@ -35,9 +37,14 @@ class Labels(NamedTuple):
     marked: C | None  # set if the formula says that these are levels
 
 
-def evaluate(expression: Expression, columns: Mapping[str, Column], rows: Rows) -> Numbers | Labels:
+def evaluate(
+    expression: Expression,
+    columns: Mapping[str, Column],
+    rows: Rows,
+    teacher: Teacher | None = None,
+) -> Numbers | Labels:
     """The value of `expression` in each of the rows that are still in."""
-    value, text = expression.evaluate(columns, rows), expression.text
+    value, text = expression.evaluate(columns, rows, teacher), expression.text
     if isinstance(value, C):
         return _labels(_column(value.data, text, rows), value, expression, columns, rows)
     metadata = getattr(value, "__formulaic_metadata__", _PLAIN)
@@ -59,9 +66,14 @@ def evaluate(expression: Expression, columns: Mapping[str, Column], rows: Rows) 
     return numbers
 
 
-def evaluate_numbers(expression: Expression, columns: Mapping[str, Column], rows: Rows) -> Numbers:
+def evaluate_numbers(
+    expression: Expression,
+    columns: Mapping[str, Column],
+    rows: Rows,
+    teacher: Teacher | None = None,
+) -> Numbers:
     """As `evaluate`, where labels will not do."""
-    value = evaluate(expression, columns, rows)
+    value = evaluate(expression, columns, rows, teacher)
     if isinstance(value, Labels):
         return Numbers(
             {expression.text: rows.numbers(value.distinct[value.codes], expression.text)}
@@ -103,34 +115,41 @@ def _require_defined(
         )
 
 
-def is_rowwise(
-    expression: Expression, value: Numbers | Labels, columns: Mapping[str, Column]
-) -> bool:
+def is_rowwise(expression: Expression, columns: Mapping[str, Column], rows: Rows) -> bool:
     """Whether a row's value depends on that row alone, as it does not in `x - x.mean()`.
 
-    The rows with the most extreme values are evaluated again, each away from the others.
+    Where tracing cannot tell, the rows must keep their values in other company.
     """
-    if expression.code is None:
-        return True
+    if expression.reach is not Reach.UNKNOWN:
+        return expression.reach is Reach.OWN_ROW
+    value = evaluate(expression, columns, rows)
     key = value.codes if isinstance(value, Labels) else [*value.columns.values()][-1]
-    for row in {int(key.argmin()), int(key.argmax())}:
-        alone = {name: columns[name][[row, row]] for name in expression.variables}
+    for some in _companies(np.argsort(key, kind="stable")):
+        apart = {name: columns[name][some] for name in expression.variables}
         try:
-            again = evaluate(expression, alone, Rows(2))
+            if not _agree(value, some, evaluate(expression, apart, Rows(len(some)))):
+                return False
         except InputError:
-            return False
-        if not _agree(value, row, again):
             return False
     return True
 
 
-def _agree(value: Numbers | Labels, row: int, again: Numbers | Labels) -> bool:
+def _companies(ranked: np.ndarray) -> Iterator[np.ndarray]:
+    """Rows from the least value to the greatest: alone, in pairs and runs, and by halves."""
+    spread = ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), _ALONE)).astype(int)]
+    yield from (np.array([row, row]) for row in spread)
+    for size in (2, 4, 8) if len(ranked) > 2 else ():
+        yield from (spread[:size], spread[-size:], np.r_[spread[-1], spread[: size - 1]])
+    yield from (half[::-1] for half in np.array_split(ranked, 2) if len(half) > 1)
+
+
+def _agree(value: Numbers | Labels, some: np.ndarray, again: Numbers | Labels) -> bool:
     if isinstance(value, Labels) and isinstance(again, Labels):
-        return again.distinct.tolist() == [value.distinct[value.codes[row]]]
+        return again.distinct[again.codes].tolist() == value.distinct[value.codes[some]].tolist()
     if isinstance(value, Numbers) and isinstance(again, Numbers):
         if value.columns.keys() != again.columns.keys():
             return False
-        before = np.array([column[row] for column in value.columns.values()], np.float64)
-        after = np.array([column[1] for column in again.columns.values()], np.float64)
-        return bool(np.abs(after - before).max() <= 1e-9 * np.abs(before).max())
+        before = np.array([column[some] for column in value.columns.values()], np.float64)
+        after = np.array([*again.columns.values()], np.float64)
+        return bool(np.all(np.abs(after - before) <= 1e-9 * np.abs(before).max(axis=0) + 1e-14))
     return False
