@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from glmjax.arguments import callers_names, float64_model, hold_table, read_rows
-from glmjax.catalogue import WIDEST, choose, choose_solver
+from glmjax.catalogue import WIDEST, choose_solver
 from glmjax.checks import (
     check_bounds,
     check_penalty,
@@ -28,7 +28,7 @@ from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate, estimate, pose, secure
 from glmjax.host.penalized import PenalizedEstimate, solve_by_descent, solve_penalized
 from glmjax.host.totals import compile_ahead
-from glmjax.inference.covariance import INFORMATION, Covariance, choose_kind
+from glmjax.inference.covariance import Covariance, check_options, covariance_of
 from glmjax.results.diagnosis import announce, require_penalized
 from glmjax.results.given import Given
 from glmjax.results.joint import result_of
@@ -78,9 +78,11 @@ def glm(
         trials: The response counts successes out of these.
         offset: Added to the linear predictor.
         exposure: Its logarithm is added to the linear predictor.
-        cov: `"model"` (the default), or `"HC0"` to `"HC3"` for robust standard errors.
-        cluster: One column or a list of two, for clustered errors: HC0 times G / (G - 1), with
-            t on G - 1 degrees of freedom for the smaller number of clusters G.
+        cov: `"model"`, or `"HC0"` to `"HC3"` for robust standard errors. The default is the
+            model's, but HC0 for a 0/1 response with fractional weights or with a count family.
+        cluster: A column, for CR2 errors with Satterthwaite's degrees of freedom; `"HC3"` makes
+            them CR3. With `"HC0"`, `"HC1"` or a list of two columns, the sandwich is multiplied
+            by G / (G - 1), with t on G - 1 df for the smaller number of clusters G.
         levels: The order of a response's labels: the success last, or the baseline or lowest first.
         information: `"expected"` (as in R), `"observed"`, or `"joint"`, which also allows for
             theta having been estimated.
@@ -106,7 +108,7 @@ def glm(
     """
     model = float64_model(family, link, method, formulas)
     fisher, optimizer = choose_solver(solver, method, penalty, bounds)
-    kind = choose_kind(cov, cluster is not None, choose("information", information, INFORMATION))
+    check_options(cov, cluster is not None, information)
     options = {
         "weights": weights,
         "freq_weights": freq_weights,
@@ -132,7 +134,7 @@ def glm(
             formula, data, context, options | {"cluster": cluster}, distributed, batchable
         )
         if isinstance(data, large.Reader):
-            return _result(large.fit_batches(model, data, distributed, information, kind), Given())
+            return _result(large.fit_batches(model, data, distributed, information, cov), Given())
 
     formula, data, table = hold_table(formula, data)
     read = partial(
@@ -151,7 +153,7 @@ def glm(
             fitted = _estimate(*read(scan_X=False), fisher, start)
         except InputError:
             fitted = _estimate(*read(), fisher, start)
-    covariance = Covariance(announce(fitted), information, kind, fitted.data.clusters)
+    covariance = covariance_of(announce(fitted), cov, fitted.data.clusters, information)
     return _result(covariance, Given.of(table, options))
 
 

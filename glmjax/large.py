@@ -15,8 +15,8 @@ from glmjax.errors import InputError
 from glmjax.host import processes
 from glmjax.host.stream import Stream
 from glmjax.host.streamed import estimate_stream
-from glmjax.inference.covariance import Covariance
-from glmjax.inference.streamed import cell_scores
+from glmjax.inference.covariance import Covariance, covariance_of
+from glmjax.inference.streamed import Cells
 from glmjax.results.diagnosis import announce
 
 IN_MEMORY_CELLS = 2**25  # up to this, the columns used are simply read, and every feature works
@@ -70,7 +70,7 @@ def _own_share(source: Source, seen: list[tuple[list[str], list[Any]]]) -> Sourc
 
 
 def fit_batches(
-    model: Model, reader: Reader, distributed: bool, information: str, kind: str
+    model: Model, reader: Reader, distributed: bool, information: str, cov: str | None
 ) -> Covariance:
     if len(reader.clusters) > 2:
         raise InputError("`cluster` takes one column or a list of two.")
@@ -81,10 +81,10 @@ def fit_batches(
         model, stream, sample, stream.census(partial(check_response, model.family))
     )
     announce(fitted)
-    covariance = Covariance(
-        fitted, information, kind, *cell_scores(fitted) if reader.clusters else ()
-    )
+    cells = Cells.of(fitted) if reader.clusters else None
+    covariance = covariance_of(fitted, cov, cells.codes if cells else (), information, cells)
     if distributed:  # These take every process. Found now, one alone may then print or save.
         _ = covariance.se, fitted.loglik, fitted.null_deviance, fitted.separation, fitted.yes_or_no
-        _ = covariance.theta_se, fitted.df_dispersion
+        _ = covariance.theta_se, fitted.df_dispersion, covariance.coef_df
+        _ = covariance.corrected and covariance.satterthwaite and covariance.satterthwaite.summary
     return covariance

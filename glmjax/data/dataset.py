@@ -34,6 +34,7 @@ class Dataset:
     classes: tuple[Any, ...] = ()  # the labels of a categorical response, whose numbers `y` holds
     further: Mapping[str, tuple[np.ndarray, Encoder]] = field(default_factory=dict)  # by formula
     exposure: np.ndarray | None = None  # its logarithm is part of `offset`
+    named: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
 
     @property
     def n_input(self) -> int:
@@ -101,4 +102,5 @@ def gather(
         groups=options.groups(rows),
         classes=response.classes,
         exposure=options.numbers("exposure", rows),
+        named=options.names,
     )

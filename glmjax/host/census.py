@@ -17,6 +17,14 @@ class Census(NamedTuple):
     trials: float | None
     dropped: Mapping[str, int]  # by reason
     weighted_by: tuple[str, ...]  # those of "weights", "freq_weights" and "trials" that were given
+    named: Mapping[str, str] = {}  # the column of each of those that named one
+    binary: bool = False  # each row is one yes or no, or one class
+    fractional: bool = False  # some weight is not a whole number
+
+    @property
+    def sampled(self) -> bool:
+        """Whether the weights can only be sampling weights: such a response has no precision."""
+        return self.binary and self.fractional
 
     @classmethod
     def of(cls, data: Dataset) -> "Census":
@@ -24,7 +32,13 @@ class Census(NamedTuple):
         trials = None if data.trials is None else float((data.trials * counts).sum())
         options = ("weights", "freq_weights", "trials")
         given = tuple(name for name in options if getattr(data, name) is not None)
-        return cls(len(data.y), data.nobs, trials, data.dropped, given)
+        named = {option: data.named[option] for option in given if option in data.named}
+        binary = fractional = False
+        if data.weights is not None:
+            fractional = bool((data.weights != np.round(data.weights)).any())
+            single = data.trials is None or bool((data.trials == 1).all())
+            binary = bool(data.classes) or (single and bool(np.isin(data.y, (0, 1)).all()))
+        return cls(len(data.y), data.nobs, trials, data.dropped, given, named, binary, fractional)
 
     def join(self, other: "Census") -> "Census":
         trials = [part.trials for part in (self, other) if part.trials is not None]
@@ -34,6 +48,9 @@ class Census(NamedTuple):
             sum(trials) if trials else None,
             dict(Counter(self.dropped) + Counter(other.dropped)),
             self.weighted_by or other.weighted_by,
+            self.named or other.named,
+            all(part.binary for part in (self, other) if part.rows),
+            self.fractional or other.fractional,
         )
 
 

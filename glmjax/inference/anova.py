@@ -9,7 +9,6 @@ from glmjax.core.status import Status
 from glmjax.errors import ConvergenceError, InputError
 from glmjax.host.estimate import Estimate
 from glmjax.inference import significance, terms
-from glmjax.inference.covariance import Covariance
 from glmjax.inference.significance import Outcome, Procedure
 from glmjax.inference.words import listing
 
@@ -22,16 +21,12 @@ class _Step(NamedTuple):
     large: np.ndarray
 
 
-def anova(covariance: Covariance, type: int, procedure: Procedure) -> dict[str, Outcome]:
+def anova(procedure: Procedure, type: int) -> dict[str, Outcome]:
     """Each term's test. All statistics are scaled by the full model's dispersion."""
     if type not in (1, 2, 3):
         raise InputError(f"type is {type!r}. Give 1 (in order), 2 (by marginality) or 3 (last).")
-    steps = _steps(covariance.estimate, type)
-    if procedure.statistic == "wald":
-        test = _by_wald(covariance)
-    else:
-        test = _by_refitting(covariance.estimate, procedure.statistic)
-    return {step.term: procedure.judge(*test(step)) for step in steps}
+    test = (_by_constraints if procedure.constrains else _by_refitting)(procedure)
+    return {step.term: test(step) for step in _steps(procedure.covariance.estimate, type)}
 
 
 def _steps(estimate: Estimate, type: int) -> Iterator[_Step]:
@@ -44,7 +39,8 @@ def _steps(estimate: Estimate, type: int) -> Iterator[_Step]:
         yield _Step(term, large & ~columns, large)
 
 
-def _by_refitting(full: Estimate, statistic: str) -> Callable[[_Step], tuple[float, int]]:
+def _by_refitting(procedure: Procedure) -> Callable[[_Step], Outcome]:
+    full = procedure.covariance.estimate
     recent = {np.ones(full.width, bool).tobytes(): full}
 
     def fit(columns: np.ndarray, term: str) -> Estimate:
@@ -59,39 +55,43 @@ def _by_refitting(full: Estimate, statistic: str) -> Callable[[_Step], tuple[flo
             )
         return recent[key]
 
-    def test(step: _Step) -> tuple[float, int]:
+    def test(step: _Step) -> Outcome:
         small = fit(step.small, step.term)
-        if statistic == "lr":
+        if procedure.statistic == "lr":
             large = fit(step.large, step.term)
             chi2 = significance.likelihood_ratio(small, large, full.dispersion)
-            return chi2, large.rank - small.rank
+            return procedure.judge(chi2, large.rank - small.rank)
         rank = fit(step.large, step.term).rank if full.aliased.any() else int(step.large.sum())
         chi2 = significance.score(small, full.design(raw=True), step.large, full.dispersion)
-        return chi2, rank - small.rank
+        return procedure.judge(chi2, rank - small.rank)
 
     return test
 
 
-def _by_wald(covariance: Covariance) -> Callable[[_Step], tuple[float, int]]:
+def _by_constraints(procedure: Procedure) -> Callable[[_Step], Outcome]:
     """A term's statistic is what it adds to that of the terms which both models leave out."""
-    estimate = covariance.estimate
+    covariance, estimate = procedure.covariance, procedure.covariance.estimate
     sizes = estimate.column_sizes if estimate.aliased.any() else None
 
-    def without(dropped: np.ndarray) -> tuple[float, int]:
+    def without(dropped: np.ndarray) -> tuple[float, np.ndarray]:
         rows = estimate.to_coef[dropped]
         if sizes is not None:  # test only the combinations that aliasing leaves determined
             rows = terms.complement(terms.aliases(estimate, sizes)[dropped]) * sizes[dropped] @ rows
         gaps = rows @ estimate.solution.params[: estimate.width]
-        return significance.wald(covariance, rows, gaps), len(rows)
+        return procedure.chi2(rows, gaps), rows
 
-    def test(step: _Step) -> tuple[float, int]:
+    def test(step: _Step) -> Outcome:
         if (lost := estimate.diverging & ~step.small).any():
             names = listing(np.array(estimate.data.encoder.terms)[lost].tolist())
             raise InputError(
                 f"Separation leaves {names} without a finite estimate, so `{step.term}` has no "
                 'Wald test. Use test="lr" with cov="model", or `hypothesis` for the other terms.'
             )
-        (both, df_both), (others, df_others) = without(~step.small), without(~step.large)
-        return both - others, df_both - df_others
+        (chi2, both), (less, others) = without(~step.small), without(~step.large)
+        df = len(both) - len(others)
+        if covariance.corrected and len(others):  # the combinations that the difference tests
+            both, others = (np.linalg.qr(rows.T).Q.T for rows in (both, others))
+            both = np.linalg.svd(others @ covariance.on_basis @ both.T).Vh[len(others) :] @ both
+        return procedure.judge(chi2 - less, df, both)
 
     return test

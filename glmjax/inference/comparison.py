@@ -11,14 +11,13 @@ from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
 from glmjax.host.joint_estimate import JointEstimate
 from glmjax.inference import significance
-from glmjax.inference.covariance import Covariance
 from glmjax.inference.significance import Outcome, Procedure
 from glmjax.inference.words import listing
 
 
-def compare(small: Estimate, covariance: Covariance, procedure: Procedure) -> Outcome:
-    """`covariance` is the larger fit's."""
-    large = covariance.estimate
+def compare(small: Estimate, procedure: Procedure) -> Outcome:
+    """`procedure` is the larger fit's."""
+    large = procedure.covariance.estimate
     _require_same_rows(small, large)
     _require_same_model(small, large)
     _require_nested(small, large)
@@ -26,13 +25,14 @@ def compare(small: Estimate, covariance: Covariance, procedure: Procedure) -> Ou
         raise InputError(
             "With several predictors, test the added terms by `hypothesis` or `anova`."
         )
+    if procedure.constrains:
+        constraints, gaps = _constraints(small, large)
+        return procedure.judge(procedure.chi2(constraints, gaps), len(gaps), constraints)
     if procedure.statistic == "lr":
         chi2 = significance.likelihood_ratio(small, large, large.dispersion)
-    elif procedure.statistic == "score":
+    else:
         everything = np.ones(large.width, bool)
         chi2 = significance.score(small, large.design(raw=True), everything, large.dispersion)
-    else:
-        chi2 = significance.wald(covariance, *_constraints(small, large))
     return procedure.judge(chi2, large.rank - small.rank)
 
 
@@ -102,7 +102,9 @@ def _designs(estimate: Estimate) -> list[tuple[np.ndarray, Sequence[str]]]:
 def _constraints(small: Estimate, large: Estimate) -> tuple[np.ndarray, np.ndarray]:
     """What the smaller model imposes on the larger's basis, and how far the estimate is from it."""
     if large.separated.any():
-        raise InputError('The larger fit is separated, so it has no Wald test. Use test="lr".')
+        raise InputError(
+            'The larger fit is separated, so it has no Wald test. Use test="lr" with cov="model".'
+        )
     outer, inner, kept = large.design(), small.design(), large.kept
     root = np.linalg.cholesky(outer.gram(np.ones_like(large.data.y))[np.ix_(kept, kept)])
     spanned = np.linalg.solve(root, outer.cross(inner)[np.ix_(kept, small.kept)])

@@ -1,30 +1,88 @@
 """The covariance of the coefficients, and the distribution that tests built on it follow."""
 
 import warnings
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from glmjax.catalogue import choose
 from glmjax.core.linalg import inverse, standard_errors
+from glmjax.core.link import POSITIVE
 from glmjax.errors import FitWarning, InputError
+from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
-from glmjax.inference import sandwich
+from glmjax.inference import sandwich, streamed
+from glmjax.inference.rows import require_interior
+from glmjax.inference.satterthwaite import Satterthwaite
+from glmjax.inference.streamed import Cells
 from glmjax.inference.words import listing
 
 INFORMATION = ("expected", "observed", "joint")
 KINDS = ("model", "HC0", "HC1", "HC2", "HC3")
+_MOST_WORK, _MOST_PASSES = 2e12, 32  # for CR2 to be the default: about a minute's operations
 
 
-def choose_kind(cov: str | None, clustered: bool, information: str) -> str:
-    """The kind of covariance that the options ask for."""
-    kind = choose("cov", ("HC0" if clustered else "model") if cov is None else cov, KINDS)
-    if clustered and kind not in ("HC0", "HC1"):
-        raise InputError(f'With `cluster`, cov is "HC0" (the default) or "HC1", not {kind!r}.')
-    if kind != "model" and information == "joint":
+def check_options(cov: str | None, clustered: bool, information: str = "expected") -> None:
+    """Refuse what no fit could honour, before any is made."""
+    choose("information", information, INFORMATION)
+    if cov is not None:
+        choose("cov", cov, KINDS)
+    if clustered and cov == "model":
+        raise InputError('cov="model" has no use for clusters. Leave out `cov` or `cluster`.')
+    if (clustered or cov not in (None, "model")) and information == "joint":
         raise InputError('Robust errors hold theta fixed. Use information="observed" with them.')
-    return kind
+
+
+def misspecified(estimate: Estimate) -> str | None:
+    """Why the model's own variance cannot be the response's, if the data alone show that."""
+    family = estimate.model.family
+    if estimate.census.sampled:
+        return "the weights are taken for sampling weights"
+    if family.exponential and family.means == POSITIVE and estimate.yes_or_no:
+        return "a 0/1 response varies less than a count"
+    return None
+
+
+def covariance_of(
+    estimate: Estimate,
+    cov: str | None = None,
+    clusters: tuple[np.ndarray, ...] = (),
+    information: str = "expected",
+    cells: Cells | None = None,
+) -> "Covariance":
+    """The covariance that was asked for, or else the one that suits the fit."""
+    check_options(cov, bool(clusters), information)
+    covariance = Covariance(estimate, information, cov or "HC0", clusters, cells)
+    if cov is None and not clusters:
+        if (reason := misspecified(estimate)) and not sandwich.objection(estimate):
+            return replace(covariance, reason=reason)
+        return replace(covariance, kind="model")
+    if covariance.robust:
+        require_interior(estimate, "A robust covariance")
+        if objection := sandwich.objection(estimate):
+            raise InputError(objection)
+    if min(covariance.n_clusters, default=2) < 2:
+        raise InputError("Clustered errors need two clusters that are not separated. Leave it out.")
+    if len(clusters) == 2 and cov in ("HC2", "HC3"):
+        raise InputError(f'With two clusterings, cov is "HC0" (the default) or "HC1", not {cov!r}.')
+    if cov is None and len(clusters) == 1 and _affords_cr2(covariance):
+        return replace(covariance, kind="HC2")
+    return covariance
+
+
+def _affords_cr2(covariance: "Covariance") -> bool:
+    estimate, (codes,), (count,) = covariance.estimate, covariance.clusters, covariance.n_clusters
+    p = estimate.width
+    work = float(count) * p**2 * min(count, p)  # for the coefficients' degrees of freedom
+    if covariance.cells is not None:
+        return work <= _MOST_WORK and streamed.count_passes(estimate, count) <= _MOST_PASSES
+    if work <= _MOST_WORK and not isinstance(estimate.data.X, np.ndarray):
+        sums, sizes = estimate.design().sum_by(np.ones(len(codes)), codes), np.bincount(codes)
+        used = np.count_nonzero(sums, axis=1)
+        work = max(work, 60.0 * (sizes * used) @ np.minimum(sizes, used))
+    return work <= _MOST_WORK
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +98,24 @@ class Covariance:
     information: str = "expected"
     kind: str = "model"
     clusters: tuple[np.ndarray, ...] = ()
-    cells: np.ndarray | None = None  # for a fit in batches, the scores that the codes belong to
+    cells: Cells | None = None  # for a fit in batches, what the codes belong to
+    reason: str | None = None  # why the errors are robust, if nobody asked for that
 
     @property
     def robust(self) -> bool:
         return self.kind != "model"
 
+    @property
+    def corrected(self) -> bool:
+        """Whether it is CR2 or CR3, which give each combination its own degrees of freedom."""
+        return bool(self.n_clusters) and self.kind in ("HC2", "HC3")
+
     @cached_property
     def n_clusters(self) -> tuple[int, ...]:
-        return tuple(int(codes.max()) + 1 for codes in self.clusters)
+        """Those that are wholly separated say nothing of the finite coefficients."""
+        whole = self.cells is not None or not (self.clusters and self.estimate.separation.size)
+        rows = slice(None) if whole else sandwich.counted(self.estimate)
+        return tuple(sandwich.count_of(codes[rows]) for codes in self.clusters)
 
     @cached_property
     def bread(self) -> np.ndarray:
@@ -68,28 +135,81 @@ class Covariance:
         return used * inverse(used * estimate.observed_information + np.diag(unused))
 
     @cached_property
-    def _meat(self) -> tuple[np.ndarray, float]:
-        return sandwich.meat(self.estimate, self.kind, self.clusters, self.cells)
+    def satterthwaite(self) -> Satterthwaite | None:
+        """None only for a saved model that was too wide to keep it."""
+        estimate, kept = self.estimate, self.estimate.kept
+        if self.cells is None:
+            rows, gram = sandwich.whitened_rows(estimate, self.clusters[0])
+            information, passes = gram(), partial(iter, [rows])
+        else:
+            passes = partial(streamed.whole_clusters, estimate, self.cells.labels)
+            information = estimate.fold(lambda part: sandwich.whitened_rows(part, part.data.y)[1]())
+        root = np.zeros((estimate.width, kept.sum()))
+        root[kept] = np.linalg.cholesky(information[np.ix_(kept, kept)])
+        return Satterthwaite(root, self.n_clusters[0], self.kind, passes)
+
+    def _whitened(self, gradients: np.ndarray) -> np.ndarray:
+        assert self.satterthwaite
+        return np.nan_to_num(gradients) @ (self.bread @ self.satterthwaite.root)
+
+    @cached_property
+    def _meat(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """With the coefficients' degrees of freedom, if they came in the same pass."""
+        if self.corrected and self.satterthwaite:
+            return self.satterthwaite.meat_and_df(self._whitened(self.estimate.to_coef))
+        scores = None if self.cells is None else self.cells.scores
+        return sandwich.meat(self.estimate, self.kind, self.clusters, scores), None
 
     @cached_property
     def on_basis(self) -> np.ndarray:
         """The covariance on the estimate's basis. It is NaN if a mean sits on a limit."""
+        if self.estimate.on_boundary.size:
+            return self.bread * np.nan
         if self.robust:
             return self.bread @ self._meat[0] @ self.bread
-        return self.bread * (np.nan if self.estimate.on_boundary.size else self.estimate.dispersion)
+        return self.bread * self.estimate.dispersion
 
     @property
     def df(self) -> float:
-        """Degrees of freedom of the t distribution of a Wald statistic; infinite for the normal."""
+        """Degrees of freedom of the t distribution of a Wald statistic; infinite for the normal.
+
+        If the covariance is `corrected`, they are only an upper bound: see `df_of`.
+        """
         if self.n_clusters:
             return min(self.n_clusters) - 1
         estimate = self.estimate
         return estimate.df_dispersion if estimate.model.family.estimates_dispersion else np.inf
 
+    def df_of(self, gradients: np.ndarray | Dense) -> Any:
+        """Of each row of derivatives in the basis's parameters, or one number for all of them."""
+        if not self.corrected:
+            return self.df
+        if self.satterthwaite is None:
+            return np.nanmin(self.coef_df)
+        design = gradients if isinstance(gradients, Dense) else Dense(gradients)
+        step = 2**22 // design.width
+        runs = (design.take(slice(i, i + step)) for i in range(0, len(design.X) or 1, step))
+        df = np.concatenate([self.satterthwaite.df(self._whitened(run)) for run in runs])
+        return np.where(df > 0, df, self.df)  # a combination with no variance has none of its own
+
+    def joint_df(self, constraints: np.ndarray) -> float:
+        """The degrees of freedom of the covariance of several combinations together."""
+        if not self.corrected or self.satterthwaite is None or len(constraints) == 1:
+            return float(np.min(self.df_of(constraints)))
+        return self.satterthwaite.joint_df(self._whitened(constraints))
+
     @cached_property
+    def coef_df(self) -> np.ndarray:
+        if not self.corrected:
+            return np.full(self.estimate.width, float(self.df))
+        df = self.df_of(self.estimate.to_coef) if self._meat[1] is None else self._meat[1]
+        return np.where(np.isnan(self.se), np.nan, df)
+
+    @cached_property
+    @np.errstate(invalid="ignore")
     def negligible(self) -> float:
         """The multiple of the bread that is the `floor`."""
-        return float(1e-12 * self._meat[1]) if self.robust else 0.0
+        return 1e-12 * sandwich.suggested_dispersion(self.estimate) if self.robust else 0.0
 
     @property
     def floor(self) -> np.ndarray:
@@ -135,7 +255,9 @@ class Covariance:
     def finding(self) -> str | None:
         """A sentence on the coefficients whose robust variance is not positive, if any is not."""
         estimate = self.estimate
-        if not self.robust or not (lost := np.isnan(self.se) & np.isfinite(estimate.coef)).any():
+        if not self.robust or estimate.on_boundary.size:
+            return None
+        if not (lost := np.isnan(self.se) & np.isfinite(estimate.coef)).any():
             return None
         terms = listing([estimate.data.encoder.terms[j] for j in np.flatnonzero(lost)])
         return f"No standard error for {terms}: the variance is {self.fault}"

@@ -164,7 +164,7 @@ def _shift(change: np.ndarray, point: _Point) -> np.ndarray:
 def by_delta(effect: Effect, covariance: Covariance, level: float) -> dict[str, np.ndarray]:
     """The covariates are taken as fixed. A ratio's interval and test are on the log scale."""
     values, gradients = effect.expand()
-    table = wald.table(values, covariance.errors(gradients), level, covariance.df)
+    table = wald.table(values, covariance.errors(gradients), level, covariance.df_of(gradients))
     if effect.is_ratio:
         table |= {name: np.exp(table[name]) for name in ("estimate", "lower", "upper")}
         table["se"] = table["se"] * table["estimate"]

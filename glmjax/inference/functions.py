@@ -9,27 +9,24 @@ import numpy as np
 
 from glmjax.errors import InputError
 from glmjax.host.estimate import Estimate
-from glmjax.inference import significance
-from glmjax.inference.covariance import Covariance
 from glmjax.inference.equations import unknown_term
 from glmjax.inference.significance import Outcome, Procedure
 from glmjax.numerics.compiling import float64
 
 
 def hypothesis(
-    covariance: Covariance, L: np.ndarray, rhs: np.ndarray, procedure: Procedure
+    procedure: Procedure, L: np.ndarray, rhs: np.ndarray
 ) -> tuple[Outcome, np.ndarray, np.ndarray]:
     """The test of `L @ coef = rhs`, and the values and standard errors of `L @ coef`."""
-    estimate = covariance.estimate
+    covariance, estimate = procedure.covariance, procedure.covariance.estimate
     rows = _on_basis(estimate, L)
     values = rows @ estimate.solution.params[: estimate.width]
-    chi2 = significance.wald(covariance, rows, values - rhs)
-    return procedure.judge(chi2, len(L)), values, covariance.errors(rows)
+    outcome = procedure.judge(procedure.chi2(rows, values - rhs), len(L), rows)
+    return outcome, values, covariance.errors(rows)
 
 
-def delta(covariance: Covariance, f: Callable[[Any], Any]) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The labels, values and standard errors of `f(coef)`. There are labels if it gives a dict."""
-    estimate = covariance.estimate
+def delta(estimate: Estimate, f: Callable[[Any], Any]) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The labels, values and gradients of `f(coef)`. There are labels if it gives a dict."""
     labels: list[Any] = []
 
     def flat(coef: jax.Array) -> jax.Array:
@@ -50,7 +47,18 @@ def delta(covariance: Covariance, f: Callable[[Any], Any]) -> tuple[Any, np.ndar
             ) from error
     if not (np.isfinite(values).all() and np.isfinite(jacobian).all()):
         raise InputError("The function or its derivative is not finite at the coefficients.")
-    return labels or None, values, covariance.errors(_on_basis(estimate, jacobian))
+    return labels or None, values, _on_basis(estimate, jacobian)
+
+
+def read_null(null: Any, labels: list[Any] | None, count: int) -> np.ndarray:
+    """A value for each of a function's `count` results."""
+    try:
+        given = [null[key] for key in labels or range(count)] if hasattr(null, "keys") else null
+        if np.isfinite(values := np.broadcast_to(np.asarray(given, float), count)).all():
+            return values
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise InputError(f"null is {null!r}. Give a finite number, or one for each of {count} results.")
 
 
 def _check_positions(f: Callable[[Any], Any], coef: np.ndarray) -> None:

@@ -1,6 +1,6 @@
 """Linear predictors and means at new rows, with their intervals."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -124,10 +124,10 @@ def _carry_over(model: Model, eta: Array, se: Array, quantile: Array) -> tuple[A
 
 
 def mean_band(
-    covariance: Covariance, eta: np.ndarray, se: np.ndarray, mu: np.ndarray, level: float
+    covariance: Covariance, eta: np.ndarray, se: np.ndarray, mu: np.ndarray, quantile: Any
 ) -> Band:
     """Wald's interval for the predictor, cut at the link's limits and carried over to `mu`."""
-    quantile = np.broadcast_to(wald.quantile(level, covariance.df), len(eta))
+    quantile = np.broadcast_to(quantile, len(eta))
     if (unknown := np.isnan(mu)).any():
         se = np.where(unknown, np.nan, se)
     return Band(mu, *by_row(_carry_over, covariance.estimate.model, eta, se, quantile))

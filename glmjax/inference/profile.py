@@ -10,9 +10,10 @@ import numpy as np
 from glmjax.core import solver
 from glmjax.core.batch import Chunk, Plan
 from glmjax.core.design import Columns
+from glmjax.core.model import Model
 from glmjax.core.status import Status
 from glmjax.core.sweep import Problem, Trial
-from glmjax.errors import InputError
+from glmjax.errors import ConvergenceError, InputError
 from glmjax.host import batch, slabs, summed
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as fit_rows
@@ -22,23 +23,71 @@ from glmjax.inference import wald
 from glmjax.numerics.sizes import power_of_two
 
 _ROUNDS = 100
+_APPROACH = np.linspace(0, 1, 17)[1:]  # shares of the way to a value too far to start from
 _TOLERANCE = 1e-8  # on the root of the likelihood-ratio statistic
 
 
-@np.errstate(all="ignore")
-def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
-    """Lower and upper limits, shape (2, p). An estimated theta is held fixed, as in R."""
-    model, coef = estimate.model, estimate.coef
-    if model.method == "firth" and not model.canonical:
+def has_objective(model: Model) -> bool:
+    """Whether the estimate maximises anything. Firth's does only with the canonical link."""
+    return model.method != "firth" or model.canonical
+
+
+def _profile_of(estimate: Estimate) -> "_Profile | _JointProfile":
+    if not has_objective(model := estimate.model):
         raise InputError(
             f"Firth's method has no penalised likelihood to profile with the {model.link.name} "
             'link. Use conf_int(method="wald"), or fit with method="jeffreys".'
         )
-    target, sides = wald.quantile(level), np.array([[-1.0], [1.0]])
+    return (_JointProfile if model.family.joint else _Profile)(estimate)
+
+
+@np.errstate(all="ignore")
+def signed_roots(estimate: Estimate) -> np.ndarray:
+    """Of the likelihood-ratio statistic for each coefficient's being zero, on the same profile."""
+    terms, profile = np.flatnonzero(~np.isnan(estimate.coef)), _profile_of(estimate)
+    coef, roots = estimate.coef[terms], np.full(estimate.width, np.nan)
+    sides = 1 * (coef < 0)
+    rises = profile.rise(sides, terms, np.zeros(len(terms)))
+    if (far := ~np.isfinite(rises) & np.isfinite(coef)).any():  # then go there by steps
+        for share in _APPROACH:
+            rises[far] = profile.rise(sides[far], terms[far], (1 - share) * coef[far])
+    roots[terms] = np.sign(coef) * np.sqrt(np.maximum(rises, 0) / estimate.dispersion)
+    return roots
+
+
+@np.errstate(all="ignore")
+def penalized_rise(estimate: Estimate, constraints: np.ndarray, gaps: np.ndarray) -> float:
+    """The rise in penalised deviance when these rows on the basis move by `-gaps`.
+
+    The penalty keeps every column, so that the two deviances are of one objective.
+    """
+    if not len(gaps):
+        return 0.0
+    profile, kept = _Profile(estimate), estimate.kept
+    Q, R = np.linalg.qr(constraints[:, kept].T, "complete")
+    normals, free = np.zeros((len(gaps), estimate.width)), np.zeros((estimate.width,) * 2)
+    normals[:, kept], free[kept, : len(Q) - len(gaps)] = Q[:, : len(gaps)].T, Q[:, len(gaps) :]
+    pull = normals @ estimate.expected_inverse
+    move = -np.linalg.solve(pull @ normals.T, np.linalg.solve(R[: len(gaps)].T, gaps)) @ pull
+    for shares in ([1.0], _APPROACH):
+        params = estimate.solution.params[: estimate.width]
+        for step in np.diff(shares, prepend=0):
+            (params,), (misfit,) = profile.held((params + step * move)[None], free[None])
+        if np.isfinite(misfit):
+            return float(misfit - profile.best)
+    raise ConvergenceError('The model under test has no penalised fit. Use test="wald".')
+
+
+@np.errstate(all="ignore")
+def profile_limits(estimate: Estimate, level: float, df: float) -> np.ndarray:
+    """Lower and upper limits, shape (2, p), where the root of the likelihood-ratio statistic
+    reaches the quantile of t on `df`. An estimated theta is held fixed, as in R."""
+    profile, coef = _profile_of(estimate), estimate.coef
+    target, sides = wald.quantile(level, df), np.array([[-1.0], [1.0]])
     limits = np.where(estimate.diverging, sides * np.inf, np.nan)
     wanted = (np.isfinite(coef) | (coef * sides < 0)) & (estimate.dispersion > 0)
     side, terms = np.nonzero(wanted)
-    signs, profile = sides[side, 0], (_JointProfile if model.family.joint else _Profile)(estimate)
+    signs = sides[side, 0]
 
     def excess(which: np.ndarray, distance: np.ndarray) -> np.ndarray:
         rise = profile.rise(side[which], terms[which], origin[which] + signs[which] * distance)
@@ -106,7 +155,8 @@ class _Profile:
         self.latest = np.tile(estimate.solution.params[: estimate.width], (2, estimate.width, 1))
         # Holding a finite term leaves the same rows separated, so it is fitted without them.
         self.plain = ~estimate.diverging & ~estimate.boundary.any()
-        self.plain &= not isinstance(estimate.design(), Sparse)  # a batch would make it dense
+        if self.model.method == "ml" and isinstance(estimate.design(), Sparse):
+            self.plain[:] = False  # a batch would make it dense
         to_coef, spread = estimate.to_coef, estimate.expected_inverse
         self.pull = to_coef @ spread  # how the fit follows each coefficient
         self.variance = (self.pull * to_coef).sum(axis=1)
@@ -148,47 +198,42 @@ class _Profile:
         return Problem(self.model, Z, *by_row), np.pad(design.reach, columns)
 
     def _together(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
-        (problem, reach), estimate = self._padded, self.estimate
-        p, width = estimate.width, len(reach)
-        kept = np.pad(estimate.kept, (0, width - p))
-
-        misfits = np.empty(len(terms))
+        estimate, kept, misfits = self.estimate, self.estimate.kept, np.empty(len(terms))
+        problem, reach = self._padded
 
         def work(members: np.ndarray) -> None:
-            held = terms[members]
-            starts = self.latest[sides[members], held]
-            shifts = (
-                values[members] - (starts * estimate.to_coef[held]).sum(axis=1)
-            ) / self.variance[held]
-            starts = starts + shifts[:, None] * self.pull[held]
+            held, each = terms[members], np.arange(len(members))
+            starts, normals = self.latest[sides[members], held], estimate.to_coef[held] * kept
+            shifts = (values[members] - (starts * normals).sum(axis=1)) / self.variance[held]
             # Solve the constraint for the coordinate that it weighs most, and free the others.
-            normals = np.pad(estimate.to_coef[held], ((0, 0), (0, width - p))) * kept
-            pivots, each = (abs(normals) / (reach + ~kept)).argmax(axis=1), np.arange(len(held))
+            pivots = (abs(normals) / (reach[: len(kept)] + ~kept)).argmax(axis=1)
             free = np.tile(np.diag(kept * 1.0), (len(held), 1, 1))
             free[each, pivots] -= normals / normals[each, pivots, None]
-            chunk = Chunk(
-                problem,
-                np.pad(starts, ((0, 0), (0, width - p))),
-                free,
-                reach,
-                kept,
-                np.array([estimate.nobs]),
-            )
-            outcome = batch.solve(
-                chunk,
-                Plan(
-                    "given",
-                    with_misfit=True,
-                    with_covariance=False,
-                    patient=self.model.method != "ml",
-                ),
-            )
-            good = outcome.converged
-            self.latest[sides[members[good]], held[good]] = outcome.params[good, :p]
-            misfits[members] = np.where(outcome.converged, outcome.misfit, np.nan)
+            params, misfits[members] = self.held(starts + shifts[:, None] * self.pull[held], free)
+            good = np.isfinite(misfits[members])
+            self.latest[sides[members[good]], held[good]] = params[good]
 
-        batch.each(batch.split(np.arange(len(terms)), len(problem.y), width, total=1), work)
+        batch.each(batch.split(np.arange(len(terms)), len(problem.y), len(reach), total=1), work)
         return misfits
+
+    def held(self, starts: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The parameters and misfits of fits that move only along the columns of `free`."""
+        (problem, reach), estimate, count = self._padded, self.estimate, len(starts)
+        members = np.concatenate(batch.split(np.arange(count), len(problem.y), len(reach), total=1))
+        none, pad = (0, 0), (0, len(reach) - estimate.width)
+        chunk = Chunk(
+            problem,
+            np.pad(starts[members], (none, pad)),
+            np.pad(free[members], (none, pad, pad)),
+            reach,
+            np.pad(estimate.kept, pad),
+            np.array([estimate.nobs]),
+        )
+        patient = self.model.method != "ml"
+        plan = Plan("given", with_misfit=True, with_covariance=False, patient=patient)
+        outcome = batch.solve(chunk, plan)
+        misfits = np.where(outcome.converged, outcome.misfit, np.nan)
+        return outcome.params[:count, : estimate.width], misfits[:count]
 
     def _alone(self, term: int, value: float) -> float:
         data, others = self.estimate.data, ~self.estimate.aliased

@@ -1,75 +1,81 @@
 """Robust and clustered covariances, which use the scores' own spread in place of the model's."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmjax.core.calculus import slope
+from glmjax.core.control import Array
+from glmjax.core.model import Model
 from glmjax.errors import InputError
 from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
 from glmjax.host.estimate import estimate as refit
 from glmjax.host.joint_estimate import JointEstimate
+from glmjax.host.rowwise import by_row
+from glmjax.inference.clusters import Rows
 from glmjax.inference.joint import outcomes
-from glmjax.inference.rows import Working, leverage, require_interior, working
+from glmjax.inference.rows import Working, leverage, working
 from glmjax.inference.words import rows_named
+
+
+def counted(estimate: Estimate) -> np.ndarray:
+    """The rows that bear on the finite coefficients. With several predictors, any row may."""
+    return ~estimate.separated | estimate.model.family.joint
 
 
 def meat(
     estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...], cells: np.ndarray | None
-) -> tuple[np.ndarray, float]:
-    """The variance of the total score, on the basis, and the dispersion that the scores suggest.
+) -> np.ndarray:
+    """The variance of the total score, on the basis, by any kind but CR2 and CR3.
 
     If `cells` is given, `clusters` group those sums of scores, and not the rows.
     """
-    _require_spread(estimate)
-    if isinstance(estimate, JointEstimate):
-        total, dispersion = _joint(estimate, kind, clusters), 1.0
-    elif cells is not None:
-        total, dispersion = (
-            _clustered(Dense(cells), np.ones(len(cells)), clusters),
-            estimate.dispersion,
-        )
+    if cells is not None:
+        ones = np.ones(len(cells))
+        total = _clustered(Dense(cells), ones, clusters, ones > 0)
     else:
-        total, squares, information = estimate.fold(lambda part: _sums(part, kind, clusters))
-        dispersion = squares / information
+        total = estimate.fold(partial(_sums, kind=kind, clusters=clusters))
     if kind == "HC1":
         df = estimate.df_dispersion
         total *= (df + estimate.kept.sum() - bool(clusters)) / df
-    return total, dispersion
+    return total
 
 
-def _sums(estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
-    """The meat, the sum of the rows' squared scores, and that of their information."""
-    rows, counts = working(estimate), estimate.counts
-    squares = np.einsum("i,i,i->i", counts, rows.score, rows.score)
-    sums = squares.sum(), np.einsum("i,i->", counts, rows.weight)
+def _sums(estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
+    counts, corrected = estimate.counts, kind in ("HC2", "HC3")
+    if isinstance(estimate, JointEstimate):
+        if corrected:
+            raise InputError(f'{kind} needs leverages, which take one predictor. Use cov="HC1".')
+        design, scores = Dense(outcomes.scores(estimate)), estimate.problem.weights / counts
+    else:
+        design, scores = estimate.design(), (rows := working(estimate)).score
     if clusters:
-        return _clustered(estimate.design(), counts * rows.score, clusters), *sums
-    if kind in ("HC2", "HC3"):
+        return _clustered(design, counts * scores, clusters, counted(estimate))
+    squares = counts * scores**2
+    if corrected:
         squares /= _shrinkage(estimate, rows, kind) ** (1 if kind == "HC2" else 2)
-    return estimate.design().gram(squares), *sums
+    return design.gram(squares)
 
 
-def _joint(estimate: JointEstimate, kind: str, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
-    if kind in ("HC2", "HC3"):
-        raise InputError(f'{kind} needs leverages, which take one predictor. Use cov="HC1".')
-    design, weights = Dense(outcomes.scores(estimate)), estimate.problem.weights
-    if clusters:
-        return _clustered(design, weights, clusters)
-    return design.gram(weights**2 / estimate.counts)
-
-
-def _clustered(design: Dense, scores: np.ndarray, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
+def _clustered(
+    design: Dense, scores: np.ndarray, clusters: tuple[np.ndarray, ...], rows: np.ndarray
+) -> np.ndarray:
     def one_way(codes: np.ndarray) -> np.ndarray:
-        sums = design.sum_by(scores, codes)
-        return sums.T @ sums * (len(sums) / (len(sums) - 1))
+        sums, count = design.sum_by(scores, codes), count_of(codes[rows])
+        return sums.T @ sums * (count / (count - 1))
 
     if len(clusters) == 1:
         return one_way(clusters[0])
     first, second = clusters
     cells = pd.factorize(first.astype(np.int64) * (second.max() + 1) + second)[0]
     return one_way(first) + one_way(second) - one_way(cells)
+
+
+def count_of(codes: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(codes)))
 
 
 def _shrinkage(estimate: Estimate, rows: Working, kind: str) -> np.ndarray:
@@ -84,12 +90,57 @@ def _shrinkage(estimate: Estimate, rows: Working, kind: str) -> np.ndarray:
     return shares
 
 
-def _require_spread(estimate: Estimate) -> None:
-    """Refuse the fits whose residuals say nothing of the coefficients' uncertainty."""
-    require_interior(estimate, "A robust covariance")
+def suggested_dispersion(estimate: Estimate) -> float:
+    """What the scores' spread says that the inverse information should be multiplied by."""
+
+    def sums(part: Estimate) -> tuple[Any, Any]:
+        rows = working(part)
+        return np.einsum("i,i,i", part.counts, rows.score, rows.score), part.counts @ rows.weight
+
+    if estimate.model.family.joint:
+        return float(estimate.problem.weights.mean())
+    return float(np.divide(*estimate.fold(sums)))
+
+
+def _working_variance(model: Model, eta: Array, weight: Array) -> Array:
+    return slope(model.link.inverse, eta) ** 2 / weight
+
+
+@np.errstate(all="ignore")
+def whitened_rows(estimate: Estimate, codes: np.ndarray) -> tuple[Rows, partial[np.ndarray]]:
+    """The rows as CR2 takes them, and a function that gives their information.
+
+    The working variances are the fitted ones, if the family states them. Where a likelihood curves
+    upward, the size of its curvature stands for the information.
+    """
+    counts, variances = estimate.counts, np.ones(len(codes))
+    if isinstance(estimate, JointEstimate):
+        X, residuals = outcomes.whitened(estimate)
+        design, codes = Dense(X), codes.repeat(len(X) // len(codes))
+        roots = variances = np.ones(len(X))
+    else:
+        design, (_, score, weight) = estimate.design(), working(estimate)
+        if estimate.model.family.exponential:
+            variances = by_row(_working_variance, estimate.model, estimate.finite_eta, weight)
+        roots = np.sqrt(counts * np.maximum(abs(weight), 1e-12 * score**2))
+        residuals = counts * score / roots
+    at = np.flatnonzero((roots > 0) & (variances > 0) & (variances < np.inf))
+
+    def take(positions: np.ndarray) -> np.ndarray:
+        own = positions if len(at) == len(codes) else at[positions]
+        table = np.empty((len(own), design.width + 1))
+        np.multiply(design.take(own), roots[own, None], out=table[:, :-1])
+        table[:, -1] = residuals[own]
+        return table
+
+    return Rows(codes[at], variances[at], take), partial(design.gram, roots**2)
+
+
+def objection(estimate: Estimate) -> str | None:
+    """Why the fit's residuals say nothing of the coefficients' uncertainty, if they do not."""
     exact = 0 if estimate.model.family.joint else estimate.separation.size
     if estimate.census.rows - exact <= estimate.kept.sum() or estimate.df_dispersion <= 0:
-        raise InputError(
+        return (
             "The model is saturated: it fits every row exactly, so robust standard errors would be "
             'zero. Use cov="model", or give the individual observations, with `freq_weights=` for '
             "repeats."
@@ -97,7 +148,8 @@ def _require_spread(estimate: Estimate) -> None:
     model = estimate.model
     penalised = model.method != "ml" and model.may_separate
     if penalised and refit(model.replace(method="ml"), estimate.data).separated.any():
-        raise InputError(
+        return (
             "The data are separated, so some residuals are near zero and robust standard errors "
             'would be far too small. Use cov="model" and the profile intervals.'
         )
+    return None

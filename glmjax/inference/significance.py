@@ -1,5 +1,6 @@
 """Tests of nested models: which of them a fit allows, their statistics and their p-values."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ import scipy
 
 from glmjax.catalogue import choose
 from glmjax.core.basis import find_span
-from glmjax.errors import InputError
+from glmjax.errors import FitWarning, InputError
 from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
 from glmjax.inference.covariance import Covariance
+from glmjax.inference.profile import has_objective, penalized_rise
 from glmjax.inference.rows import require_interior, require_variance, working
 
 _NAMES = {"lr": "Likelihood-ratio", "wald": "Wald", "score": "Score"}
@@ -20,56 +22,87 @@ class Outcome(NamedTuple):
     df: float
     statistic: float
     p_value: float
+    df_denominator: float
 
 
 class Procedure(NamedTuple):
     """A chi-square statistic, and the distribution that it is referred to."""
 
+    covariance: Covariance
     statistic: str  # a key of _NAMES
     as_f: bool  # report it divided by its degrees of freedom
-    df_denominator: float  # infinite for the chi-square distribution
+
+    @property
+    def penalized(self) -> bool:
+        return self.statistic == "lr" and self.covariance.estimate.model.method != "ml"
+
+    @property
+    def constrains(self) -> bool:
+        """Whether it tests constraints on the larger fit, and has no use for a smaller one."""
+        return self.statistic == "wald" or self.penalized
 
     @property
     def name(self) -> str:
-        return f"{_NAMES[self.statistic]} {'F ' if self.as_f else ''}test"
+        name = "Penalised likelihood-ratio" if self.penalized else _NAMES[self.statistic]
+        return f"{name} {'F ' if self.as_f else ''}test"
 
-    def judge(self, chi2: float, df: int) -> Outcome:
+    def chi2(self, constraints: np.ndarray, gaps: np.ndarray) -> float:
+        """If it `constrains`: for rows on the basis, which the estimates miss by `gaps`."""
+        estimate = self.covariance.estimate
+        if self.penalized:
+            return penalized_rise(estimate, constraints, gaps) / estimate.dispersion
+        return wald(self.covariance, constraints, gaps)
+
+    def judge(self, chi2: float, df: int, constraints: np.ndarray | None = None) -> Outcome:
+        """With CR2 the `constraints` decide the distribution, which is Hotelling's."""
+        covariance = self.covariance
+        bottom = covariance.df if self.as_f or covariance.n_clusters else np.inf
         if not df:
-            return Outcome(0, np.nan, np.nan)
-        chi2, bottom = np.maximum(chi2, 0), self.df_denominator
-        p = (
-            scipy.special.chdtrc(df, chi2)
-            if bottom == np.inf
-            else scipy.special.fdtrc(df, bottom, chi2 / df)
-        )
-        return Outcome(df, float(chi2 / df if self.as_f else chi2), float(p))
+            return Outcome(0, np.nan, np.nan, bottom)
+        chi2 = np.maximum(chi2, 0)
+        f = chi2 / df
+        if covariance.corrected and constraints is not None:
+            eta = covariance.joint_df(constraints)
+            if (bottom := eta - df + 1) <= 0:
+                warnings.warn(
+                    f"The clusters hold too little to test {df} constraints at once, so the "
+                    "p-value is NaN. Test fewer coefficients.",
+                    FitWarning,
+                    stacklevel=4,
+                )
+                bottom = np.nan
+            f *= bottom / eta
+        special = scipy.special
+        p = special.chdtrc(df, chi2) if bottom == np.inf else special.fdtrc(df, bottom, f)
+        return Outcome(df, float(f if self.as_f else chi2), float(p), bottom)
 
 
 def procedure(covariance: Covariance, test: str | None, wald_only: bool = False) -> Procedure:
-    """The test asked for. By default the likelihood ratio where it is valid, and else Wald's."""
-    estimate = covariance.estimate
-    by_wald = wald_only or covariance.robust or estimate.model.method != "ml"
+    """The test asked for. By default the likelihood ratio where it is valid, and else Wald's,
+    as an F test if a dispersion is estimated or the errors are CR2."""
+    estimate, model = covariance.estimate, covariance.estimate.model
+    by_wald = wald_only or covariance.robust or not has_objective(model)
     default = "wald" if by_wald else "lr"
+    as_f = model.family.estimates_dispersion or covariance.corrected
     choices = ("wald", "f") if wald_only else (*_NAMES, "f")
-    test = choose("test", "f" if test == "F" else test or default, choices)
-    if by_wald and test in ("lr", "score"):
+    test = choose("test", "f" if test == "F" else test or ("f" if as_f else default), choices)
+    if (by_wald and test == "lr") or (test == "score" and (by_wald or model.method != "ml")):
         reason = (
             'would ignore this fit\'s robust errors. Use test="wald", or `fit.with_cov("model")`'
             if covariance.robust
-            else f'does not hold for method={estimate.model.method!r}. Use test="wald"'
+            else f'does not hold for method={model.method!r}. Use test="{default}"'
         )
         raise InputError(f"A {_NAMES[test].lower()} test rests on the likelihood, and {reason}.")
-    if test == "score" and estimate.model.family.joint:
+    if test == "score" and model.family.joint:
         raise InputError('A score test needs the expected information. Use test="lr" or "wald".')
     if test == "f" and covariance.df == np.inf:
         raise InputError(
-            f"An F test needs an estimated dispersion, and the {estimate.model.family.name} "
+            f"An F test needs an estimated dispersion, and the {model.family.name} "
             f"family fixes it. Use test={default!r}, or a quasi family."
         )
     if not estimate.dispersion > 0:
         raise InputError("The model fits every row exactly, so no test has a scale. Drop a term.")
-    df = covariance.df if test == "f" or covariance.n_clusters else np.inf
-    return Procedure(default if test == "f" else test, test == "f", df)
+    return Procedure(covariance, default if test == "f" else test, test == "f")
 
 
 def likelihood_ratio(small: Estimate, large: Estimate, dispersion: float) -> float:

@@ -45,7 +45,7 @@ def interval(
     return estimate - reach, estimate + reach
 
 
-def table(estimate: np.ndarray, se: np.ndarray, level: float, df: float) -> dict[str, np.ndarray]:
+def table(estimate: np.ndarray, se: np.ndarray, level: float, df: Any) -> dict[str, np.ndarray]:
     """Estimates with their intervals, and their tests against zero."""
     lower, upper = interval(estimate, se, level, df)
     p = p_value(statistic(estimate, se), df)

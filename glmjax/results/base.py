@@ -78,11 +78,15 @@ class Base:
         return self._by_term(wald.statistic(self._estimate.coef, self._covariance.se), "statistic")
 
     @property
+    def df(self) -> pd.Series:
+        """The degrees of freedom of each term's t test, which are infinite for a normal one."""
+        return self._by_term(self._covariance.coef_df, "df")
+
+    @property
     def p_value(self) -> pd.Series:
-        """Two-sided, of Wald's test that a coefficient is zero."""
-        return self._by_term(
-            wald.p_value(self.statistic.to_numpy(), self._covariance.df), "p_value"
-        )
+        """Two-sided, of the test that a coefficient is zero. It agrees with `conf_int`."""
+        p = wald.p_value(self.statistic.to_numpy(), self._covariance.coef_df)
+        return self._by_term(p, "p_value")
 
     @property
     def cov(self) -> pd.DataFrame:

@@ -19,35 +19,45 @@ class Hypotheses(Base):
         Args:
             type: 1 adds the terms in order. 2 tests each after all that do not contain it. 3 tests
                 each after all the others, in the formula's own coding.
-            test: `"lr"`, `"wald"`, `"score"` or `"f"`. The default is the likelihood ratio, but
-                Wald's test with robust errors and for Firth and Jeffreys fits.
+            test: `"lr"`, `"wald"`, `"score"` or `"f"`. The default is the likelihood ratio,
+                penalised as the fit is, or Wald's with robust errors. It is an F test if a
+                dispersion is estimated or the errors are CR2, and then has `df_denominator` too.
         """
         chosen = procedure(self._covariance, test)
-        rows = anova.anova(self._covariance, type, chosen)
+        rows = anova.anova(chosen, type)
         table = pd.DataFrame(list(rows.values()), list(rows), list(Outcome._fields))
+        if not (chosen.as_f or self.n_clusters):
+            del table["df_denominator"]
         return table.rename_axis(index="term", columns=chosen.name)
 
-    def hypothesis(self, constraints: Any, rhs: Any = None, *, test: str = "wald") -> Verdict:
-        """Wald's test of linear constraints together, as a chi-square or, with `"f"`, as an F.
+    def hypothesis(self, constraints: Any, rhs: Any = None, *, test: str | None = None) -> Verdict:
+        """Wald's test of linear constraints together, as a chi-square (`"wald"`) or an F (`"f"`).
 
         Give equations, as in `"a - b = 0, c = 1"`. Or give `L` and `rhs` for `L @ coef = rhs`,
-        where a row of `L` holds a number for each term or is a dict by term.
+        where a row of `L` holds a number for each term or is a dict by term. The default is F if a
+        dispersion is estimated or the errors are CR2.
         """
         chosen = procedure(self._covariance, test, wald_only=True)
         L, rhs = equations.read(constraints, rhs, self.terms)
-        outcome, values, errors = functions.hypothesis(self._covariance, L, rhs, chosen)
+        outcome, values, errors = functions.hypothesis(chosen, L, rhs)
         labels = [equations.spell(row, self.terms) for row in L]
-        estimate, se = pd.Series(values, labels), pd.Series(errors, labels)
-        return Verdict(chosen.name, *outcome, chosen.df_denominator, estimate, se)
+        return Verdict(chosen.name, *outcome, pd.Series(values, labels), pd.Series(errors, labels))
 
-    def delta(self, f: Callable[[Any], Any], level: float = 0.95) -> pd.DataFrame:
+    def delta(self, f: Callable[[Any], Any], level: float = 0.95, null: Any = None) -> pd.DataFrame:
         """The delta method for a JAX function of the coefficients, such as `b[1] / b[2]`.
 
         `f` may look them up by position or by name, and may give a number, a vector or a dict of
-        numbers. The columns are `estimate`, `se`, `lower`, `upper` and `p_value`.
+        numbers. The columns are `estimate`, `se`, `lower` and `upper`. With `null`, the value to
+        test against, there is a `p_value` too. That is one number, or is shaped as `f`'s result.
         """
-        labels, values, errors = functions.delta(self._covariance, f)
-        return pd.DataFrame(wald.table(values, errors, level, self._covariance.df), labels)
+        labels, values, gradients = functions.delta(self._estimate, f)
+        errors, df = self._covariance.errors(gradients), self._covariance.df_of(gradients)
+        lower, upper = wald.interval(values, errors, level, df)
+        table = {"estimate": values, "se": errors, "lower": lower, "upper": upper}
+        if null is not None:
+            gaps = values - functions.read_null(null, labels, len(values))
+            table["p_value"] = wald.p_value(wald.statistic(gaps, errors), df)
+        return pd.DataFrame(table, labels)
 
 
 def compare(small: Base, large: Base, test: str | None = None) -> Verdict:
@@ -69,5 +79,4 @@ def compare(small: Base, large: Base, test: str | None = None) -> Verdict:
             "same ones with `with_cov`."
         )
     chosen = procedure(large._covariance, test)
-    outcome = comparison.compare(small._estimate, large._covariance, chosen)
-    return Verdict(chosen.name, *outcome, chosen.df_denominator)
+    return Verdict(chosen.name, *comparison.compare(small._estimate, chosen))

@@ -92,8 +92,9 @@ class JointResult(Result):
                 raise InputError("A prediction interval is for a numeric response. Use `predict`.")
             lower, upper = laws.distribution(self._joint, X, offset).limits(wald.tail_area(level))
             return pd.DataFrame({"estimate": values[:, 0], "lower": lower, "upper": upper}, index)
-        se = outcomes.errors(self._joint, self._covariance.on_basis, scale, X, offset) + 0 * values
-        reach = np.multiply.outer([-1, 1], wald.quantile(level, self._covariance.df) * se)
+        se, df = outcomes.errors(self._joint, self._covariance, scale, X, offset)
+        se = se + 0 * values
+        reach = np.multiply.outer([-1, 1], wald.quantile(level, df) * se)
         lower, upper = _within(self._range(scale), values, reach)
         columns = {"estimate": values, "se": se, "lower": lower, "upper": upper}
         index = _crossed(index, self._labels(scale))

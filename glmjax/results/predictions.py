@@ -68,10 +68,12 @@ class Predictions(Base):
         X, eta, index = self._encode(new := hold(new), offset, exposure)
         design = estimate.design() if X is None else prediction.on_basis(estimate, X)
         se = prediction.link_errors(covariance, design, eta)
+        df = covariance.df_of(design) if for_mean else covariance.df
         if scale == "link":
-            band = prediction.Band(eta, se, *wald.interval(eta, se, level, covariance.df))
+            band = prediction.Band(eta, se, *wald.interval(eta, se, level, df))
         else:
-            band = prediction.mean_band(covariance, eta, se, self._mean(eta, index), level)
+            mu = self._mean(eta, index)
+            band = prediction.mean_band(covariance, eta, se, mu, wald.quantile(level, df))
         if for_mean:
             return pd.DataFrame(band._asdict(), index, copy=False)
         precision = self._precision(new, index, {"weights": weights, "trials": trials})

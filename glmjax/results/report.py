@@ -8,7 +8,7 @@ import numpy as np
 from glmjax.core.model import Model
 from glmjax.host.census import Census
 from glmjax.host.joint_estimate import JointEstimate
-from glmjax.inference.covariance import Covariance
+from glmjax.inference.covariance import Covariance, misspecified
 from glmjax.inference.terms import intercept_of
 from glmjax.inference.words import listing
 from glmjax.results.diagnosis import findings
@@ -40,7 +40,17 @@ def describe_rows(census: Census) -> str:
     if census.dropped:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in census.dropped.items())
         text += f"; {sum(census.dropped.values()):,} dropped ({reasons})"
-    return text
+    return f"{text}; {_weighting(census)}"
+
+
+def _weighting(census: Census) -> str:
+    kinds = {"weights": "sampling" if census.sampled else "precision", "freq_weights": "frequency"}
+    used = [
+        f"{kind} weights" + (f" `{census.named[option]}`" if option in census.named else "")
+        for option, kind in kinds.items()
+        if option in census.weighted_by
+    ]
+    return " and ".join(used) or "unweighted"
 
 
 def summarize(fit: "Result", level: float, reference: bool) -> Summary:
@@ -56,10 +66,14 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
 
     is_reference = table["measure"] == "reference"
     columns = {"Estimate": np.where(is_reference, "ref", table["estimate"].map(number)).tolist()}
-    if fit.se.notna().any():
-        letter = "z" if np.isinf(fit._covariance.df) else "t"
+    if table["se"].notna().any():
         columns["SE"] = [number(value, 3) for value in table["se"]]
+    if table["statistic"].notna().any():
+        letter = "z" if np.isinf(fit._covariance.df) else "t"
         columns[letter] = ["" if np.isnan(z) else f"{z:.2f}" for z in table["statistic"]]
+        if fit._covariance.corrected:
+            own = iter(fit.df)
+            columns["df"] = ["" if absent else number(next(own), 3) for absent in is_reference]
         columns["p"] = [probability(value) for value in table["p_value"]]
     rows = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
     if is_ratio := all(own.is_ratio for own in measures_of(estimate)):
@@ -88,6 +102,8 @@ def _fit_statistics(fit: "Result") -> str:
     if not np.isnan(fit.null_deviance):
         parts[0] += f" (null {number(fit.null_deviance, 5)})"
     numbers = {"theta": fit.theta, "log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
+    if fit._estimate.census.sampled:  # these grow with the weights, and compare nothing
+        numbers = {"theta": fit.theta}
     if fit.family.estimates_dispersion:
         numbers = {"dispersion": fit.dispersion, **numbers}
     shown = {name: value for name, value in numbers.items() if value is not None}
@@ -109,25 +125,41 @@ def _conventions(fit: "Result", method: str) -> str:
         sentences.append(sentence + ".")
     if method != fit._interval_method:
         sentences.append(
-            "Any shown are Wald's. Profile intervals take a while; conf_int() has them."
+            "Any tests and intervals shown are Wald's. The profile likelihood's take a while; "
+            "tidy() has them."
         )
     elif method == "profile":
         subject = "They" if measure.is_ratio else "Intervals"
         penalised = "" if fit._estimate.model.method == "ml" else "penalised "
         sentences.append(f"{subject} are {penalised}profile-likelihood intervals, not Wald's.")
+        if not np.array_equal(fit.statistic, fit._statistics("wald"), equal_nan=True):
+            sentences.append(f"Tests are {penalised}likelihood-ratio tests, as signed roots.")
     return " ".join(sentences)
 
 
 def _errors(covariance: Covariance) -> str:
     sentences = []
-    if covariance.n_clusters:
-        counts = " and ".join(f"{count:,}" for count in covariance.n_clusters)
+    counts = " and ".join(f"{count:,}" for count in covariance.n_clusters)
+    if covariance.corrected:
         sentences.append(
-            f"Standard errors are clustered ({covariance.kind}, {counts} clusters), with t on "
+            f"Standard errors are clustered (CR{covariance.kind[-1]}, {counts} clusters), with t "
+            "on Satterthwaite's df."
+        )
+    elif counts:
+        how = " two ways, by Cameron, Gelbach and Miller's sum" * (len(covariance.n_clusters) == 2)
+        sentences.append(
+            f"Standard errors are clustered{how} ({covariance.kind}, {counts} clusters), with t on "
             f"{covariance.df:,} df."
         )
+    elif covariance.reason and covariance.estimate.on_boundary.size:
+        sentences.append(
+            f"The likelihood gives no intervals, because {covariance.reason}. Use the bootstrap."
+        )
     elif covariance.robust:
-        sentences.append(f"Standard errors are robust ({covariance.kind}).")
+        why = f", because {covariance.reason}" if covariance.reason else ""
+        sentences.append(f"Standard errors are robust ({covariance.kind}){why}.")
+    elif reason := misspecified(covariance.estimate):
+        sentences.append(f"Standard errors are the model's, although {reason}.")
     if covariance.information != "expected":
         subject = "They" if sentences else "Standard errors"
         sentences.append(f"{subject} use the {covariance.information} information.")

@@ -11,8 +11,8 @@ from glmjax.catalogue import choose
 from glmjax.errors import FitWarning, InputError
 from glmjax.host.streamed import StreamedEstimate
 from glmjax.inference import wald
-from glmjax.inference.covariance import choose_kind
-from glmjax.inference.profile import profile_limits
+from glmjax.inference.covariance import covariance_of
+from glmjax.inference.profile import has_objective, profile_limits, signed_roots
 from glmjax.results.base import term_index
 from glmjax.results.diagnostics import Diagnostics
 from glmjax.results.effects import Effects
@@ -29,20 +29,32 @@ from glmjax.results.summary import Summary
 class Result(Hypotheses, Effects, Predictions, Diagnostics):
     """A fitted model. It is immutable, and its costly parts are computed when first asked for."""
 
-    _profiles: dict[float, np.ndarray] = field(default_factory=dict)
+    # What the profile likelihood has given: limits by their level, and under None the statistics.
+    _profiles: dict[float | None, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def statistic(self) -> pd.Series:
+        """Wald's z or t. With profile intervals, the signed root of the likelihood-ratio test's."""
+        return self._by_term(self._statistics(None), "statistic")
+
+    def _statistics(self, method: str | None) -> np.ndarray:
+        if not self._by_profile(method):
+            return wald.statistic(self._estimate.coef, self._covariance.se)
+        if None not in self._profiles:
+            self._profiles[None] = signed_roots(self._estimate)
+        return self._profiles[None]
 
     def with_cov(self, cov: str | None = None, cluster: Any = None) -> "Result":
         """The same fit with other standard errors, as if `gj.glm` had been given these options.
 
         `cluster` may name any column of the fitted table. Earlier clusters are not kept.
         """
-        kind = choose_kind(cov, cluster is not None, self._covariance.information)
         if cluster is not None and isinstance(self._estimate, StreamedEstimate):
             raise InputError(
                 "A fit in batches reads its clusters as it goes: give gj.glm `cluster=`."
             )
         clusters = () if cluster is None else self._given.clusters(self._estimate.data, cluster)
-        covariance = replace(self._covariance, kind=kind, clusters=clusters, cells=None)
+        covariance = covariance_of(self._estimate, cov, clusters, self._covariance.information)
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=2)
         return replace(self, _covariance=covariance)
@@ -55,23 +67,28 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
         fits that have one, unless the errors are robust.
         """
         estimate, covariance = self._estimate, self._covariance
+        if self._by_profile(method):
+            if level not in self._profiles:
+                self._profiles[level] = profile_limits(estimate, level, covariance.df)
+            lower, upper = self._profiles[level]
+        else:
+            lower, upper = wald.interval(estimate.coef, covariance.se, level, covariance.coef_df)
+        return pd.DataFrame({"lower": lower, "upper": upper}, term_index(self.terms).view())
+
+    def _by_profile(self, method: str | None) -> bool:
         if choose("method", method or self._interval_method, ("wald", "profile")) == "wald":
-            lower, upper = wald.interval(estimate.coef, covariance.se, level, covariance.df)
-        elif covariance.robust:
+            return False
+        if self._covariance.robust:
             raise InputError(
                 "A profile interval rests on the likelihood, and would ignore this fit's robust "
                 'errors. Use method="wald", the bootstrap, or `fit.with_cov("model")`.'
             )
-        else:
-            if level not in self._profiles:
-                self._profiles[level] = profile_limits(estimate, level)
-            lower, upper = self._profiles[level]
-        return pd.DataFrame({"lower": lower, "upper": upper}, term_index(self.terms).view())
+        return True
 
     @property
     def _interval_method(self) -> str:
         estimate, model = self._estimate, self._estimate.model
-        penalised = model.method == "jeffreys" or (model.method == "firth" and model.canonical)
+        penalised = model.method != "ml" and has_objective(model)
         no_wald = estimate.on_boundary.size or (estimate.separation.size and estimate.profilable)
         return "profile" if (penalised or no_wald) and not self._covariance.robust else "wald"
 
@@ -86,11 +103,13 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
 
         With `exponentiate`, the estimate and its limits are ratios, and `se` stays on the log
         scale. With `reference`, each factor's reference level has a row too. `method` is
-        that of `conf_int`.
+        that of `conf_int`, and the tests follow it.
         """
-        estimate = self._estimate
-        columns = [self.coef.rename("estimate"), self.se, self.statistic, self.p_value]
-        table = pd.concat([*columns, self.conf_int(level, method)], axis=1)
+        estimate, limits = self._estimate, self.conf_int(level, method)
+        table = pd.DataFrame({"estimate": self.coef, "se": self.se})
+        table["statistic"] = statistics = self._statistics(method)
+        table["p_value"] = wald.p_value(statistics, self._covariance.coef_df)
+        table[["lower", "upper"]] = limits
         table["measure"] = [
             measure.name(meaning, bool(exponentiate))
             for measure, meaning in zip(measures_of(estimate), meanings(estimate), strict=True)

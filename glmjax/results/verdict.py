@@ -32,7 +32,7 @@ class Verdict:
         p = "< 0.001" if self.p_value < 0.001 else f"= {self.p_value:.3f}"
         lines = [f"{self.name}: {number(self.statistic)} on {df} df, p {p}"]
         if self.df_denominator < np.inf:
-            lines[0] += f" (from F on {df} and {self.df_denominator:,.10g} df)"
+            lines[0] += f" (from F on {df} and {round(self.df_denominator, 1):,.10g} df)"
         for label, value in ({} if self.estimate is None else self.estimate).items():
             error = "" if self.se is None else f" (SE {number(self.se[label], 3)})"
             lines.append(f"  {label} = {number(value)}{error}")

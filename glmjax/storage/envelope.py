@@ -10,7 +10,7 @@ from typing import Any
 from glmjax.errors import InputError
 from glmjax.storage.files import PathLike, replacing
 
-FORMAT, VERSION = "glmjax", 1
+FORMAT, VERSION = "glmjax", 2
 _MALFORMED = (
     ArithmeticError,
     AttributeError,

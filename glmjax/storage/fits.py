@@ -15,7 +15,10 @@ from glmjax.data.joint import JointEncoder
 from glmjax.host.census import Census, Marked
 from glmjax.host.estimate import Estimate
 from glmjax.host.penalized import PenalizedEstimate
+from glmjax.inference import wald
+from glmjax.inference.clusters import Stack
 from glmjax.inference.covariance import INFORMATION, KINDS, Covariance
+from glmjax.inference.satterthwaite import Satterthwaite
 from glmjax.results.base import Base
 from glmjax.results.given import Given
 from glmjax.results.joint import result_of
@@ -62,12 +65,19 @@ def result_to_json(fit: Base) -> dict[str, Any]:
     assert isinstance(fit, Result)
     if fit._interval_method == "profile":
         fit.summary()  # finds the limits that it shows, while there are rows to find them from
-    profiles = [[float(level), array_to_json(limits)] for level, limits in fit._profiles.items()]
-    return body | {"errors": _covariance_to_json(fit._covariance), "profiles": profiles}
+    if fit._interval_method == "profile" or (fit._profiles and not fit._covariance.robust):
+        fit._statistics("profile")
+    return body | {
+        "errors": _covariance_to_json(fit._covariance),
+        "profiles": [[float(k), array_to_json(v)] for k, v in fit._profiles.items() if k],
+        "signed_roots": array_to_json(fit._profiles.get(None)),
+    }
 
 
 def result_from_json(body: Mapping[str, Any], model: Model, encoder: Encoder) -> Base:
     width, facts = len(encoder.terms), _facts_from_json(body["facts"])
+    if not facts["census"].named:  # version 1 kept those names only with the other columns'
+        facts["census"] = facts["census"]._replace(named=dict(body["columns"]))
     data = NoRows(encoder, body["response"]["name"], body["response"]["success"])
     solution = solution_from_json(body["solution"], width, model.family.n_extra)
     if "penalty" in body:
@@ -80,7 +90,12 @@ def result_from_json(body: Mapping[str, Any], model: Model, encoder: Encoder) ->
     estimate = knowing(kind(model, data, solution), **facts)
     profiles = {level: array_from_json(limits, (2, width)) for level, limits in body["profiles"]}
     given = Given(None, dict(body["columns"]))
-    return result_of(_covariance_from_json(body["errors"], estimate), given, profiles)
+    covariance = _covariance_from_json(body["errors"], estimate)
+    if "signed_roots" not in body:  # in version 1, every test was Wald's
+        profiles[None] = wald.statistic(estimate.coef, covariance.se)
+    elif body["signed_roots"]:
+        profiles[None] = array_from_json(body["signed_roots"], (width,))
+    return result_of(covariance, given, profiles)
 
 
 def _facts_to_json(estimate: Estimate) -> dict[str, Any]:
@@ -112,7 +127,9 @@ def _covariance_to_json(covariance: Covariance) -> dict[str, Any]:
     return {
         "information": covariance.information,
         "kind": covariance.kind,
+        "reason": covariance.reason,
         "n_clusters": list(covariance.n_clusters),
+        **({"satterthwaite": _satterthwaite_to_json(covariance)} if covariance.corrected else {}),
         "negligible": number_to_json(covariance.negligible),
         "theta_se": number_to_json(covariance.theta_se),
         **{name: array_to_json(matrix, symmetric=True) for name, matrix in matrices.items()},
@@ -122,13 +139,37 @@ def _covariance_to_json(covariance: Covariance) -> dict[str, Any]:
 def _covariance_from_json(data: Mapping[str, Any], estimate: Estimate) -> Covariance:
     information = choose("information", data["information"], INFORMATION)
     square = (estimate.width,) * 2
-    return knowing(
-        Covariance(estimate, information, choose("cov", data["kind"], KINDS)),
+    kind = choose("cov", data["kind"], KINDS)
+    covariance = knowing(
+        Covariance(estimate, information, kind, reason=data.get("reason")),
         n_clusters=tuple(data["n_clusters"]),
         negligible=number_from_json(data["negligible"]),
         theta_se=number_from_json(data["theta_se"]),
         **{key: array_from_json(data[key], square) for key in ("bread", "on_basis") if key in data},
     )
+    if covariance.corrected:
+        knowing(covariance, **_satterthwaite_from_json(data["satterthwaite"], covariance))
+    return covariance
+
+
+def _satterthwaite_to_json(covariance: Covariance) -> dict[str, Any]:
+    own, arrays = covariance.satterthwaite, {"df": covariance.coef_df}
+    if own and (summary := own.summary):
+        arrays |= {"root": own.root, **summary}
+    return {name: array_to_json(array, name == "fourth") for name, array in arrays.items()}
+
+
+def _satterthwaite_from_json(data: Mapping[str, Any], covariance: Covariance) -> dict[str, Any]:
+    width, p = covariance.estimate.width, int(covariance.estimate.kept.sum())
+    own, (count,) = None, covariance.n_clusters
+    if "root" in data:
+        own = Satterthwaite(array_from_json(data["root"], (width, p)), count)
+        if own.has_moments:
+            mean = array_from_json(data["mean"], (p, p))
+            knowing(own, moments=(mean, array_from_json(data["fourth"], (p * p, p * p))))
+        else:
+            knowing(own, stacks=[Stack.of(array_from_json(data["grams"], (count, 2 * p, 2 * p)))])
+    return {"coef_df": array_from_json(data["df"], (width,)), "satterthwaite": own}
 
 
 def _penalty_to_json(estimate: PenalizedEstimate) -> dict[str, Any]:

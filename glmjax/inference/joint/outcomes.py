@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,9 @@ from glmjax.core.design import Columns
 from glmjax.core.model import Model
 from glmjax.host.joint_estimate import JointEstimate, row_logliks
 from glmjax.host.rowwise import over_rows
+
+if TYPE_CHECKING:
+    from glmjax.inference.covariance import Covariance
 
 _JACOBIAN_CELLS = 2**23
 ByRow = Callable[..., Array]  # as `over_rows` takes
@@ -86,15 +89,17 @@ def predict(estimate: JointEstimate, name: str, X: np.ndarray, offset: np.ndarra
 
 
 def errors(
-    estimate: JointEstimate, covariance: np.ndarray, name: str, X: np.ndarray, offset: np.ndarray
+    estimate: JointEstimate, covariance: "Covariance", name: str, X: np.ndarray, offset: np.ndarray
 ) -> np.ndarray:
-    """The delta method's, for `predict`, from a covariance on the estimate's basis."""
+    """The delta method's, for `predict`, and then their degrees of freedom."""
     f, parts = with_jacobian(outcome(name)), []
     for run in runs(estimate, len(X)):
         slopes = over_rows(f, estimate.model, estimate.finite_coef, X[run], offset[run])[..., 1:]
-        slopes = slopes @ estimate.to_coef
-        parts.append(np.einsum("ijk,ijk->ij", slopes @ covariance, slopes))
-    return np.sqrt(np.maximum(np.concatenate(parts), 0))
+        rows = (slopes @ estimate.to_coef).reshape(-1, estimate.width)
+        se = np.sqrt(np.maximum(np.einsum("ij,ij->i", rows @ covariance.on_basis, rows), 0))
+        both = np.broadcast_arrays(se, covariance.df_of(rows))
+        parts.append(np.reshape(both, (2, *slopes.shape[:2])))
+    return np.concatenate(parts, axis=1)
 
 
 def scores(estimate: JointEstimate) -> np.ndarray:
@@ -102,3 +107,39 @@ def scores(estimate: JointEstimate) -> np.ndarray:
     problem, f = estimate.problem, with_jacobian(row_logliks)
     arrays = estimate.design().X, problem.y, problem.offset
     return over_rows(f, estimate.model, estimate.solution.params, *arrays)[:, 0, 1:]
+
+
+def _by_predictor(model: Model, coef: Array, design: Columns, y: Array, offset: Array) -> Array:
+    """For each predictor, by row: the score, the information, and the predictor's derivatives."""
+    family: Any = model.family
+
+    def predictors(coef: Array) -> list[Array]:
+        return [value + 0 * y for value in family.predictors(design, y, coef)]
+
+    shapes = [value.shape for value in predictors(coef)]
+    ends = np.cumsum([np.prod(shape[:-1], dtype=int) for shape in shapes])
+
+    def loglik(stacked: Array) -> Array:
+        eta, *further = map(jnp.reshape, jnp.split(stacked, ends[:-1]), shapes)
+        return family.with_extra(further).loglik(y, eta + offset, model.link).sum()
+
+    stacked, along = jax.linearize(lambda coef: jnp.vstack(predictors(coef)), coef)
+    score, bend = jax.linearize(jax.grad(loglik), stacked)
+    units = jnp.eye(len(stacked))[..., None] + jnp.zeros_like(stacked)
+    slopes = jax.vmap(along, out_axes=1)(jnp.eye(len(coef)))
+    return jnp.concatenate([score[:, None], -jax.vmap(bend)(units), slopes], axis=1)
+
+
+def whitened(estimate: JointEstimate) -> tuple[np.ndarray, np.ndarray]:
+    """A row and a residual for each row and predictor, which give the information and the score."""
+    problem, X, parts = estimate.problem, estimate.design().X, []
+    for run in runs(estimate, len(X)):
+        arrays = X[run], problem.y[run], problem.offset[run]
+        rows = over_rows(_by_predictor, estimate.model, estimate.solution.params, *arrays)
+        score, information, slopes = np.split(rows, [1, 1 + rows.shape[1]], axis=2)
+        sizes, axes = np.linalg.eigh(information)
+        score, weights = axes.mT @ score, np.sqrt(problem.weights[run, None, None])
+        roots = np.sqrt(np.maximum(abs(sizes)[..., None], 1e-12 * score**2 + 1e-300))
+        parts.append(weights * np.concatenate([roots * (axes.mT @ slopes), score / roots], axis=2))
+    table = np.concatenate(parts).reshape(-1, estimate.width + 1)
+    return table[:, :-1], table[:, -1]
