@@ -24,6 +24,7 @@ from glmjax.data.rows import Rows
 from glmjax.data.tables import is_table, read_table
 from glmjax.errors import FitWarning, InputError
 from glmjax.families.joint import Categorical
+from glmjax.inference.covariance import check_options
 from glmjax.many import shrinkage
 from glmjax.many.groups import Groups
 from glmjax.many.responses import Responses
@@ -44,6 +45,8 @@ def glm_many(
     size_factors: bool = False,
     shrink: bool | None = None,
     formulas: Mapping[str, str] | None = None,
+    cov: str | None = None,
+    cluster: Any = None,
     method: str = "ml",
     distributed: bool = False,
     **options: Any,
@@ -59,6 +62,8 @@ def glm_many(
             are if there are at least 100 responses and under 20 residual degrees of freedom,
             where p-values with each response's own theta are far too small.
         formulas: For a family's further parameters, as in `glm`.
+        cov: The kind of standard errors, with the same default as in `glm`.
+        cluster: For clustered errors, as in `glm`.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: `weights`, `freq_weights`, `trials`, `offset`, `exposure` and `missing`, as in
@@ -70,6 +75,7 @@ def glm_many(
     {'a': 5.0, 'b': 0.5}
     """
     model = float64_model(family, link, method, formulas)
+    check_options(cov, cluster is not None)
     if data is not None and not isinstance(formula, str):
         raise InputError("A design matrix takes no `data`. Leave it out, and name `family=`.")
     if options.get("levels") is not None and not isinstance(model.family, Categorical):
@@ -82,7 +88,12 @@ def glm_many(
     if table is not data:
         data = np.zeros(len(read_table(table, ())[1]) if is_table(table) else np.shape(table)[0])
     read = partial(
-        read_rows, formula=formula, data=data, context=callers_names(), reserved=reserved
+        read_rows,
+        formula=formula,
+        data=data,
+        context=callers_names(),
+        reserved=reserved,
+        cluster=cluster,
     )
     if isinstance(model.family, Categorical):
         levels = by_row.pop("levels", None)
@@ -106,7 +117,7 @@ def glm_many(
         depth = np.log(shrinkage.size_factors(y))
         rows = replace(rows, offset=depth if rows.offset is None else rows.offset + depth)
     batch = Responses(
-        model, replace(rows, X=rows.X.copy()), y.names, y, by_cell, distributed=distributed
+        model, replace(rows, X=rows.X.copy()), y.names, y, by_cell, distributed=distributed, cov=cov
     )
 
     df_resid = rows.nobs - rows.X.shape[1]
@@ -115,7 +126,7 @@ def glm_many(
             bool(model.family.n_extra) and df_resid < _FEW_DF and len(y.names) >= _MANY_RESPONSES
         )
     if not shrink:
-        return _announce(Results(batch, batch.fit(), Given.of(table, by_row)))
+        return _announce(Results(batch, batch.fit(with_errors=True), Given.of(table, by_row)))
     if not model.family.n_extra:
         raise InputError('shrink=True is for family="negative_binomial", whose theta is estimated.')
     if rows.nobs <= np.linalg.matrix_rank(rows.X):
@@ -125,12 +136,12 @@ def glm_many(
     batch = replace(batch, model=model.replace(family=model.family.fixed(np.ones(1))))
     alpha, df = shrinkage.shrink(batch)
     batch = replace(batch, alpha=alpha)
-    fits = batch.fit()
+    fits = batch.fit(with_errors=True)
     fits.theta[:] = np.where(np.isfinite(fits.coef).any(axis=1), 1 / alpha, np.nan)
     notes = [
         "Each theta is a Cox-Reid estimate shrunk toward a trend, and tests allow for its error."
     ]
-    if rows.offset is None and not {"offset", "exposure"} & by_cell.keys():
+    if not batch.has_offset():
         notes.append(
             "The rows are taken to have equal depth. If they differ, pass size_factors=True."
         )
@@ -145,6 +156,8 @@ def glm_by(
     *,
     by: str | Sequence[str],
     formulas: Mapping[str, str] | None = None,
+    cov: str | None = None,
+    cluster: Any = None,
     method: str = "ml",
     distributed: bool = False,
     **options: Any,
@@ -157,6 +170,8 @@ def glm_by(
     Args:
         by: The column, or columns, whose values define the groups.
         formulas: For a family's further parameters, as in `glm`.
+        cov: The kind of standard errors, with the same default as in `glm`.
+        cluster: For clustered errors, as in `glm`.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -166,17 +181,20 @@ def glm_by(
     {'a': -2.0, 'b': -1.0}
     """
     model = float64_model(family, link, method, formulas)
+    check_options(cov, cluster is not None)
     names = [by] if isinstance(by, str) else list(by)
     if not (names and all(isinstance(text, str) for text in (formula, *names))):
         raise InputError(
             "glm_by needs a formula, and the name of a column, or a list of them, as `by`."
         )
     formula, data, table = hold_table(formula, data)
-    model, rows = read_rows(model, formula, data, callers_names(), options, formulas, by=names)
+    model, rows = read_rows(
+        model, formula, data, callers_names(), options, formulas, by=names, cluster=cluster
+    )
     assert rows.groups is not None
     codes, labels = rows.groups
-    batch = Groups(model, rows, labels, codes, distributed=distributed)
-    fits = batch.fit()
+    batch = Groups(model, rows, labels, codes, distributed=distributed, cov=cov)
+    fits = batch.fit(with_errors=True)
     if np.all(fits.status == Status.INVALID) or not rows.response:
         check_response(model.family, rows)
     return _announce(Results(batch, fits, Given.of(table, options)))
@@ -192,6 +210,8 @@ def glm_scan(
     test: str = "fit",
     missing_value: float | None = None,
     formulas: Mapping[str, str] | None = None,
+    cov: str | None = None,
+    cluster: Any = None,
     method: str = "ml",
     distributed: bool = False,
     **options: Any,
@@ -208,6 +228,8 @@ def glm_scan(
         missing_value: The code for a missing cell, for integers, which have no NaN.
         method: `"firth"` gives rare candidates finite estimates and penalised tests.
         formulas: For a family's further parameters, as in `glm`.
+        cov: The kind of standard errors, with the same default as in `glm`.
+        cluster: For clustered errors, as in `glm`.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -218,10 +240,11 @@ def glm_scan(
     {'v1': 10.0, 'v2': 5.0}
     """
     model = float64_model(family, link, method, formulas)
+    check_options(cov, cluster is not None)
     formula, data, table = hold_table(formula, data)
     reserved = columns_taken(candidates, formula, table)
     model, rows = read_rows(
-        model, formula, data, callers_names(), options, formulas, reserved=reserved
+        model, formula, data, callers_names(), options, formulas, reserved=reserved, cluster=cluster
     )
     check_response(model.family, rows)
     score = choose("test", test, ("fit", "score")) == "score"
@@ -238,11 +261,18 @@ def glm_scan(
         cells = replace(cells, missing_value=missing_value)
     if isinstance(rows.encoder, JointEncoder):
         model = model.replace(family=rows.encoder.with_column(CANDIDATE).lay_out(model.family))
-    batch = Scan(model, replace(rows, X=rows.X.copy()), cells.names, cells, distributed=distributed)
+    batch = Scan(
+        model, replace(rows, X=rows.X.copy()), cells.names, cells, distributed=distributed, cov=cov
+    )
     notes = [
         "Estimates are one step from the base model, and `candidate` has a score test."
     ] * score
-    fits = batch.fit(plan=Plan("cold", score_test=score))
+    if score and batch.may_be_robust().any():
+        raise InputError(
+            "The score test rests on the likelihood, and would ignore this model's robust errors. "
+            'Use test="fit", or cov="model" with no `cluster`.'
+        )
+    fits = batch.fit(plan=Plan("cold", score_test=score), with_errors=True)
     return _announce(Results(batch, fits, Given.of(table, options), notes, _score_test=score))
 
 
@@ -286,8 +316,12 @@ def _refuse_missing_codes(cells: Cells) -> None:
 
 def _announce(results: Results) -> Results:
     """Warn, once, if any model is not an ordinary one."""
-    if np.any(results._fits.status != Status.CONVERGED):
-        ended = endings(results._fits.status, "models")
-        message = f"{ended}. See `.status`, and `results[name]` for a model's diagnosis."
+    fits, findings = results._fits, []
+    if np.any(fits.status != Status.CONVERGED):
+        findings.append(f"{endings(fits.status, 'models')}. See `.status`")
+    if lost := (fits.robust & (np.isnan(fits.se) & np.isfinite(fits.coef)).any(axis=1)).sum():
+        findings.append(f"{lost:,} of the models lack a robust standard error. See `.se`")
+    if findings:
+        message = f"{'. '.join(findings)}, and `results[name]` for a model's diagnosis."
         warnings.warn(message, FitWarning, stacklevel=3)
     return results

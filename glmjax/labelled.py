@@ -28,7 +28,7 @@ from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.host.estimate import Estimate, estimate, pose, secure
 from glmjax.host.penalized import PenalizedEstimate, solve_by_descent, solve_penalized
 from glmjax.host.totals import compile_ahead
-from glmjax.inference.covariance import Covariance, check_options, covariance_of
+from glmjax.inference.covariance import Covariance, check_options, covariance_of, for_fitting
 from glmjax.results.diagnosis import announce, require_penalized
 from glmjax.results.given import Given
 from glmjax.results.joint import result_of
@@ -143,16 +143,18 @@ def glm(
     if not plain:
         fitted = _estimate_penalized(*read(), penalty, bounds, optimizer, start)
         if isinstance(fitted, PenalizedEstimate):
-            if cov or cluster is not None:
-                raise InputError("This fit has no standard errors, so no `cov` or `cluster`.")
+            if cov or cluster is not None or information != "expected":
+                raise InputError(
+                    "This fit has no standard errors. Leave out `cov`, `cluster` and `information`."
+                )
             return PenalizedResult.of(fitted)
     elif isinstance(formula, str):
-        fitted = _estimate(*read(), fisher, start)
+        fitted = _estimate(*read(), fisher, start, cov)
     else:
         try:  # A fit notices a value that is not finite, so clean data need no search for one.
-            fitted = _estimate(*read(scan_X=False), fisher, start)
+            fitted = _estimate(*read(scan_X=False), fisher, start, cov)
         except InputError:
-            fitted = _estimate(*read(), fisher, start)
+            fitted = _estimate(*read(), fisher, start, cov)
     covariance = covariance_of(announce(fitted), cov, fitted.data.clusters, information)
     return _result(covariance, Given.of(table, options))
 
@@ -163,8 +165,9 @@ def _result(covariance: Covariance, given: Given) -> Result:
     return result_of(covariance, given)
 
 
-def _estimate(model: Model, rows: Dataset, fisher: bool, start: Any) -> Estimate:
+def _estimate(model: Model, rows: Dataset, fisher: bool, start: Any, cov: str | None) -> Estimate:
     check_response(model.family, rows)
+    rows = for_fitting(model, rows, cov)
     start = start if start is None else check_start(start, rows.encoder.terms)
     if not rows.encoder.formula:
         return estimate(model, rows, fisher, start, route="program")

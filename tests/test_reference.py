@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import glmjax as gj
 from tests.cases import assert_close, assert_p_values, fit_case, reference
@@ -61,5 +62,7 @@ def test_bias_reduction(case):
 
 @pytest.mark.parametrize("case", reference("inference", kind="profile"))
 def test_profile_intervals(case):
-    limits = fit_case(case).conf_int(case["level"], "profile")
+    fit = fit_case(case)
+    reach = stats.norm.isf((1 - case["level"]) / 2)  # R's, even with an estimated dispersion
+    limits = fit.conf_int(1 - 2 * stats.t.sf(reach, fit.df.iloc[0]), "profile")
     assert_close(limits.T, [case["expected"]["lower"], case["expected"]["upper"]], 1e-6)

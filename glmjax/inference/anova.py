@@ -29,6 +29,12 @@ def anova(procedure: Procedure, type: int) -> dict[str, Outcome]:
     return {step.term: test(step) for step in _steps(procedure.covariance.estimate, type)}
 
 
+def last(procedure: Procedure, columns: np.ndarray) -> Outcome:
+    """The test of the columns under a mask, after all the others."""
+    test = (_by_constraints if procedure.constrains else _by_refitting)(procedure)
+    return test(_Step("the term", ~columns, np.ones_like(columns)))
+
+
 def _steps(estimate: Estimate, type: int) -> Iterator[_Step]:
     groups, inside = terms.groups_of(estimate), terms.containing(estimate.data.encoder)
     for position, (term, columns) in enumerate(groups.items()):

@@ -15,7 +15,7 @@ import scipy
 
 _STACK_CELLS = 2**16  # clusters are taken together in arrays that fit the cache
 _SMALL = 64  # rows, up to which a cluster's own leverages are worth forming
-_NODES_PER_LOG = 32  # of the variances of condensed rows, which errs by about 1e-7
+_BINS_PER_LOG = 6  # of the variances, for condensing to err by under 1e-7
 
 
 class Rows(NamedTuple):
@@ -88,26 +88,35 @@ def correct(
 def condense(rows: Rows, positions: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The variances and rows of one cluster or, if it is large, of a smaller one that acts alike.
 
-    Each row is shared between the two nearest variances of a fine grid. Rows of one variance matter
-    only through their cross-products, so they give way to a square root of those.
+    The cluster matters only through sums of its rows' cross-products times smooth functions of
+    their variances. So the rows in each narrow bin of variances give way to a two-point Gauss rule.
     """
-    v = rows.variances[positions]
-    place = np.round(np.log(v) * _NODES_PER_LOG, 9)
-    lowest = np.floor(place.min())
-    below = (place - lowest).astype(np.uint16)
-    if len(v) < 2 * (int(below.max()) + 2) * (width + 1):
+    v, p = rows.variances[positions], width + 1
+    place = np.log(v) * _BINS_PER_LOG
+    centres = np.round(place)
+    bins = (centres - centres.min()).astype(np.uint16)
+    sizes = np.bincount(bins)
+    if len(v) < 4 * p * np.count_nonzero(sizes):
         return v, rows.take(positions)
-    order, ends = np.argsort(below, kind="stable"), np.cumsum(np.bincount(below))
-    positions, upper = positions[order], (place - lowest - below)[order, None]
-    grams = np.zeros((len(ends) + 1, width + 1, width + 1))
-    for node, (first, last) in enumerate(pairwise([0, *ends])):
-        for start in range(first, last, step := max(_STACK_CELLS // width, width)):
-            table = rows.take(positions[run := slice(start, min(start + step, last))])
-            grams[node] += table.T @ (table * (1 - upper[run]))
-            grams[node + 1] += table.T @ (table * upper[run])
-    nodes = np.flatnonzero(grams.any(axis=(1, 2)))
-    v = np.exp((lowest + nodes) / _NODES_PER_LOG)
-    return v.repeat(width + 1), _root(grams[nodes]).reshape(-1, width + 1)
+    order, step = np.argsort(bins, kind="stable"), max(_STACK_CELLS // p, p)
+    positions, places = positions[order], (place - centres)[order, None]
+    moments = np.zeros((len(sizes), 4, p, p))
+    for own, (first, last) in zip(moments, pairwise([0, *np.cumsum(sizes)]), strict=True):
+        for run in (slice(start, min(start + step, last)) for start in range(first, last, step)):
+            table = rows.take(positions[run])
+            tilted = table * places[run]
+            own += (
+                table.T @ table,
+                tilted.T @ table,
+                tilted.T @ tilted,
+                tilted.T @ (tilted * places[run]),
+            )
+    m0, m1, m2, m3 = moments[sizes > 0].swapaxes(0, 1)
+    root = _root(np.block([[m0, m1], [m1, m2]]))
+    back = np.linalg.inv(root + np.eye(2 * p) * (root == 0))
+    nodes, axes = np.linalg.eigh(back.mT @ np.block([[m1, m2], [m2, m3]]) @ back)
+    nodes = centres.min() + np.flatnonzero(sizes)[:, None] + np.clip(nodes, -0.5, 0.5)
+    return np.exp(nodes.ravel() / _BINS_PER_LOG), (axes.mT @ root[..., :p]).reshape(-1, p)
 
 
 def _root(grams: np.ndarray) -> np.ndarray:

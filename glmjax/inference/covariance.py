@@ -10,7 +10,10 @@ import numpy as np
 from glmjax.catalogue import choose
 from glmjax.core.linalg import inverse, standard_errors
 from glmjax.core.link import POSITIVE
+from glmjax.core.model import Model
+from glmjax.data import Dataset
 from glmjax.errors import FitWarning, InputError
+from glmjax.host.census import Census
 from glmjax.host.design import Dense
 from glmjax.host.estimate import Estimate
 from glmjax.inference import sandwich, streamed
@@ -35,14 +38,25 @@ def check_options(cov: str | None, clustered: bool, information: str = "expected
         raise InputError('Robust errors hold theta fixed. Use information="observed" with them.')
 
 
+def takes_counts(model: Model) -> bool:
+    return model.family.exponential and model.family.means == POSITIVE
+
+
 def misspecified(estimate: Estimate) -> str | None:
     """Why the model's own variance cannot be the response's, if the data alone show that."""
-    family = estimate.model.family
     if estimate.census.sampled:
         return "the weights are taken for sampling weights"
-    if family.exponential and family.means == POSITIVE and estimate.yes_or_no:
+    if takes_counts(estimate.model) and estimate.yes_or_no:
         return "a 0/1 response varies less than a count"
     return None
+
+
+def for_fitting(model: Model, data: Dataset, cov: str | None) -> Dataset:
+    """Sampling weights have no scale. Against a Firth or Jeffreys penalty, they get a mean of 1."""
+    if model.method == "ml" or cov == "model" or not Census.of(data).sampled:
+        return data
+    assert data.weights is not None
+    return replace(data, weights=data.weights / np.average(data.weights, weights=data.freq_weights))
 
 
 def covariance_of(
@@ -64,7 +78,10 @@ def covariance_of(
         if objection := sandwich.objection(estimate):
             raise InputError(objection)
     if min(covariance.n_clusters, default=2) < 2:
-        raise InputError("Clustered errors need two clusters that are not separated. Leave it out.")
+        raise InputError(
+            "Clustered errors need at least two clusters with rows that are not separated. Leave "
+            "out `cluster`."
+        )
     if len(clusters) == 2 and cov in ("HC2", "HC3"):
         raise InputError(f'With two clusterings, cov is "HC0" (the default) or "HC1", not {cov!r}.')
     if cov is None and len(clusters) == 1 and _affords_cr2(covariance):

@@ -110,18 +110,25 @@ def _working_variance(model: Model, eta: Array, weight: Array) -> Array:
 def whitened_rows(estimate: Estimate, codes: np.ndarray) -> tuple[Rows, partial[np.ndarray]]:
     """The rows as CR2 takes them, and a function that gives their information.
 
-    The working variances are the fitted ones, if the family states them. Where a likelihood curves
-    upward, the size of its curvature stands for the information.
+    The working variances are the fitted ones of one observation or trial, if the family states
+    them. Where a likelihood curves upward, the size of its curvature stands for the information.
     """
     counts, variances = estimate.counts, np.ones(len(codes))
     if isinstance(estimate, JointEstimate):
         X, residuals = outcomes.whitened(estimate)
-        design, codes = Dense(X), codes.repeat(len(X) // len(codes))
-        roots = variances = np.ones(len(X))
+        if estimate.family.classes:
+            shares = outcomes.predict(
+                estimate, "response", estimate.data.X, estimate.problem.offset
+            )
+            variances = np.fmax(1 - (shares**2).sum(axis=1), 1e-10)
+        variances = variances * counts / estimate.problem.weights
+        codes, variances = (values.repeat(len(X) // len(counts)) for values in (codes, variances))
+        design, roots = Dense(X), np.ones(len(X))
     else:
         design, (_, score, weight) = estimate.design(), working(estimate)
         if estimate.model.family.exponential:
-            variances = by_row(_working_variance, estimate.model, estimate.finite_eta, weight)
+            each = weight if estimate.data.trials is None else weight / estimate.data.trials
+            variances = by_row(_working_variance, estimate.model, estimate.finite_eta, each)
         roots = np.sqrt(counts * np.maximum(abs(weight), 1e-12 * score**2))
         residuals = counts * score / roots
     at = np.flatnonzero((roots > 0) & (variances > 0) & (variances < np.inf))

@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
     df: float
     statistic: float
     p_value: float
-    df_denominator: float
+    df_denominator: float = np.inf
 
 
 class Procedure(NamedTuple):

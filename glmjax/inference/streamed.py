@@ -13,7 +13,7 @@ from glmjax.inference.clusters import Rows
 from glmjax.inference.rows import working
 
 _HELD_CELLS = 2**25  # of rows, while their clusters are incomplete
-_CONDENSED_ROWS = 400  # about what a large cluster keeps, for each column
+_CONDENSED_ROWS = 100  # about what a large cluster keeps, for each column
 
 _Held = tuple[np.ndarray, np.ndarray, np.ndarray]  # codes, variances and rows
 

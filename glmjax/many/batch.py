@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -13,11 +14,13 @@ from glmjax.core.linalg import standard_errors
 from glmjax.core.model import Model
 from glmjax.core.status import Status, theta_of
 from glmjax.data import Dataset, Encoder
+from glmjax.errors import InputError
+from glmjax.host.census import Census
 from glmjax.host.estimate import Estimate, estimate
 from glmjax.host.joint_estimate import dropped_columns
 from glmjax.host.processes import together
 from glmjax.host.runtime import with_progress
-from glmjax.inference.covariance import Covariance
+from glmjax.inference.covariance import Covariance, covariance_of, for_fitting, takes_counts
 from glmjax.many import joint
 
 PENDING = -1
@@ -28,7 +31,8 @@ class Fits:
     """The numbers of a batch, a row for each model. Threads fill in different rows."""
 
     def __init__(self, count: int, width: int) -> None:
-        self.coef, self.se = np.full((2, count, width), np.nan)
+        self.coef, self.se, self.robust_df = np.full((3, count, width), np.nan)
+        self.robust = np.zeros(count, bool)  # then the degrees of freedom are by term
         self.dispersion, self.theta, self.misfit, self.rank, self.df = np.full((5, count), np.nan)
         self.status = np.full(count, PENDING, np.int8)
 
@@ -92,6 +96,7 @@ class Batch(ABC):
     data: Dataset
     names: pd.Index
     distributed: bool = field(default=False, kw_only=True)  # each process fits a share
+    cov: str | None = field(default=None, kw_only=True)
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -104,6 +109,54 @@ class Batch(ABC):
     @abstractmethod
     def dataset(self, member: int) -> Dataset:
         """One model's own rows."""
+
+    def binary(self) -> np.ndarray:
+        """The models that have no response above 1."""
+        return np.full(len(self.names), self.data.y.max() <= 1)
+
+    @cached_property
+    def census(self) -> Census:
+        """Of the rows of all the models."""
+        return Census.of(self.data)
+
+    def has_offset(self) -> bool:
+        return self.data.offset is not None
+
+    def fitted(self, member: int, start: np.ndarray | None = None) -> Estimate:
+        """One model, as `gj.glm` fits it."""
+        model = self.model_of(member)
+        return estimate(model, for_fitting(model, self.dataset(member), self.cov), start=start)
+
+    def covariance(self, fitted: Estimate) -> Covariance:
+        return covariance_of(fitted, self.cov, fitted.data.clusters)
+
+    def may_be_robust(self) -> np.ndarray:
+        """The models whose errors are not the solver's, and perhaps a few more."""
+        if self.cov or self.data.clusters:
+            return np.full(len(self.names), self.cov != "model")
+        if self.data.classes:
+            return np.full(len(self.names), self.census.fractional)
+        if self.census.fractional or (takes_counts(self.model) and not self.has_offset()):
+            return self.binary()
+        return np.zeros(len(self.names), bool)
+
+    def _make_robust(self, fits: Fits) -> None:
+        """Robust errors take each model's own rows, so they are found one model at a time."""
+        ended = (fits.status != PENDING) & (fits.status < Status.NOT_CONVERGED)
+        members = np.flatnonzero(self.may_be_robust() & ended)
+        for member in with_progress(members, len(members), " robust errors"):
+            known, plain = ~np.isnan(fits.coef[member]), fits.status[member] == Status.CONVERGED
+            fitted = self.fitted(member, fits.coef[member] if plain else None)
+            try:
+                covariance = self.covariance(fitted)
+                se, df, robust = covariance.se, covariance.coef_df, covariance.robust
+            except InputError:  # `results[name]` gives the reason
+                se, df, robust = np.nan, np.nan, True
+            if robust or self.model.method != "ml":
+                fits.coef[member], fits.se[member] = (
+                    np.where(known, v, np.nan) for v in (fitted.coef, se)
+                )
+                fits.robust[member], fits.robust_df[member] = robust, df
 
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
         """Record every model that the quick solver can fit, and mark those with invalid data.
@@ -130,31 +183,36 @@ class Batch(ABC):
 
     @np.errstate(all="ignore")
     def fit(
-        self, dropped: np.ndarray | None = None, plan: Plan = _COLD, earlier: Fits | None = None
+        self,
+        dropped: np.ndarray | None = None,
+        plan: Plan = _COLD,
+        earlier: Fits | None = None,
+        with_errors: bool = False,
     ) -> Fits:
         """`earlier` fits of the same models spare the hard ones a second diagnosis."""
         dropped = np.zeros(len(self.terms), bool) if dropped is None else dropped
         fits = Fits(len(self.names), len(self.terms))
+
+        def fit_share(own: np.ndarray | slice) -> dict[str, np.ndarray]:
+            self._fit_pending(fits, dropped, plan, earlier)
+            if with_errors:
+                self._make_robust(fits)
+            return {name: values[own] for name, values in vars(fits).items()}
+
         if not self.distributed:
-            return self._fit_pending(fits, dropped, plan, earlier)
+            fit_share(slice(None))
+            return fits
         shares = np.array_split(np.arange(len(self.names)), jax.process_count())
         own = shares[jax.process_index()]
         fits.status[:], fits.status[own] = Status.INVALID, PENDING  # the rest are others' work
-
-        def fit_own() -> dict[str, np.ndarray]:
-            return {
-                name: v[own]
-                for name, v in vars(self._fit_pending(fits, dropped, plan, earlier)).items()
-            }
-
-        for share, part in zip(shares, together(fit_own), strict=True):
+        for share, part in zip(shares, together(lambda: fit_share(own)), strict=True):
             for name, values in part.items():
                 getattr(fits, name)[share] = values
         return fits
 
     def _fit_pending(
         self, fits: Fits, dropped: np.ndarray, plan: Plan, earlier: Fits | None
-    ) -> Fits:
+    ) -> None:
         kind = Batch if self.model.family.joint else type(self)
         kind.fit_together(self, fits, dropped, plan)
         fits.forget(np.flatnonzero((fits.status == PENDING) | (fits.status == Status.INVALID)))
@@ -163,7 +221,6 @@ class Batch(ABC):
             for name, values in vars(fits).items():
                 values[known] = getattr(earlier, name)[known]
         kind.fit_hard(self, fits, dropped, plan)
-        return fits
 
     def fit_hard(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
         pending = fits.pending

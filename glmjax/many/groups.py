@@ -39,6 +39,9 @@ class Groups(Batch):
         first = self._firsts[member]
         return self.data.take(self._order[first : first + self.sizes[member]])
 
+    def binary(self) -> np.ndarray:
+        return np.bincount(self.codes[self.data.y > 1], minlength=len(self.names)) == 0
+
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
         problem, order = pose(self.model, self.data), self._order
         invalid = np.unique(self.codes[~self.model.family.admits(problem.y)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from glmjax.data import Dataset
 from glmjax.data.cells import Cells
 from glmjax.families.exponential import NegativeBinomial
 from glmjax.host import batch
+from glmjax.host.census import Census
 from glmjax.host.estimate import Estimate, product
 from glmjax.host.runtime import with_progress
 from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_extra
@@ -54,6 +56,25 @@ class Responses(Batch):
             values["exposure"] = np.ravel(self.by_cell["exposure"].columns(np.array([member])))
         data, used = replace(self.data, response=str(self.names[member]), **values), _used(values)
         return data if used.all() else data.take(used)
+
+    @property
+    def _runs(self) -> list[np.ndarray]:
+        return np.array_split(np.arange(len(self.names)), len(self.names) // 256 + 1)
+
+    def binary(self) -> np.ndarray:
+        return np.concatenate([~(self.y.columns(run) > 1).any(axis=1) for run in self._runs])
+
+    @cached_property
+    def census(self) -> Census:
+        census = Census.of(self.data)
+        if "weights" not in self.by_cell:
+            return census
+        weights = (self.by_cell["weights"].columns(run) for run in self._runs)
+        fractional = any((own % 1 > 0).any() for own in weights)
+        return census._replace(weighted_by=("weights", *census.weighted_by), fractional=fractional)
+
+    def has_offset(self) -> bool:
+        return bool({"offset", "exposure"} & self.by_cell.keys()) or super().has_offset()
 
     def pose(
         self, members: np.ndarray, rows: np.ndarray | None

@@ -21,12 +21,12 @@ class Hypotheses(Base):
                 each after all the others, in the formula's own coding.
             test: `"lr"`, `"wald"`, `"score"` or `"f"`. The default is the likelihood ratio,
                 penalised as the fit is, or Wald's with robust errors. It is an F test if a
-                dispersion is estimated or the errors are CR2, and then has `df_denominator` too.
+                dispersion is estimated or the errors are CR2, which add a `df_denominator`.
         """
         chosen = procedure(self._covariance, test)
         rows = anova.anova(chosen, type)
         table = pd.DataFrame(list(rows.values()), list(rows), list(Outcome._fields))
-        if not (chosen.as_f or self.n_clusters):
+        if not self._covariance.corrected:
             del table["df_denominator"]
         return table.rename_axis(index="term", columns=chosen.name)
 

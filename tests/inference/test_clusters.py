@@ -1,5 +1,6 @@
 """CR2 and CR3: against R, against their definition in matrices of rows by rows, and by level."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,7 +71,7 @@ def test_reference(case):
         ("amount ~ x + z + treated", "gaussian", UNEQUAL, {"weights": "w"}),
         ("amount ~ x + z + treated", "gaussian", [1, 2, 5] * 60, {"cov": "HC3"}),
         ("yes ~ x + z + treated", "binomial", [1, 2, 5] * 60, {}),
-        ("yes ~ x + z", "binomial", [900, 700, 40, 30, 20], {}),
+        ("yes ~ x + z", "binomial", [1500, 700, 40, 30, 20], {}),
     ],
 )
 def test_every_combination_follows_the_definition(formula, family, sizes, options, tmp_path):
@@ -129,10 +130,29 @@ def test_several_predictors_are_corrected_as_one_is():
         for family in ("multinomial", "binomial")
     )
     assert_close([got.se, got.df], [want.se, want.df], 1e-6)
-    spread = gj.Family(
-        lambda y, mu, v: -((y - mu) ** 2) / v / 2 - np.log(2) * v, parameters={"v": "log"}
-    )
-    assert (gj.glm("amount ~ x", table, spread, cluster="clinic").df < 9).all()
+    spread = gj.Family(jax.scipy.stats.norm.logpdf, parameters={"sigma": "log"})
+    got, want = (gj.glm("amount ~ x", table, f, cluster="clinic") for f in (spread, "gaussian"))
+    assert_close([got.se[:2], got.df[:2]], [want.se, want.df], 0.1)
+
+
+def rejection_rate(family, sizes, count):
+    """Of a true null about a cluster's treatment, where the clusters differ."""
+    rng, clinic = np.random.default_rng(1), np.repeat(np.arange(len(sizes)), sizes)
+    eta = 0.25 * rng.normal(size=(len(sizes), count))[clinic]
+    draws = {
+        "gaussian": rng.normal,
+        "binomial": lambda eta: 1 * (rng.logistic(eta) > 0),
+        "poisson": lambda eta: rng.poisson(np.exp(eta)),
+    }
+    X = np.column_stack([np.ones(len(clinic)), np.isin(clinic % 10, [0, 3, 5, 9])])
+    fits = gj.glm_many(X, None, family, responses=draws[family](eta), cluster=clinic)
+    return (fits.p_value.iloc[:, 1] < 0.05).mean()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_five_percent_tests_hold_their_level(family):
+    assert rejection_rate(family, UNEQUAL, 1000) < 0.08
+    assert 0.035 < rejection_rate(family, [4, 6, 8, 12, 16, 20, 30] * 7 + [40], 1000) < 0.065
 
 
 def test_a_fit_in_batches_gathers_its_clusters_in_several_passes(tmp_path, monkeypatch):

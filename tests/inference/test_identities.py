@@ -145,9 +145,8 @@ def test_a_matrix_gives_what_its_formula_does(people):
     assert_same(got, want)
 
 
-def test_firth_fits_are_tested_by_wald(people):
+def test_a_firth_fits_leverages_sum_to_its_rank(people):
     fit = gj.glm("yes ~ x + z", people, "binomial", method="firth")
-    assert_close(fit.anova()["p_value"], fit.p_value[1:], 1e-9)
     assert_close(fit.influence()["leverage"].sum(), 3, 1e-7)
 
 
@@ -158,10 +157,10 @@ def test_theta_is_estimated_again_in_each_model(people):
 
 
 def test_clusters_reach_every_test_and_interval(people):
-    fit = gj.glm("amount ~ x + g", people, cluster="site")
+    fit = gj.glm("amount ~ x + g", people, cov="HC0", cluster="site")
     row = fit.tidy().loc["x", ["estimate", "se", "lower", "upper", "p_value"]].astype(float)
     assert_close((row["upper"] - row["estimate"]) / row["se"], 2.200985160, 1e-9)  # t on 11 df
-    for table in (fit.slope("x"), fit.contrast("x", 0, 1), fit.delta(lambda b: b["x"])):
+    for table in (fit.slope("x"), fit.contrast("x", 0, 1), fit.delta(lambda b: b["x"], null=0)):
         assert_close(table.iloc[0, :5], row, 1e-8)
     small = gj.glm("amount ~ g", people)
     tests = [fit.hypothesis("x = 0"), fit.anova().loc["x"], gj.compare(small, fit)]

@@ -43,13 +43,13 @@ def test_hypothesis(case):
     sums = [" + ".join(f"{value} * {term}" for term, value in row.items()) for row in rows]
     text = ", ".join(f"{left} = {right}" for left, right in zip(sums, rhs, strict=True))
     for form in ((rows, rhs), (matrix, rhs), (text,)):
-        got = fit.hypothesis(*form)
+        got = fit.hypothesis(*form, test="wald")
         assert got.df == want["df"]
         assert_close([got.estimate, got.se], [want["estimate"], want["se"]], 1e-7)
         assert_matches(got, want["wald"])
-    assert_matches(fit.with_cov("HC0").hypothesis(text), want["wald_HC0"])
+    assert_matches(fit.with_cov("HC0").hypothesis(text, test="wald"), want["wald_HC0"])
     if "f" in want:
-        assert_matches(fit.hypothesis(text, test="f"), want["f"])
+        assert_matches(fit.hypothesis(text), want["f"])
 
 
 @pytest.mark.parametrize(("cov", "se"), [("model", "se"), ("HC0", "se_HC0")])

@@ -84,7 +84,7 @@ def test_an_interaction_is_explained(people):
     assert "interaction" in lines["x"]
     assert "interaction" not in lines["z"]
     assert "Not overall odds ratios: x (odds ratio at g = a)" in flat(fit)
-    assert "clustered (HC0, 12 clusters), with t on 11 df" in flat(fit)
+    assert "clustered (CR2, 12 clusters), with t on Satterthwaite's df" in flat(fit)
 
 
 def test_a_fall_is_given_as_a_percentage():

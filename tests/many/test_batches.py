@@ -87,7 +87,7 @@ def test_likelihood_ratio_tests_find_a_response_that_is_off_in_one_condition(fam
         )
         assert table.statistic[j] == pytest.approx(2 * (full.loglik - null.loglik), abs=1e-8)
         assert table.df[j] == full.rank - null.rank
-    assert (np.isnan(results.p_value.loc[5, "g[T.b]"]), table.fdr[5] < 1e-6) == (True, True)
+    assert max(results.p_value.loc[5, "g[T.b]"], table.fdr[5]) < 1e-6
     assert table.p_value[:3].isna().all()
     np.testing.assert_allclose(table.fdr[3:], stats.false_discovery_control(table.p_value[3:]))
 

@@ -88,8 +88,8 @@ def test_what_needs_rows_is_refused(reload, ask):
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "[1]", "not a saved model"),
         (lambda text: text.replace('"rows": 60', '"rows": 61'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
-        (lambda text: text.replace('"version": 1', '"version": "one"'), "damaged"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": "one"'), "damaged"),
     ],
 )
 def test_damage(path, damage, message):
