@@ -57,7 +57,9 @@ def members(codes: np.ndarray, width: int) -> Iterator[np.ndarray]:
     while len(by_size):
         slots = np.arange(size := sizes[by_size[0]])
         some = by_size[: max(_STACK_CELLS // (max(size, width) * width), 1)]
-        some = some[2 * sizes[some] > size, None]
+        if len(some) * size * width > _STACK_CELLS // 8:  # then padding costs more than a call
+            some = some[2 * sizes[some] > size]
+        some = some[:, None]
         yield np.where(slots < sizes[some], order.take(firsts[some] + slots, mode="clip"), -1)
         by_size = by_size[len(some) :]
 

@@ -122,10 +122,10 @@ class Batch(ABC):
     def has_offset(self) -> bool:
         return self.data.offset is not None
 
-    def fitted(self, member: int, start: np.ndarray | None = None) -> Estimate:
+    def fitted(self, member: int, route: str = "loop") -> Estimate:
         """One model, as `gj.glm` fits it."""
         model = self.model_of(member)
-        return estimate(model, for_fitting(model, self.dataset(member), self.cov), start=start)
+        return estimate(model, for_fitting(model, self.dataset(member), self.cov), route=route)
 
     def covariance(self, fitted: Estimate) -> Covariance:
         return covariance_of(fitted, self.cov, fitted.data.clusters)
@@ -145,8 +145,7 @@ class Batch(ABC):
         ended = (fits.status != PENDING) & (fits.status < Status.NOT_CONVERGED)
         members = np.flatnonzero(self.may_be_robust() & ended)
         for member in with_progress(members, len(members), " robust errors"):
-            known, plain = ~np.isnan(fits.coef[member]), fits.status[member] == Status.CONVERGED
-            fitted = self.fitted(member, fits.coef[member] if plain else None)
+            known, fitted = ~np.isnan(fits.coef[member]), self.fitted(member, "program")
             try:
                 covariance = self.covariance(fitted)
                 se, df, robust = covariance.se, covariance.coef_df, covariance.robust

@@ -168,12 +168,12 @@ def test_firth_fits_get_penalised_likelihood_ratio_tests():
         ("HG ~ NV + PI + EH", "logit", "ml"),
         ("HG ~ NV + PI + EH", "logit", "firth"),
         ("HG ~ NV + PI + EH", "probit", "jeffreys"),
-        ("HG ~ NV + PI", "log", "ml"),
+        ("HG ~ PI + EH", "log", "ml"),
     ],
 )
 def test_a_profile_interval_touches_zero_at_its_p_value(formula, link, method, tmp_path):
     fit = quietly(gj.glm, formula, TUMOURS, "binomial", link, method=method)
-    for term in ("NV", "PI"):
+    for term in fit.terms[1:3]:
         assert abs(fit.conf_int(1 - fit.p_value[term]).loc[term]).min() < 1e-4
     fit.save(tmp_path / "fit.json")
     assert gj.load(tmp_path / "fit.json").tidy().equals(fit.tidy())

@@ -86,7 +86,9 @@ def test_an_empty_cell_costs_its_interaction_one_degree_of_freedom(people):
     fit = quietly(gj.glm, "amount ~ g * C(h)", table)
     assert fit.anova()["df"].tolist() == [2, 2, 3]
     for type in (1, 2, 3):  # in a linear model the three tests are one
-        assert_same([fit.anova(type, "wald"), fit.anova(type, "score")], [fit.anova(type)] * 2)
+        assert_same(
+            [fit.anova(type, "wald"), fit.anova(type, "score")], [fit.anova(type, "lr")] * 2
+        )
     with pytest.raises(gj.InputError, match=r"do not determine the effect of `g` at 'a'"):
         fit.contrast("g", "a", "b")
 
