@@ -95,7 +95,11 @@ def check_penalty(penalty: Penalty, encoder: Encoder) -> Penalty:
         raise InputError(f"lambda is {strength!r}. It must be a finite number, and not negative.")
     if ratio is not None and not 0 <= ratio <= 1:
         raise InputError(f"l1_ratio is {ratio}. Give a number from 0 (ridge) to 1 (the lasso).")
+    if factor is not None and matrix is not None and not ratio:
+        raise InputError("With a `matrix`, `factor` acts on the lasso alone. Scale the matrix.")
     if hasattr(factor, "items"):
+        if factor.get("Intercept"):
+            raise InputError("The intercept is never penalised. Leave it out of the factors.")
         given, factor = factor, np.ones(p)
         for term, value in given.items():
             factor[_columns_of(term, encoder)] = value

@@ -144,10 +144,17 @@ def test_a_curve_holds_the_others_at_their_weighted_middle_and_says_so(ax):
     assert texts(ax) == [rf"At age = {age}, old = \$y"]
 
 
+def test_a_family_with_no_quantiles_has_a_quantile_plot(ax):
+    plots.qq(gj.glm("Days ~ Age", QUINE, "quasipoisson"), ax=ax)
+    assert ax.get_ylabel() == "Standardized residual"
+
+
 def test_a_boundary_says_what_it_holds(logistic, ax, ax3d):
-    assert texts(plots.boundary(logistic, "glu", "bmi", at={"age": 50.5}, ax=ax)) == [
-        "At age = 50.50"
+    assert texts(plots.boundary(logistic, "glu", "bmi", at={"age": 151 / 3}, ax=ax)) == [
+        "At age = 50.3333"
     ]
+    other = plots.boundary(logistic, "glu", "age", ax=Figure().add_subplot())
+    assert texts(other) == [f"At bmi = {PIMA['bmi'].quantile(0.5, 'lower')}"]
     wider = gj.glm("type ~ glu + bmi + age + npreg", PIMA, "binomial")
     plots.boundary_3d(wider, "glu", "bmi", "age", ax=ax3d).figure.draw_without_rendering()
     assert texts(ax3d) == ["At npreg = 2"]
@@ -337,8 +344,8 @@ def test_long_paths_are_thinned_without_moving(ax):
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
-        (lambda fit, counts: plots.curve(fit, "gluc"), "Did you mean `glu`"),
-        (lambda fit, counts: plots.curve(fit, "glu", at={"agee": 3}), "Did you mean `age`"),
+        (lambda fit, counts: plots.curve(fit, "gluc"), "Did you mean 'glu'"),
+        (lambda fit, counts: plots.curve(fit, "glu", at={"agee": 3}), "Did you mean 'age'"),
         (lambda fit, counts: plots.curve(fit, "glu", by="bmi"), "at most 6 values"),
         (lambda fit, counts: plots.forest(fit, ["BMI"]), "Did you mean 'bmi'"),
         (lambda fit, counts: plots.boundary(counts, "Age", "Eth"), "needs a binomial model"),
@@ -348,6 +355,8 @@ def test_long_paths_are_thinned_without_moving(ax):
             lambda fit, counts: plots.boundary_3d(fit, "glu", "bmi", "age", ax=Figure().gca()),
             "three-dimensional",
         ),
+        (lambda fit, counts: plots.residuals(fit, bins=0), "bins is 0"),
+        (lambda fit, counts: plots.forest(fit.tidy()), "that has intervals"),
         (lambda fit, counts: plots.roc(fit), "result of `gj.roc`"),
         (lambda fit, counts: plots.confusion(fit), "result of `gj.confusion`"),
         (lambda fit, counts: plots.volcano(fit.tidy()), "`fdr`"),

@@ -41,6 +41,7 @@ def _people(n=60):
 
 PEOPLE = _people()
 X, Y = np.c_[np.ones(60), PEOPLE["x"]], PEOPLE["count"].to_numpy()
+WIDE = np.c_[X, np.zeros((60, 10_000))]
 GENES = np.random.default_rng(0).poisson(0.7, (60, 3))
 GENOTYPES = np.arange(120).reshape(60, 2) // 2 % 4 - 1
 TALLY = pd.DataFrame([[12, 238], [7, 743]], ["smoker", "other"], ["ill", "well"])
@@ -191,6 +192,14 @@ FITTING = {
     "start needs a number": (model(start=[1]), {"start": [1, 0]}),
     "Give a number from 0 .ridge": (path(l1_ratio=2), {"l1_ratio": 0}, {"l1_ratio": 1}),
     "penalty factor needs": (path(penalty_factor=[1, 2, 3]), {"penalty_factor": [2]}),
+    "Scale the matrix": (
+        model(penalty=gj.Penalty(1, factor=[2], matrix=np.eye(2))),
+        {"penalty": gj.Penalty(1, matrix=2 * np.eye(2))},
+    ),
+    "never penalised": (
+        path(penalty_factor={"Intercept": 1, "x": 2}),
+        {"penalty_factor": {"x": 2}},
+    ),
     "theta is -1": (lambda theta=-1: gj.families.negative_binomial(theta), {"theta": None}),
     "Give 1 or more": (lambda power=0: gj.families.tweedie(power), {"power": 1}),
     'Give "poisson" or': (lambda of="gamma": gj.families.hurdle(of), {"of": "negative_binomial"}),
@@ -237,6 +246,15 @@ FITTING = {
         model(formula=X, data=Y, distributed=True),
         {"formula": "count ~ x", "data": PEOPLE},
     ),
+    "Use glm_path, a penalty": (
+        model(formula=WIDE, data=Y),
+        lambda: gj.glm_path(WIDE, Y, "poisson", lambdas=[1]),
+        {"penalty": gj.Penalty(1)},
+    ),
+    "each kind of response in at least two folds": (
+        path(formula="rare ~ x", family="binomial", cv=np.arange(60) // 20),
+        {"cv": np.arange(60) % 3},
+    ),
     "need the number of folds": (path(cv_groups="site", seed=1), {"cv": 3}),
     "`seed` need": (path(seed=1), {"cv": 3}),
     "Give them or `lambdas`": (path(n_lambdas=3), {"lambdas": None}, {"n_lambdas": None}),
@@ -275,6 +293,15 @@ BATCHES = {
         {"by": "g"},
     ),
     "Pass missing_value=-1": (scan(), {"missing_value": -1}, {"missing_value": np.nan}),
+    "Give each its own name": (
+        lambda names="aab": many(responses=pd.DataFrame(GENES, columns=[*names]))()["a"],
+        {"names": "abc"},
+    ),
+    "Merge classes, or fit it alone": (
+        lambda y=PEOPLE[["grade", "yes"]]: quietly(many(family="ordinal", responses=y))["yes"],
+        {"y": PEOPLE[["grade", "yes"]].clip(upper=1)},
+        model(YES, family="ordinal"),
+    ),
     "Rename that column": (
         scan(formula="count ~ candidate", data=PEOPLE.assign(candidate=Y % 2), missing_value=-1),
         {"formula": "count ~ renamed", "data": PEOPLE.assign(renamed=Y % 2)},
@@ -319,6 +346,19 @@ EFFECTS = {
     "Use less extreme values": (ask("contrast", "x", 0, value=1e4), {"value": 3}),
     "Fit with the logit link": (ask("contrast", "x", 0, 4, of=EDGE), {"of": {"link": "logit"}}),
     "Fit with the log link": (ask("contrast", "x", 0, 9, of=SPEED), {"of": {"link": "log"}}),
+    "A rate has no odds": (
+        ask(
+            "contrast",
+            "x",
+            0,
+            1,
+            scale="odds_ratio",
+            per="exposure",
+            of={"formula": "yes ~ x", "exposure": "z"},
+        ),
+        {"scale": "ratio"},
+        {"per": None},
+    ),
     "Leave out `per`": (ask("slope", "x", per="exposure"), {"per": None}),
     "Give a number between 0 and 1": (ask("slope", "x", level=95), {"level": 0.95}),
     "no table to find `g` in": (
@@ -567,6 +607,14 @@ COMMANDS = {
         {"more": "--decimal ,"},
         {"more": "--decimal ."},
     ),
+    "Save its sheet as CSV": (command(LINE, ROWS, "data.xls"), {"name": "data.csv"}),
+    "Give the path of a CSV": (command("fit nowhere.csv y~x", ROWS), {"line": LINE}),
+    "Remove the zeros": (
+        command(LINE, ROWS + "007,3\n"),
+        {"text": ROWS + "7,3\n"},
+        {"line": "fit DATA y~C(x)", "text": ROWS + "007,3\n1,3\n"},
+    ),
+    "Remove notes below the table": (command(LINE, ROWS * 1 + "Source: a, b, c\n"), {"text": ROWS}),
     "Add --interval": (predict("--level 0.9"), {"more": "--level 0.9 --interval confidence"}),
     "with a column's name": (predict(of={"exposure": 2}), {"of": {"exposure": "z"}}),
 }

@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from glmjax.errors import InputError
-from glmjax.results.summary import number
 
 T = TypeVar("T")
 
@@ -70,8 +69,8 @@ def say_held(ax: Axes, values: Mapping[str, Any]) -> None:
     """A note of the values that a picture holds fixed, under the axis and its label."""
     if not values:
         return
-    shown = {k: number(v) if isinstance(v, float) and v % 1 else str(v) for k, v in values.items()}
-    text = "At " + ", ".join(f"{name} = {v.removesuffix('.0')}" for name, v in shown.items())
+    shown = {k: f"{v:.6g}" if isinstance(v, float) else v for k, v in values.items()}
+    text = "At " + ", ".join(f"{name} = {value}" for name, value in shown.items())
     lines = textwrap.fill(text, max(int(17 * ax.bbox.width / ax.figure.dpi), 20))
     below = ax if ax.name == "3d" else ax.xaxis.label
     look: Any = {"ha": "center", "va": "top", "fontsize": "small", "color": GREY}

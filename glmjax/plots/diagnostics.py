@@ -1,6 +1,7 @@
 """Whether a model fits: residuals, influence, and how the variance follows the mean."""
 
 from collections.abc import Mapping
+from numbers import Integral
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,6 +23,8 @@ def _residual_label(kind: str) -> str:
 
 def _binned(x: np.ndarray, y: np.ndarray, counts: np.ndarray, bins: int) -> list[np.ndarray]:
     """The means of `x` and `y` in groups of about equal size along `x`. Ties share a group."""
+    if not isinstance(bins, Integral) or bins < 1:
+        raise InputError(f"bins is {bins!r}. Give a whole number of groups, such as 10.")
     finite = np.isfinite(x + y)
     x, y, counts = x[finite], y[finite], counts[finite]
     cuts = np.quantile(x, np.arange(1, bins) / bins, method="inverted_cdf", weights=counts)
@@ -35,11 +38,13 @@ def residuals(
 ) -> Axes:
     """Residuals against fitted means, with their average in `bins` groups. It should stay flat.
 
-    They are Pearson's by default, or quantile residuals if the family has several predictors.
+    They are Pearson's by default; quantile residuals with several predictors; and response
+    residuals if the family states no variance.
     """
     if getattr(fit, "classes", ()):
         raise InputError("A response of classes has no one fitted mean. Use `curve`.")
-    kind = kind or ("quantile" if fit.family.joint else "pearson")
+    usual = "pearson" if fit.family.exponential else "response"
+    kind = kind or ("quantile" if fit.family.joint else usual)
     mu, values = fit.predict().to_numpy(), fit.residuals(kind).to_numpy()
     ax = canvas.prepare(ax, "Fitted mean", _residual_label(kind))
     ax.axhline(0, **canvas.GUIDE)
@@ -53,11 +58,16 @@ def residuals(
     return ax
 
 
-def qq(fit: Result, kind: str = "quantile", *, ax: Axes | None = None) -> Axes:
+def qq(fit: Result, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Sorted residuals against normal quantiles.
 
     Quantile residuals follow the diagonal if the family is right, even for counts and binary data.
+    They are the default, or else standardized ones for a quasi family and deviance ones for yours.
     """
+    family = fit.family
+    if family.joint or (family.exponential and family.has_likelihood):
+        kind = kind or "quantile"
+    kind = kind or ("standardized" if family.exponential else "deviance")
     values = fit.residuals(kind).to_numpy()
     finite = np.isfinite(values)
     order = np.argsort(values[finite])

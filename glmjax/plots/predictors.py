@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.data.tables import unknown_name
+from glmjax.catalogue import choose
 from glmjax.errors import InputError
 from glmjax.inference.terms import formulas_of
 from glmjax.results.result import Result
@@ -16,8 +16,7 @@ from glmjax.results.result import Result
 def observed(fit: Result, name: str) -> pd.Series:
     """One predictor, in the rows that the fit used."""
     data = fit._estimate.data
-    if name not in data.encoder.variables:
-        raise unknown_name(name, data.encoder.variables)
+    choose("predictor", name, data.encoder.variables)
     if data.frame is None:
         return pd.Series(data.X[:, fit.terms.index(name)], name=name)
     return data.frame[name]
@@ -37,7 +36,8 @@ def distinct(column: pd.Series) -> list[Any]:
 
 def median(fit: Result, values: Any) -> Any:
     """Over the fitted rows, with their weights. It is always a value seen."""
-    return np.quantile(values, 0.5, method="inverted_cdf", weights=fit._estimate.problem.weights)
+    weights = fit._estimate.problem.weights
+    return np.quantile(values, 0.5, method="inverted_cdf", weights=weights).item()
 
 
 def typical(fit: Result, name: str) -> Any:
@@ -52,9 +52,7 @@ def held(fit: Result, varied: Collection[str], at: Mapping[str, Any] | None) -> 
     """The value of each predictor that does not vary: as in `at`, or typical."""
     variables, at = fit._estimate.data.encoder.variables, at or {}
     for name, value in at.items():
-        if name not in variables:
-            raise unknown_name(name, variables)
-        if name in varied or np.ndim(value):
+        if choose("predictor", name, variables) in varied or np.ndim(value):
             raise InputError(
                 f"`at` holds predictors at one value, and `{name}` varies. Leave it out of `at`."
             )

@@ -74,7 +74,8 @@ class Effects(Base):
         `mean_reference` and `mean_value`. The rest is as for `slope`.
         """
         codes, index = self._groups(by, f"{variable}: {value} vs {reference}")
-        per = per or ("row" if scale == "odds_ratio" else None)  # a rate has no odds
+        if scale == "odds_ratio" and (per := per or "row") == "exposure":
+            raise InputError('A rate has no odds. Use scale="ratio", or leave out `per`.')
         population, unit = self._population(variable, codes, weights, per)
         effect = self._effects.Contrast(population, variable, (reference, value), scale)
         (first, _), (second, _) = effect.standardized
