@@ -9,6 +9,7 @@ import re
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import jax.numpy as jnp
 import numpy as np
@@ -121,6 +122,24 @@ def predict(more="", of=None):
         command("predict model.json DATA", more=more)()
 
     return call
+
+
+def in_batches(question, **options):
+    PEOPLE.to_parquet("people.parquet")
+    with patch("glmjax.large.IN_MEMORY_CELLS", 0):
+        return ask(question, of={"data": "people.parquet"} | options.pop("of", {}), **options)()
+
+
+def note(call):
+    """Fails with what a result prints."""
+    raise gj.InputError(" ".join(str(call()).split()))
+
+
+def overwritten(copy=np.asarray):
+    large = np.tile(X, (20_000, 1))
+    result = fit(copy(large), np.tile(Y, 20_000))
+    large[:, 1] = 0
+    return result.slope("x1")
 
 
 def halved(x):
@@ -255,6 +274,26 @@ FITTING = {
         path(formula="rare ~ x", family="binomial", cv=np.arange(60) // 20),
         {"cv": np.arange(60) % 3},
     ),
+    "Use larger lambdas": (
+        path(
+            formula="yes ~ rare",
+            family="binomial",
+            data=PEOPLE.assign(yes=np.arange(60) % 2),
+            lambdas=[0],
+            cv=np.arange(60) % 3,
+        ),
+        {"lambdas": [0.1]},
+    ),
+    "or pass X.copy": (overwritten, {"copy": np.copy}),
+    "For the rest, fit a sample": (
+        partial(in_batches, "residuals"),
+        partial(in_batches, "anova"),
+        ask("residuals"),
+    ),
+    "give gj.glm `cluster=`": (
+        partial(in_batches, "with_cov", cluster="site"),
+        partial(in_batches, "tidy", of={"cluster": "site"}),
+    ),
     "need the number of folds": (path(cv_groups="site", seed=1), {"cv": 3}),
     "`seed` need": (path(seed=1), {"cv": 3}),
     "Give them or `lambdas`": (path(n_lambdas=3), {"lambdas": None}, {"n_lambdas": None}),
@@ -284,7 +323,7 @@ BATCHES = {
         {"formula": "~ x"},
     ),
     "needs a value for each row or": (many(offset=GENES[:, :2]), {"offset": GENES / 9}),
-    "Reorder them": (
+    "in their order": (
         many(responses=PEOPLE[["count", "grade"]], exposure=1 + PEOPLE[["grade", "count"]]),
         {"exposure": 1 + PEOPLE[["count", "grade"]]},
     ),
@@ -298,9 +337,28 @@ BATCHES = {
         {"names": "abc"},
     ),
     "Merge classes, or fit it alone": (
-        lambda y=PEOPLE[["grade", "yes"]]: quietly(many(family="ordinal", responses=y))["yes"],
+        lambda y=PEOPLE[["grade", "yes"]] * [1, 2]: quietly(many(family="ordinal", responses=y))[
+            "yes"
+        ],
         {"y": PEOPLE[["grade", "yes"]].clip(upper=1)},
         model(YES, family="ordinal"),
+    ),
+    "pass size_factors=True": (
+        partial(note, many(family="negative_binomial", shrink=True)),
+        many(
+            family="negative_binomial",
+            shrink=True,
+            size_factors=True,
+            responses=1 + np.tile(GENES, 4),
+        ),
+    ),
+    "for a model's diagnosis": (
+        many(responses=0 * GENES),
+        lambda: quietly(quietly(many(responses=0 * GENES)).__getitem__, 0),
+    ),
+    "Name such a term": (
+        lambda term="1:x": many(family="multinomial", responses=GENES % 3)().test(term),
+        {"term": "x"},
     ),
     "Rename that column": (
         scan(formula="count ~ candidate", data=PEOPLE.assign(candidate=Y % 2), missing_value=-1),
@@ -327,6 +385,11 @@ EFFECTS = {
     "Use `contrast` between two values": (
         ask("slope", "day", of={"formula": "count ~ I(day > 3)"}),
         ask("contrast", "day", 0, 6, of={"formula": "count ~ I(day > 3)"}),
+    ),
+    "Use `slope` or `contrast` for the effect": (
+        partial(note, ask("interpret", of={"formula": "count ~ ns(x, 2)"})),
+        ask("slope", "x", of={"formula": "count ~ ns(x, 2)"}),
+        ask("contrast", "x", 0, 1, of={"formula": "count ~ ns(x, 2)"}),
     ),
     "terms that overlap": (
         ask("slope", "x", of={"formula": "count ~ x + twice"}),
