@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -46,10 +47,10 @@ def exposures(estimate: Estimate) -> dict[str, str]:
     return found
 
 
-def offset_parts(data: Dataset) -> dict[str, np.ndarray]:
+def offset_parts(data: Dataset) -> dict[str, Any]:
     """The terms of the offset: the formula's by their text, `"exposure"`, and `"offset"` for the
     rest."""
-    parts = {} if data.exposure is None else {"exposure": np.log(data.exposure)}
+    parts: dict[str, Any] = {} if data.exposure is None else {"exposure": np.log(data.exposure)}
     for formula in formulas_of(data.encoder):
         for text in formula.offsets:
             factor = formula.factors[text]
@@ -72,7 +73,7 @@ def exposure_for(
         sources |= {text: [*formula.factors[text].expression.variables] for text in formula.offsets}
     if named and per != "row" and not any(variable in sources.get(key, ()) for key in named):
         parts = offset_parts(data)
-        logs = data.offset if "offset" in named else sum(parts[key] for key in named)
+        logs: Any = data.offset if "offset" in named else sum(parts[key] for key in named)
         return np.exp(logs), f"{data.response} per unit of {' * '.join(named.values())}"
     if per == "exposure":
         raise InputError(

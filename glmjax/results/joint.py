@@ -1,7 +1,7 @@
 """The result of a family with several linear predictors."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -122,7 +122,7 @@ class JointResult(Result):
         law = laws.distribution(self._joint, X, offset)
         return pd.Series(residuals.quantile(law, y, np.random.default_rng(seed)), index, name=kind)
 
-    _effects = effects
+    _effects: ClassVar[Any] = effects
 
     def _effect_index(self, groups: Any) -> Any:
         return _crossed(groups, self._labels("response"))
