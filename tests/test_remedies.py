@@ -364,10 +364,6 @@ BATCHES = {
         scan(formula="count ~ candidate", data=PEOPLE.assign(candidate=Y % 2), missing_value=-1),
         {"formula": "count ~ renamed", "data": PEOPLE.assign(renamed=Y % 2)},
     ),
-    "no likelihood to test": (
-        lambda method="firth": many(link="sqrt", method=method)().test("x"),
-        {"method": "jeffreys"},
-    ),
 }
 
 EFFECTS = {

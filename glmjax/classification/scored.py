@@ -112,8 +112,7 @@ def _of_fit(fit: Predictions) -> Scored:
     y, people = estimate.problem.y, estimate.problem.weights
     if fit.family.joint or not (fit.family.means == UNIT or estimate.yes_or_no):
         raise InputError("The fit must be of a yes/no response. Or give outcomes and scores.")
-    sampled = data.weights is not None and (data.weights % 1).any()
-    weights = data.weights if sampled else np.ones_like(y)
+    weights = data.weights if estimate.census.fractional else np.ones_like(y)
     rows = pd.DataFrame({"y": y, "score": fit.predict(), "w": weights, "n": people / weights})
     if (y % 1).any():
         both = pd.concat(

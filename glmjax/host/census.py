@@ -20,6 +20,7 @@ class Census(NamedTuple):
     named: Mapping[str, str] = {}  # the column of each of those that named one
     binary: bool = False  # each row is one yes or no, or one class
     fractional: bool = False  # some weight is not a whole number
+    total_weight: float = 0.0  # of the observations, if they have `weights`
 
     @property
     def sampled(self) -> bool:
@@ -38,7 +39,10 @@ class Census(NamedTuple):
             fractional = bool((data.weights != np.round(data.weights)).any())
             single = data.trials is None or bool((data.trials == 1).all())
             binary = bool(data.classes) or (single and bool(np.isin(data.y, (0, 1)).all()))
-        return cls(len(data.y), data.nobs, trials, data.dropped, given, named, binary, fractional)
+        total = 0.0 if data.weights is None else float((data.weights * counts).sum())
+        return cls(
+            len(data.y), data.nobs, trials, data.dropped, given, named, binary, fractional, total
+        )
 
     def join(self, other: "Census") -> "Census":
         trials = [part.trials for part in (self, other) if part.trials is not None]
@@ -51,6 +55,7 @@ class Census(NamedTuple):
             self.named or other.named,
             all(part.binary for part in (self, other) if part.rows),
             self.fractional or other.fractional,
+            self.total_weight + other.total_weight,
         )
 
 

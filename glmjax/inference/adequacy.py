@@ -75,7 +75,9 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
 def pseudo_r2(estimate: Estimate) -> dict[str, float]:
     """All but the first need a likelihood with no dispersion to estimate, and are NaN otherwise."""
     null = np.nan_to_num(estimate.null_deviance, nan=np.nan, posinf=np.nan)
-    gain, n = null - estimate.totals.deviance, estimate.nobs
+    gain, census = null - estimate.totals.deviance, estimate.census
+    as_trials = estimate.model.family.takes_trials and not census.binary  # of a proportion
+    n = census.nobs if as_trials else census.total_weight or census.nobs
     fixed = not estimate.model.family.estimates_dispersion
     null_misfit = gain - 2 * estimate.loglik if fixed else np.nan
     cox_snell = -np.expm1(-gain / n) if fixed else np.nan

@@ -92,6 +92,13 @@ def test_the_overdispersion_test_holds_its_level(family, mean):
     assert p_value(mu * rng.gamma(0.3, 1 / 0.3, 150)) < 0.01
 
 
+def test_pseudo_r2_counts_weights_at_any_scale(people):
+    repeated = gj.glm("yes ~ x", people, "binomial", freq_weights="f").pseudo_r2()
+    for weights in (people["f"], people["f"] / 7):
+        fit = gj.glm("yes ~ x", people, "binomial", weights=weights)
+        assert_close(fit.pseudo_r2(), repeated, 1e-9)
+
+
 def test_pseudo_r2_follows_the_definitions(people):
     fit, null = (gj.glm(f"count ~ {x}", people, "poisson") for x in ("x", "1"))
     cox_snell = 1 - np.exp(2 * (null.loglik - fit.loglik) / 120)
