@@ -24,7 +24,7 @@ Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV or Parquet file
 Level = Annotated[float, Option(metavar="P", help="Of the intervals.")]
 Delimiter = Annotated[str | None, Option(metavar="CHAR", help="If detection fails; \\t is a tab.")]
 Decimal = Annotated[Literal[".", ","] | None, Option(help="Settles numbers such as 1,234.")]
-Encoding = Annotated[Literal["utf-8", "utf-16", "latin-1"], Option(help="Of a text file.")]
+Encoding = Annotated[str, Option(metavar="NAME", help="Such as cp1252, utf-16 or shift_jis.")]
 Na = Annotated[
     list[str] | None,
     Option(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from typing import Any, NoReturn
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,14 @@ from glmjax.cli import numbers
 from glmjax.cli.roles import Role
 from glmjax.cli.sheets import Sheet
 from glmjax.cli.spelling import Spelling
+from glmjax.data.columns import quoted
 from glmjax.data.tables import read_table
 from glmjax.errors import InputError
 from glmjax.host.runtime import in_parallel
 
 _TRUTH = {"true": True, "false": False}
 _DATE = r"[0-9]{1,4}([-/.])(?:[0-9]{1,2}|[A-Za-z]{3})\1[0-9]{1,4}(?:[ T].*)?"
+_INVISIBLE = "\x1b\\[[0-9;]*m|[\x00-\x08\u00ad\u200b-\u200f\ufeff]"  # as pasted text brings along
 _NULLABLE = {"b": "boolean", "i": "Int64"}
 _SAMPLE = 200  # the rows in which other columns are searched for decimal commas
 
@@ -76,7 +79,7 @@ def _refuse_doubtful_labels(
     cells: pd.Series, name: str, numeric: pd.Series, codes: pd.Series
 ) -> None:
     def refuse(suspects: pd.Series, doubt: str, remedy: str) -> NoReturn:
-        row, spelt = suspects.idxmax(), name if name.isidentifier() else f"`{name}`"
+        row, spelt = suspects.idxmax(), quoted(name)
         raise InputError(
             f"`{name}` has {cells[row]!r} in row {row}, {doubt}. {remedy}, or write C({spelt}) if "
             "the values are labels."
@@ -89,7 +92,8 @@ def _refuse_doubtful_labels(
     distinct = cells.drop_duplicates().astype(object)
     if (dates := distinct.str.fullmatch(_DATE)).all():
         refuse(dates, "which is a date", "Give the column as numbers, such as days")
-    to_the_eye = distinct.str.normalize("NFKC").str.casefold().str.split().str.join(" ")
+    visible = distinct.str.replace(_INVISIBLE, "", regex=True)
+    to_the_eye = visible.str.normalize("NFKC").str.casefold().str.split().str.join(" ")
     if (repeats := to_the_eye.duplicated()).any():
         doubt = "which differs from another label only in case or spacing"
         refuse(repeats, doubt, "Spell them alike")
@@ -97,7 +101,8 @@ def _refuse_doubtful_labels(
 
 def _as_levels(cells: pd.Series, levels: Sequence[Any], spelling: Spelling) -> pd.Series:
     """Each cell as the level that it spells. One that spells none is left for the model to name."""
-    spelt = {str(level).strip(): level for level in levels} | {level: level for level in levels}
+    spelt = {normalize("NFC", str(level).strip()): level for level in levels}
+    spelt |= {level: level for level in levels}
     timed = any(isinstance(level, date) for level in levels)
     if timed:
         spelt |= {pd.Timestamp(level): level for level in levels if isinstance(level, date)}

@@ -15,6 +15,7 @@ _REWORDINGS = {
     r'`?\b(method|missing|cov|family)="(\w+)"`?': r"--\1 \2",
     r"`(weights|trials|offset|exposure|cluster|levels)=[^`]*`": r"--\1",
     r"gj\.families\.tweedie\(power=([\d.]+)\)": r"--family tweedie --power \1",
+    r"`formulas=`": "--formula",
     r"Convert it(, for example)? with `pd.to_numeric`": "Correct the file",
 }
 

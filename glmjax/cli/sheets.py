@@ -1,7 +1,10 @@
 """A file as a table of cells. DuckDB finds the dialect; `cells` gives text its types."""
 
 import glob
+import io
 import re
+import tempfile
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +12,12 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from glmjax.cli.spelling import Spelling
+from glmjax.data.columns import as_series
+from glmjax.data.tables import read_table
 from glmjax.errors import InputError
 
 _OFFLINE: dict[str, Any] = {
@@ -44,36 +51,57 @@ def read_sheet(path: Path, spelling: Spelling, names: Collection[str]) -> Sheet:
     if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
         raise InputError(f"{path} is a workbook. Save its sheet as CSV.")
     if typed := path.suffix.lower() in (".parquet", ".pq"):
-        table = _read("read_parquet", path, {})
+        table = _read_parquet(path)
     else:
-        options = _AS_WRITTEN | {"encoding": spelling.encoding}
-        options |= {"delim": spelling.delimiter} if spelling.delimiter else {}
-        table = _under_header(_read("read_csv", path, options), path, set(names))
+        table = _under_header(_split(path, spelling), path, set(names))
     return Sheet(table.set_axis(pd.RangeIndex(1, len(table) + 1)), typed)
 
 
-def _read(reader: str, path: Path, options: dict[str, Any]) -> pd.DataFrame:
-    settings = "".join(f", {name} = ${name}" for name in options)
-    query = f"FROM {reader}($path, hive_partitioning = false{settings})"
+def _read_parquet(path: Path) -> pd.DataFrame:
+    """With the types that `gj.glm` would give the file's columns."""
     try:
-        with duckdb.connect(config=_OFFLINE) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            rows = connection.sql(
-                query, params=options | {"path": glob.escape(str(path.absolute()))}
-            )
-            return rows.to_arrow_table().to_pandas() if options else rows.df()  # faster for text
-    except duckdb.Error as error:
-        raise InputError(f"{path} could not be read: {_cause(str(error))}") from error
+        with pq.ParquetFile(path) as file:
+            table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} could not be read as Parquet: {error}") from error
+    columns, _ = read_table(table, [n for n in table.column_names if not n.startswith("__index_")])
+    return pd.DataFrame({name: as_series(column) for name, column in columns.items()})
+
+
+def _text(path: Path, encoding: str) -> str:
+    """With one kind of line ending, and one spelling of each accent."""
+    try:
+        with io.TextIOWrapper(pa.input_stream(path), encoding) as file:
+            return unicodedata.normalize("NFC", file.read())
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding} text ({error}). Save it as CSV UTF-8, or give --encoding: "
+            "cp1252 for Excel's CSV in Western languages, or utf-16 for its Unicode Text."
+        ) from None
+
+
+def _split(path: Path, spelling: Spelling) -> pd.DataFrame:
+    options = _AS_WRITTEN | ({"delim": spelling.delimiter} if spelling.delimiter else {})
+    settings = "".join(f", {name} = ${name}" for name in options)
+    query = f"FROM read_csv($path, hive_partitioning = false{settings})"
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_OFFLINE) as connection:
+        (copy := Path(folder, "sheet")).write_bytes(_text(path, spelling.encoding).encode())
+        connection.execute("SET enable_progress_bar = false")
+        try:
+            rows = connection.sql(query, params=options | {"path": glob.escape(str(copy))})
+            return rows.to_arrow_table().to_pandas()
+        except duckdb.Error as error:
+            raise InputError(f"{path} could not be read: {_cause(str(error))}") from error
 
 
 def _cause(report: str) -> str:
     """DuckDB's reports run to many lines, and suggest options that the command does not have."""
-    if "encoded" in report or "encoding" in report.split("Possible")[0]:
-        return "it is not text in the expected encoding. Save it as UTF-8, or give --encoding."
     if "sniffing" in report:
         return (
             "its rows do not split into the same columns. Look for a stray quote or delimiter, or "
-            "for mixed line endings, or give --delimiter."
+            "give --delimiter."
         )
     return report.split("Possible")[0].strip()
 

@@ -38,7 +38,8 @@ def _implied_order(orders: Sequence[Sequence[Any]]) -> list[Any] | None:
 
 def from_dictionary(column: Any, name: str) -> pd.Categorical:
     """Arrow's dictionary type, in its own order. Numbers are sorted unless it is ordered."""
-    whole = join([_from_chunk(c) for c in column.chunks or [column.combine_chunks()]], name)
+    chunks = getattr(column, "chunks", [column]) or [column.combine_chunks()]
+    whole = join([_from_chunk(chunk) for chunk in chunks], name)
     return _sorted(whole) if whole.categories.dtype.kind in "iuf" and not whole.ordered else whole
 
 

@@ -120,8 +120,8 @@ def refuse_unusable(column: Column, name: str) -> None:
     """Refuse the types that are neither numbers nor labels."""
     if column.dtype.kind in "Mm" or infer_dtype(column) in _DATES:
         raise InputError(
-            f"`{name}` holds dates or times. Convert it to a number in the unit that you want, as "
-            "in `(t - t.min()) / pd.Timedelta(days=1)`, or write `C(t)` for a level for each."
+            f"`{name}` holds dates or times. Convert it to a number, such as `(t - start).dt.days` "
+            "with one fixed `start` for all data, or write `C(t)` for a level for each."
         )
     if column.dtype.kind == "c":
         raise InputError(f"`{name}` is complex. Use its real part or its modulus.")
@@ -157,6 +157,11 @@ def show(value: Any) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(show, value))})"
     return repr(str(value)) if isinstance(value, str) else str(value)
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula needs it."""
+    return name if name.isidentifier() else f"`{name}`"
 
 
 def show_some(values: Any) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os.path import relpath
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -52,7 +54,8 @@ def _open_paths(data: Any) -> Any:
     listed = isinstance(data, list | tuple)
     paths = [os.fspath(path) for path in data] if listed else os.fspath(data)
     plain = ds.dataset(paths, format="parquet")
-    folders = [file.removeprefix("" if listed else os.path.abspath(data)) for file in plain.files]
+    is_folder = not listed and os.path.isdir(data)
+    folders = [Path(relpath(file, data) if is_folder else file).as_posix() for file in plain.files]
     keys: dict[str, list[str]] = {}
     for key, value in re.findall(r"([^/=]+)=([^/]*)/", "/".join(folders)):
         if unquote(key) not in plain.schema.names:

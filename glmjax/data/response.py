@@ -13,6 +13,7 @@ from glmjax.data.columns import (
     in_order,
     is_numeric,
     narrow,
+    quoted,
     refuse_unusable,
     show,
     show_some,
@@ -67,11 +68,12 @@ def _two_labels(column: Column, labels: Column, name: str, rows: Rows) -> list[A
             "success with `levels=[failure, success]`."
         )
     if len(labels) > 2:
-        row = first_non_number(column)
+        row, spelt = first_non_number(column), name if name.endswith(")") else quoted(name)
         raise InputError(
             f"The response `{name}` has {len(labels):,} labels ({show_some(labels)}), but it needs "
             f"numbers or two labels. Convert it with `pd.to_numeric` (row {rows.label(row)} has "
-            f"{show(column[row])}), or pick a success, as in `I({name} == {show(labels[0])})`."
+            f"{show(column[row])}), pick a success, as in `I({spelt} == {show(labels[0])})`, or "
+            'use family="multinomial".'
         )
     return in_order(labels)
 

@@ -1,5 +1,6 @@
 """A file gives the values that its author meant, or an error that names the cause."""
 
+from io import StringIO
 from pathlib import Path
 
 import pandas as pd
@@ -41,6 +42,10 @@ def column(*cells, role=Role.ANY, levels=(), **spelling):
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n,", "\nNA,").replace("-", "\u2212"),
         "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("é", "e\u0301"),
+        "sep=;\r\n" + CLEAN.replace(",", ";"),
         "Trial of y\n\n" + CLEAN,
         "Exported,today,\n,,\n" + CLEAN,
     ],
@@ -54,6 +59,37 @@ def test_options_of_spelling():
     assert read(CLEAN.encode("latin-1"), encoding="latin-1") == VALUES
     assert read(CLEAN.replace(",", "\t"), delimiter="\\t") == VALUES
     assert column("NA", "?", "EU", missing=("?",)) == ["NA", None, "EU"]
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "remedy", "options"),
+    [
+        ("x,y\n€,1\nœ,2\n€,3\n", "cp1252", "cp1252", "--encoding cp1252"),
+        ("x\ty\r\n1\t1\r\n2\t2\r\n1\t3\r\n", "utf-16", "utf-16", "--encoding utf-16"),
+        ("x,y\n1,1\n2,2\n#DIV/0!,9\n1,3\n", "utf-8", "--na", "--na #DIV/0!"),
+        ("x;y\n1,200;1\n2,400;2\n1,200;3\n", "utf-8", "--decimal ,", "--decimal ,"),
+        ("x;y\n1,5;1,0\n2,5;2,0\n1,5;3,0\n", "utf-8", "--delimiter ';'", "--delimiter ;"),
+    ],
+)
+def test_remedies(run, fail, content, encoding, remedy, options):
+    Path("data.csv").write_bytes(content.encode(encoding))
+    assert remedy in fail("fit", "data.csv", "y ~ x")
+    printed = run("fit", "data.csv", "y ~ x", "--format", "csv", *options.split()).stdout
+    table = pd.read_csv(StringIO(printed))
+    assert table["estimate"].tolist() == pytest.approx([2, 0], abs=1e-9)
+
+
+def test_parquet_keeps_a_categorys_order_and_a_time_zone():
+    data = pd.DataFrame(
+        {
+            "outcome": pd.Categorical(["ill", "well"], ["well", "ill"]),
+            "seen": pd.date_range("2026-01-05", periods=2, tz="Asia/Tokyo"),
+        }
+    )
+    data.to_parquet("data.parquet")
+    table = read_sheet(Path("data.parquet"), Spelling(), ()).table
+    assert table["outcome"].cat.categories.tolist() == ["well", "ill"]
+    assert table["seen"].dt.hour.tolist() == [0, 0]
 
 
 def test_a_name_is_no_pattern_or_query():
@@ -109,6 +145,7 @@ def test_numbers_are_read_exactly(values, decimal):
         ("x,y\n5%,2\n7%,3\n", "numbers stored as text"),
         ("x,y\n2024-01-02,2\n2024-01-03,3\n", "which is a date"),
         ("x,y\nyes,2\nno,3\nYes,4\n", "'Yes' in row 3, which differs from another label only in"),
+        ("x,y\na,2\nb,1\na\0,3\n", "only in case or spacing"),
         ("x,y\na b,2\na  b,3\n", "only in case or spacing"),
         ("x,y\n1,2\n1,5,3\n4,4\n", "Row 2 of data.csv, which starts '1', has 3 field(s)"),
         ("x,y\n1,2\n3,4\nSource: survey\n", "starts 'Source: survey'"),

@@ -1,5 +1,7 @@
 """What transforms learn from the fitted rows, and that new rows teach them nothing."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,6 +81,10 @@ def checked(x):
     return np.log(x)
 
 
+def score(first, second):
+    return first + second + np.exp(first) - np.where(first & ~second, 1, 0)
+
+
 def build(term, data=DATA, **options):
     return from_formula(f"y ~ {term}", data, context=globals() | {"special": special}, **options)
 
@@ -121,7 +127,7 @@ def test_batches_learn_what_the_whole_table_does(tmp_path, monkeypatch, options)
     monkeypatch.setattr(sources, "BATCH_ROWS", 150)
     DATA.to_parquet(path := tmp_path / "data.parquet")
     options = {"levels": None, "missing": "drop", "cluster": None, **options}
-    for term in set(TERMS) - {"g"}:
+    for term in TERMS:
         reader = large.open_rows(f"y ~ {term}", path, {}, options, False, True)
 
         def fold(note, reader=reader):
@@ -213,6 +219,7 @@ a, b, x, k = (DATA[name].to_numpy(float) for name in "abxk")
         ("np.add(a, b)", a + b),
         ("np.sin(x > 3)", np.sin(1.0 * (x > 3))),
         ("I((x > 3) + (center(x) > 0))", 1.0 * (x > 3) + (x > x.mean())),
+        ("score(a, second=b)", a + b + np.exp(a) - a * (1 - b)),
         ("I(a & ~b)", a * (1 - b)),
         ("x.where(a, 0)", a * x),
         ("C(a + b == 2)", a * b),
@@ -227,3 +234,11 @@ def test_arithmetic_is_that_of_float64(term, want):
 def test_large_whole_numbers_stay_exact_as_levels():
     data = {"y": [1, 2, 3], "k": np.array([2**63 + 1, 2**63 + 2, 5], np.uint64)}
     assert build("C(k)", data).encoder.levels["C(k)"] == (5, 2**63 + 1, 2**63 + 2)
+
+
+def test_a_model_that_has_learnt_is_saved_and_pickled(tmp_path):
+    formula = "y ~ I(a + b) + scale(k) + cr(x, 3, constraints='center') + poly(center(n), 2)"
+    fit = gj.glm(formula, DATA, freq_weights="k")
+    fit.save(tmp_path / "fit.json")
+    for copy in (gj.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
+        assert_allclose(copy.predict(DATA), fit.predict(DATA))

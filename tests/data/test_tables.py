@@ -270,3 +270,23 @@ def test_wide_integers_are_numbers_and_exact_labels():
     )
     got, want = (gj.glm("y ~ k", own, "poisson", cluster="clinic") for own in (wide, DATA))
     assert_allclose([got.coef, got.se], [want.coef, want.se])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "float32"])
+def test_the_type_of_cells_changes_nothing(dtype):
+    def results(cells):
+        many = gj.glm_many(
+            "~ dose", DATA, "poisson", responses=cells, exposure=cells[::-1], size_factors=True
+        )
+        scan = gj.glm_scan("y ~ 1", DATA, "poisson", candidates=cells)
+        return [many.coef, many.se, scan.coef]
+
+    cells = np.random.default_rng(0).integers(1, 127, (N, 10))
+    assert_allclose(results(cells.astype(dtype)), results(1.0 * cells), rtol=1e-9)
+
+
+def test_only_folders_below_the_given_one_are_columns(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = DATA[["y", "k"]].assign(code=np.where(DATA.a, "07", "7"))
+    data.to_parquet("run=1", partition_cols=["code"])
+    assert_allclose(*(gj.glm("y ~ . - code + C(code)", own).coef for own in ("run=1", data)))

@@ -20,7 +20,7 @@ from glmjax.data.columns import Column, as_series
 from glmjax.data.dataset import Dataset
 from glmjax.data.formula.build import build, extend, read_columns
 from glmjax.data.formula.encoder import FormulaEncoder, select_finite
-from glmjax.data.formula.expressions import Expression, NotYetLearnt
+from glmjax.data.formula.expressions import Expression, NotYetLearnt, Teacher
 from glmjax.data.formula.factors import ID_REMEDY
 from glmjax.data.formula.learning import Sample
 from glmjax.data.formula.parsing import Parsed, parse
@@ -31,7 +31,7 @@ from glmjax.data.memory import check_width
 from glmjax.data.options import Options
 from glmjax.data.rows import Rows
 from glmjax.data.sources import Source, in_batches
-from glmjax.data.tables import read_table, unknown_name
+from glmjax.data.tables import unknown_name
 from glmjax.errors import InputError
 
 
@@ -76,7 +76,7 @@ class Reader:
             [] if cluster is None else [cluster] if isinstance(cluster, str) else list(cluster[:3])
         )
         self._options = options
-        self._claims: dict[str, dict[Any, int]] = {}  # the batch in which each level turned up
+        self._claims: dict[Any, dict[Any, int]] = {}  # the batch in which each level turned up
         for name, value in [*options.items(), *(("cluster", name) for name in self.clusters)]:
             if value is not None and not np.isscalar(value):
                 raise InputError(f"With data read in batches, `{name}` must name a column.")
@@ -116,7 +116,8 @@ class Reader:
                 )
             parts = notes.sample
             table = {name: _joined([part[name] for part in parts], name) for name in self.names}
-            columns, rows = read_table(table, self.names)
+            columns, _, rows = read_columns([self._parsed], table, {}, self.options(), "drop")
+            rows.require_some()
             unfinished = [self._teach(own, notes, columns, rows) for own in self._expressions]
             if not any(unfinished):
                 break
@@ -136,31 +137,38 @@ class Reader:
 
     def _note(self, first: int, table: Any, stride: int) -> Notes:
         """Keeps one row in `stride`, and one for each level that no earlier batch had."""
-        columns, _, rows = self._read(first, table, options := self.options())
-        counts, notes = options.numbers("freq_weights", rows), Notes()
-        chosen = np.random.default_rng(first).random(len(table)) * stride < 1
-        chosen &= np.isin(np.arange(len(table)), rows.select(np.arange(len(table))), kind="table")
+        columns, complete, rows = self._read(first, table, options := self.options())
+        notes, positions, chosen = Notes(), np.arange(len(table)), np.zeros(len(table), bool)
+        chosen[rows.select(positions)] = np.random.default_rng(first).random(len(rows)) * stride < 1
 
         def take_note(text: str, call: str, x: Any, needed: Callable[[Sample], Sample]) -> Sample:
-            notes.lessons[text, call] = [needed(Sample.of(x, counts))]
+            notes.lessons[text, call] = [
+                needed(Sample.of(x, options.numbers("freq_weights", rows)))
+            ]
             raise NotYetLearnt
 
-        for expression in self._expressions if len(rows) else ():
-            own, text = replace(expression, state=deepcopy(expression.state)), expression.text
+        def levels(expression: Expression, among: Rows, teacher: Teacher) -> dict[Any, None]:
+            own = replace(expression, state=deepcopy(expression.state))
+            value = evaluate(own, select_finite(columns, own.variables, among), among, teacher)
+            if not isinstance(value, Labels):
+                return {}
+            chosen[among.select(positions)[self._claim(own.text, among is rows, value, first)]] = (
+                True
+            )
+            return dict.fromkeys(value.distinct.tolist())
+
+        for own in self._expressions if len(rows) else ():
             with suppress(NotYetLearnt):
-                used = select_finite(columns, own.variables, rows)
-                value = evaluate(own, used, rows, partial(take_note, text))
-                if isinstance(value, Labels):
-                    notes.levels[text] = dict.fromkeys(value.distinct.tolist())
-                    chosen[rows.select(np.arange(len(table)))[self._claim(text, value, first)]] = (
-                        True
-                    )
+                notes.levels[own.text] = levels(own, rows, partial(take_note, own.text))
+        for own in self._parsed.factors.values() if len(rows) < len(complete) else ():
+            with suppress(NotYetLearnt, InputError):  # as in memory, weightless rows give levels
+                levels(own, complete, _not_yet)
         notes.sample.append({name: as_series(columns[name][chosen]) for name in self.names})
         return notes
 
-    def _claim(self, text: str, value: Labels, first: int) -> np.ndarray:
+    def _claim(self, text: str, weighty: bool, value: Labels, first: int) -> np.ndarray:
         """A row for each level that no earlier batch had."""
-        claims = self._claims.setdefault(text, {})
+        claims = self._claims.setdefault((text, weighty), {})
         new = [claims.setdefault(label, first) >= first for label in value.distinct.tolist()]
         check_width(len(claims), f"`{text}` has too many levels. {ID_REMEDY}")
         where = np.empty(len(new), int)
@@ -199,6 +207,10 @@ class Reader:
     def _read(self, first: int, table: Any, options: Options) -> tuple[Any, Rows, Rows]:
         labels = pd.RangeIndex(first, first + len(table))
         return read_columns([self._parsed], table, {}, options, self._missing, labels)
+
+
+def _not_yet(*_: Any) -> Sample:
+    raise NotYetLearnt
 
 
 def _joined(parts: list[pd.Series], name: str) -> pd.Series:

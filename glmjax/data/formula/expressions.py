@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.data.columns import Column, as_series, first_non_number, is_numeric, show
+from glmjax.data.columns import Column, as_series, first_non_number, is_numeric, quoted, show
 from glmjax.data.formula import tracing
 from glmjax.data.formula.learning import LEARNERS, OutOfRange, Sample
 from glmjax.data.formula.transforms import TRANSFORMS, widen
@@ -22,7 +22,7 @@ FACTORS = ("C", "factor")
 Teacher = Callable[[str, Any, Callable[[Sample], Sample]], Sample]
 
 _STAND_INS = {
-    **dict.fromkeys([*LEARNERS, *FACTORS, "I", "offset", "_widen"], tracing.by_table),
+    **dict.fromkeys([*LEARNERS, *FACTORS, "I", "offset", "_countable", "_widen"], tracing.by_table),
     **dict.fromkeys(["cbind", "exp10", "log"], tracing.rowwise),
 }
 
@@ -50,6 +50,11 @@ class Expression:
         """The columns that it uses."""
         return tuple(dict.fromkeys(self.aliases.values()))
 
+    @property
+    def spelt(self) -> str:
+        """As the caller would write it inside another expression."""
+        return self.text if self.code else quoted(self.text)
+
     @cached_property
     def reach(self) -> tracing.Reach:
         if self.code is None:
@@ -63,11 +68,11 @@ class Expression:
     @property
     def learns_by_itself(self) -> bool:
         """Whether it calls a stateful transform of the caller's, which heeds no teacher."""
-        return any(own not in LEARNERS.values() for own in self._program[1].values())
+        return self._program[1]
 
     @cached_property
-    def _program(self) -> tuple[ast.Expression, dict[str, Any]]:
-        """The code, in which each stateful transform is given its state, and those transforms."""
+    def _program(self) -> tuple[ast.Expression, bool]:
+        """The code, in which each stateful transform is given its state, and the above."""
         tree, names = ast.parse(self.code or "None", mode="eval"), {**TRANSFORMS, **self.constants}
         calls = [
             (node, ast.unparse(node), function)
@@ -79,7 +84,8 @@ class Expression:
             node.keywords.append(
                 ast.keyword(None, ast.parse(f"_memory({call!r})", mode="eval").body)
             )
-        return ast.fix_missing_locations(tree), {call: function for _, call, function in calls}
+        foreign = any(function not in LEARNERS.values() for *_, function in calls)
+        return ast.fix_missing_locations(tree), foreign
 
     def evaluate(
         self, columns: Mapping[str, Column], rows: Rows, teacher: Teacher | None = None

@@ -74,7 +74,7 @@ def learn(expression: Expression, value: Numbers | Labels, rows: Rows) -> tuple[
         return factor, list(value.columns.values())
     text, marked = expression.text, value.marked or C(None)
     if value.marked is None and not isinstance(value.distinct, pd.Categorical):
-        _refuse_numbers_as_text(value, text, rows)
+        _refuse_numbers_as_text(value, expression, rows)
     check_width(len(value.distinct), f"`{text}` has {len(value.distinct):,} levels. {ID_REMEDY}")
     levels = in_order(value.distinct)
     if marked.levels is not None:
@@ -128,15 +128,15 @@ def _coding(contrasts: Contrasts, levels: list[Any], text: str, reduced: bool) -
     return dict(zip(names, matrix.T, strict=True))
 
 
-def _refuse_numbers_as_text(value: Labels, text: str, rows: Rows) -> None:
+def _refuse_numbers_as_text(value: Labels, expression: Expression, rows: Rows) -> None:
     """Refuse text if most of its distinct values look like numbers."""
     sample = [str(label) for label in value.distinct[:1000].tolist()]
     if 2 * sum(bool(_NUMBER.fullmatch(label)) for label in sample) <= len(sample):
         return
-    spelt = pd.Series(np.asarray(value.distinct, dtype=object)).astype(str)
+    text, spelt = expression.text, pd.Series(np.asarray(value.distinct, dtype=object)).astype(str)
     culprit = int((~spelt.str.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?")).argmax())
     raise InputError(
         f"`{text}` holds numbers stored as text, such as {show(value.distinct[culprit])} in row "
         f"{rows.label((value.codes == culprit).argmax())}. Convert it with `pd.to_numeric`, or "
-        f"write `C({text})` if the values are labels."
+        f"write `C({expression.spelt})` if the values are labels."
     )

@@ -26,17 +26,25 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, x: Any, counts: np.ndarray | None) -> "Sample":
         x = np.asarray(x, np.float64)
-        return cls(x) if counts is None else cls(x[counts > 0], counts[counts > 0])
+        if counts is None:
+            return cls(x)
+        x, counts = x[counts > 0], counts[counts > 0]
+        return cls(x, None if np.all(counts == 1) else counts)
 
     @classmethod
     def join(cls, parts: Sequence["Sample"]) -> "Sample":
-        counts = [part.counts for part in parts if part.counts is not None]
         x = np.concatenate([part.x for part in parts])
-        return cls(x, np.concatenate(counts) if counts else None)
+        if all(part.counts is None for part in parts):
+            return cls(x)
+        counts = [np.ones(len(x)) if counts is None else counts for x, counts in parts]
+        return cls(x, np.concatenate(counts))
 
     @property
     def size(self) -> float:
         return len(self.x) if self.counts is None else self.counts.sum()
+
+    def take(self, rows: np.ndarray | slice) -> "Sample":
+        return Sample(self.x[rows], None if self.counts is None else self.counts[rows])
 
     def total(self, values: np.ndarray) -> Any:
         return values.sum(axis=0) if self.counts is None else self.counts @ values
@@ -57,7 +65,7 @@ class Sample(NamedTuple):
         inside = (low <= self.x) & (self.x <= high)
         if not inside.any():
             raise ValueError(f"no value lies between the bounds, {low} and {high}")
-        return Sample(self.x[inside], None if self.counts is None else self.counts[inside])
+        return self.take(inside)
 
     def cuts(self, count: int) -> list[float]:
         """Evenly spaced quantiles, which are `np.quantile`'s of the expanded rows."""
@@ -157,7 +165,7 @@ def _place_knots(
 
 
 def _count_knots(df: int | None, knots: Any, least: int) -> int:
-    """The inner knots that `df` asks for. There are none when it is `least`."""
+    """How many knots `df` asks for, beyond those of the `least` that it may be."""
     if df is not None and knots is not None:
         raise ValueError("give `df` or `knots`, not both")
     if df is not None and df < least:
@@ -257,7 +265,7 @@ def _cubic_spline(basis: Callable[..., Any], least_df: int) -> Callable[..., Any
             return Sample(np.unique((sample or _context(x, needed)).x))
 
         lost = 0 if constraints is None else len(np.atleast_2d(constraints))
-        count = _count_knots(df, knots, least_df - lost)
+        count = 1 + _count_knots(df, knots, least_df - lost)  # formulaic needs an inner knot
         low, *inner, high = _place_knots(x, distinct, count, knots, lower_bound, upper_bound)
         free = partial(
             basis, knots=inner, lower_bound=low, upper_bound=high, extrapolation=extrapolation
@@ -273,13 +281,13 @@ def _mean_basis(basis: Callable[[np.ndarray], Any], sample: Sample) -> np.ndarra
     """As one row. A chunk at a time, since the sample may be far larger than a batch."""
     totals = []
     for start in range(0, len(sample.x), _CHUNK):
-        chunk = Sample(*(own if own is None else own[start : start + _CHUNK] for own in sample))
+        chunk = sample.take(slice(start, start + _CHUNK))
         totals.append([chunk.total(column) for column in basis(chunk.x).values()])
     return np.sum(totals, axis=0)[None] / sample.size
 
 
-cr = _cubic_spline(transforms.natural_cubic_spline, 2)
-cc = _cubic_spline(transforms.cyclic_cubic_spline, 1)
+cr = _cubic_spline(transforms.natural_cubic_spline, 3)
+cc = _cubic_spline(transforms.cyclic_cubic_spline, 2)
 
 LEARNERS = {
     **{own.__name__: own for own in (bs, center, ns, poly, scale, standardize)},

@@ -9,6 +9,7 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Factor, Token
 
+from glmjax.data.columns import quoted
 from glmjax.data.formula.expressions import Expression
 from glmjax.data.formula.scope import Scope
 from glmjax.errors import InputError
@@ -124,7 +125,8 @@ def _refuse_traps(node: Any, scope: Scope) -> None:
     elif node.operator.symbol in ("^", "**"):
         base, power = node.args
         if isinstance(base, Token):
+            spelt = quoted(base.token) if base.kind is Token.Kind.NAME else base
             raise InputError(
                 f"In a formula, `{base}{node.operator.symbol}{power}` crosses `{base}` with "
-                f"itself, which is just `{base}`. For a power, write `I({base}**{power})`."
+                f"itself, which is just `{base}`. For a power, write `I({spelt}**{power})`."
             )

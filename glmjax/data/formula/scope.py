@@ -5,14 +5,14 @@ import builtins
 import copy
 from collections.abc import Mapping
 from functools import cached_property
+from types import FunctionType
 from typing import Any
 
-import numpy as np
 from formulaic.utils.code import sanitize_variable_names
 
 from glmjax.data.columns import is_vector
 from glmjax.data.formula.expressions import FACTORS, Expression, look_up
-from glmjax.data.formula.transforms import TRANSFORMS
+from glmjax.data.formula.transforms import TRANSFORMS, is_arithmetic
 from glmjax.data.tables import column_names, read_table, unknown_name
 from glmjax.errors import InputError
 
@@ -152,8 +152,16 @@ class _Widener(ast.NodeVisitor):
     def visit_Call(self, node: ast.Call) -> None:
         self.generic_visit(node)
         function = look_up(node.func, self.names)
-        if isinstance(function, np.ufunc) and any(own.endswith("->d") for own in function.types):
+        if is_arithmetic(function):
             node.args = [self._widened(argument) for argument in node.args]
+        elif isinstance(function, FunctionType) and function not in TRANSFORMS.values():
+            node.args = [self._countable(argument) for argument in node.args]
+            for keyword in node.keywords:
+                keyword.value = self._countable(keyword.value)
+
+    def _countable(self, node: ast.expr) -> ast.expr:
+        is_column = isinstance(node, ast.Name) and node.id.startswith("_column")
+        return ast.Call(ast.Name("_countable"), [node], []) if is_column else node
 
     def _widened(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.Constant | ast.Starred):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from formulaic import transforms
 
 from glmjax.data.formula.learning import LEARNERS
@@ -49,10 +50,46 @@ def widen(x: Any, whole: bool = False) -> Any:
     return x.astype(np.int64 if exact else np.float64)
 
 
+def is_arithmetic(function: Any) -> bool:
+    """Whether `function` is one of NumPy's that gives numbers."""
+    return isinstance(function, np.ufunc) and any(own.endswith("->d") for own in function.types)
+
+
+class _Truths(pd.Series):
+    """Booleans that are numbers in arithmetic."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        plain = (pd.Series(own) if isinstance(own, _Truths) else own for own in args)
+        return getattr(ufunc, method)(
+            *(map(widen, plain) if is_arithmetic(ufunc) else plain), **kwargs
+        )
+
+    def __add__(self, other: Any) -> Any:
+        return widen(self) + widen(other)
+
+    def __sub__(self, other: Any) -> Any:
+        return widen(self) - widen(other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return widen(other) - widen(self)
+
+    def __neg__(self) -> Any:
+        return -widen(self)
+
+    __radd__ = __iadd__ = __add__
+    __isub__ = __sub__
+
+
+def countable(x: Any) -> Any:
+    """An argument for the caller's function, in which a column of booleans adds up."""
+    return _Truths(x) if isinstance(x, pd.Series) and x.dtype == bool else x
+
+
 TRANSFORMS: dict[str, Any] = {
     # `hashed` brings its own encoder, and `lag` leaves its first row empty.
     **{name: f for name, f in transforms.TRANSFORMS.items() if name not in ("hashed", "lag")},
     **LEARNERS,
+    "_countable": countable,
     "_widen": widen,
     "C": C,
     "cbind": cbind,
