@@ -105,10 +105,13 @@ def _numbers(frame: pd.DataFrame, option: str) -> np.ndarray:
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
         values = frame.to_numpy()
         return values.astype(float) if values.dtype == object else values
-    for name, column in frame.items():
-        if not is_numeric(as_array(column, option)):
+    values = np.full(frame.shape, np.nan, order="F")
+    for target, (name, series) in zip(values.T, frame.items(), strict=True):
+        present = ~is_missing(column := as_array(series, option))
+        if len(numbers := narrow(column[present])) and not is_numeric(numbers):
             raise InputError(
                 f"The column `{name}` of `{option}` does not hold numbers. If it labels the rows, "
                 "make it the index."
             )
-    return frame.to_numpy(float, na_value=np.nan)
+        target[present] = numbers
+    return values

@@ -214,6 +214,7 @@ a, b, x, k = (DATA[name].to_numpy(float) for name in "abxk")
     [
         ("I(a + b)", a + b),
         ("I(a - b)", a - b),
+        ("a.add(b)", a + b),
         ("I(-a)", -a),
         ("exp(a)", np.exp(a)),
         ("np.add(a, b)", a + b),

@@ -290,3 +290,10 @@ def test_only_folders_below_the_given_one_are_columns(tmp_path, monkeypatch):
     data = DATA[["y", "k"]].assign(code=np.where(DATA.a, "07", "7"))
     data.to_parquet("run=1", partition_cols=["code"])
     assert_allclose(*(gj.glm("y ~ . - code + C(code)", own).coef for own in ("run=1", data)))
+
+
+def test_responses_may_be_wide_integers_decimals_or_booleans_with_gaps():
+    plain = pl.from_pandas(DATA).with_columns(a=pl.when(pl.col("n") > 0).then("a"))
+    typed = plain.cast({"k": pl.Int128, "y": pl.Decimal(10, 2), "a": pl.Boolean})
+    fits = (gj.glm_many("~ dose", own, responses=["k", "y", "a"]) for own in (typed, plain))
+    assert_allclose(*(own.coef for own in fits))

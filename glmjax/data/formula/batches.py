@@ -111,13 +111,12 @@ class Reader:
             self._claims.clear()
             notes = fold(partial(self._note, stride=stride))
             if notes is None or not any(len(part[self.names[0]]) for part in notes.sample):
-                raise InputError(
-                    "The data has no complete rows. Check how it was read or filtered."
-                )
+                raise _no_rows()
             parts = notes.sample
             table = {name: _joined([part[name] for part in parts], name) for name in self.names}
             columns, _, rows = read_columns([self._parsed], table, {}, self.options(), "drop")
-            rows.require_some()
+            if not len(rows):
+                raise _no_rows()
             unfinished = [self._teach(own, notes, columns, rows) for own in self._expressions]
             if not any(unfinished):
                 break
@@ -220,6 +219,10 @@ def _joined(parts: list[pd.Series], name: str) -> pd.Series:
         if len({piece.categories.dtype for piece in pieces}) == 1:
             return pd.Series(categories.join(pieces, name))
     return pd.concat([part for part in parts if len(part)], ignore_index=True)
+
+
+def _no_rows() -> InputError:
+    return InputError("The data has no complete rows with weight. Check how it was filtered.")
 
 
 def _refusal(text: str) -> InputError:

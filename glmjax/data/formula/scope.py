@@ -16,6 +16,7 @@ from glmjax.data.formula.transforms import TRANSFORMS, is_arithmetic
 from glmjax.data.tables import column_names, read_table, unknown_name
 from glmjax.errors import InputError
 
+_METHODS = ("add", "sub", "mul", "div", "pow")  # of a Series
 _PUBLIC = sorted(name for name in TRANSFORMS if not name.startswith("_"))
 
 
@@ -154,6 +155,8 @@ class _Widener(ast.NodeVisitor):
         function = look_up(node.func, self.names)
         if is_arithmetic(function):
             node.args = [self._widened(argument) for argument in node.args]
+        elif isinstance(node.func, ast.Attribute) and node.func.attr in _METHODS and not function:
+            node.func.value = self._widened(node.func.value)
         elif isinstance(function, FunctionType) and function not in TRANSFORMS.values():
             node.args = [self._countable(argument) for argument in node.args]
             for keyword in node.keywords:
