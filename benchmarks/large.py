@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import peers
-from benchmarks.harness import bernoulli, workload
+from benchmarks.harness import bernoulli, design, workload
 
 NUMBERS = [f"x{j}" for j in range(5)]
 
@@ -103,3 +103,29 @@ def parquet(seed):
             with ProcessPoolExecutor(1, context) as pool:
                 lines.append(pool.submit(_fit, list, paths[:count]).result())
     return lines
+
+
+def _clustered(count):
+    """CR2, beside the fit that it follows. It is meant to take no more than twice as long."""
+
+    def make(rng, scale):
+        X = design(rng, 1e6 * scale, 20)
+        clusters = rng.integers(min(count, len(X) // 20), size=len(X))
+        return {"X": X, "y": bernoulli(rng, X @ rng.normal(0, 0.2, 20)), "clusters": clusters}
+
+    def errors(d):
+        import glmjax as gj
+
+        fit = gj.glm(d.X, d.y, "binomial")
+        return lambda: fit.with_cov(cluster=d.clusters).tidy()["estimate"]
+
+    make.__name__ = f"cr2_{count}"
+    own = workload(f"CR2 with {count:,} clusters, after a logistic fit of 1,000,000 x 20", 0.5)(
+        make
+    )
+    own("glmjax")(errors)
+    own("the fit alone")(lambda d: peers.glmjax(d.X, d.y, "binomial"))
+
+
+_clustered(10)
+_clustered(50_000)

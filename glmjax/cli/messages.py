@@ -12,6 +12,7 @@ from glmjax.errors import ConvergenceError, InputError
 
 # The library's remedies, in the command's terms.
 _REWORDINGS = {
+    r"Leave out `cov` or `cluster`": "Leave out --cov or --cluster",
     r'`?\b(method|missing|cov|family)="(\w+)"`?': r"--\1 \2",
     r"`(weights|trials|offset|exposure|cluster|levels)=[^`]*`": r"--\1",
     r"gj\.families\.tweedie\(power=([\d.]+)\)": r"--family tweedie --power \1",

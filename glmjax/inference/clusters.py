@@ -182,10 +182,10 @@ def _inverse_root(low: float) -> tuple[np.ndarray, np.ndarray]:
     """Zolotarev's shifts and weights: `sum(weights / (x + shifts))` is `x ** -0.5` on `[low, 1]`.
 
     >>> shifts, weights = _inverse_root(1e-6)
-    >>> float(sum(weights / (0.04 + shifts)).round(8))
+    >>> float(sum(weights / (0.04 + shifts)).round(6))
     5.0
     """
-    half, period = int(0.6 * (3 - np.log(low))) + 1, scipy.special.ellipkm1(low)
+    half, period = int(0.5 * (3 - np.log(low))) + 1, scipy.special.ellipkm1(low)
     sn, cn, dn, _ = scipy.special.ellipj((np.arange(half) + 0.5) * period / (2 * half), 1 - low)
     shifts, weights = low * (sn / cn) ** 2, np.sqrt(low) * period / (np.pi * half) * dn / cn**2
     return np.r_[shifts, low / shifts], np.r_[weights, weights * np.sqrt(low) / shifts]

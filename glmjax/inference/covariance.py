@@ -201,13 +201,25 @@ class Covariance:
         """Of each row of derivatives in the basis's parameters, or one number for all of them."""
         if not self.corrected:
             return self.df
-        if self.satterthwaite is None:
-            return np.nanmin(self.coef_df)
         design = gradients if isinstance(gradients, Dense) else Dense(gradients)
         step = 2**22 // design.width
         runs = (design.take(slice(i, i + step)) for i in range(0, len(design.X) or 1, step))
-        df = np.concatenate([self.satterthwaite.df(self._whitened(run)) for run in runs])
-        return np.where(df > 0, df, self.df)  # a combination with no variance has none of its own
+        df = np.concatenate([self._own_df(run) for run in runs])
+        return np.where((df > 0) & (df < np.inf), df, self.df)  # one with no variance has none
+
+    def _own_df(self, gradients: np.ndarray) -> np.ndarray:
+        if self.satterthwaite:
+            return self.satterthwaite.df(self._whitened(gradients))
+        shares = abs(gradients @ np.linalg.pinv(self.estimate.to_coef)) * np.nan_to_num(self.se)
+        involved = shares > 1e-8 * shares.max(axis=1, keepdims=True)
+        if involved.any(axis=0).sum() > 1:
+            warnings.warn(
+                "This saved model was too wide to keep its clusters, so a combination takes the "
+                "smallest degrees of freedom of its terms. Fit it again for the exact ones.",
+                FitWarning,
+                stacklevel=2,
+            )
+        return np.where(involved, self.coef_df, np.inf).min(axis=1)
 
     def joint_df(self, constraints: np.ndarray) -> float:
         """The degrees of freedom of the covariance of several combinations together."""

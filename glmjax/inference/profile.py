@@ -168,7 +168,7 @@ class _Profile:
         self.best = estimate.totals.deviance
         if self.model.method != "ml":
             kept = np.ix_(estimate.kept, estimate.kept)
-            self.best += np.linalg.slogdet(spread[kept])[1]
+            self.best += np.linalg.slogdet(spread[kept])[1] * estimate.dispersion
 
     def rise(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The rise in (penalised) deviance. Infinite if no fit is feasible, NaN if it failed."""
@@ -233,6 +233,9 @@ class _Profile:
         plan = Plan("given", with_misfit=True, with_covariance=False, patient=patient)
         outcome = batch.solve(chunk, plan)
         misfits = np.where(outcome.converged, outcome.misfit, np.nan)
+        if patient and self.model.family.estimates_dispersion:  # which divides only the deviance
+            deviances = batch.solve(chunk._replace(start=outcome.params), Plan("known")).misfit
+            misfits = deviances + (misfits - deviances) * estimate.dispersion
         return outcome.params[:count, : estimate.width], misfits[:count]
 
     def _alone(self, term: int, value: float) -> float:

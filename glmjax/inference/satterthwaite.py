@@ -8,6 +8,7 @@ estimated covariance follow from those, and are matched to a chi-square's or a W
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -55,29 +56,38 @@ class Satterthwaite:
                 yield from in_parallel(partial(work, rows), stacks)
 
     @cached_property
+    def _wide(self) -> tuple[np.ndarray, list[Stack] | None]:
+        """The corrected scores, and the stacks unless they are too large to keep."""
+        scores, kept, cells = [], [], 0
+        for own, stack in self._corrected(lambda *both: both):
+            scores.append(own)
+            if (cells := cells + 2 * stack.Z.size + np.size(stack.frame)) <= 4 * _CELLS:
+                kept.append(stack)
+        return np.concatenate(scores), kept if len(kept) == len(scores) else None
+
+    @cached_property
     def stacks(self) -> list[Stack] | None:
-        """None if they are too large to keep. Then each use makes them again."""
-        kept, cells = [], 0
-        for stack in self._corrected(lambda _, stack: stack):
-            kept.append(stack)
-            if (cells := cells + stack.Z.size + np.size(stack.frame)) > _CELLS:
-                return None
-        return kept
+        """If None, each use makes them again."""
+        return None if self.has_moments else self._wide[1]
 
     def _map(self, f: Callable[[Stack], Any]) -> Iterator[Any]:
-        if self.has_moments or self.stacks is None:
+        if self.stacks is None:
             return self._corrected(lambda _, stack: f(stack))
         return map(f, self.stacks)
 
     def meat_and_df(self, combinations: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The variance of the total score and, if one pass can give them too, these rows' df."""
-        if self.width > _NARROW:
-            scores = np.concatenate(list(self._corrected(lambda scores, _: scores))) @ self.root.T
+        if not self.has_moments:
+            scores = self._wide[0] @ self.root.T
             return scores.T @ scores, None
-        sums = partial(_sums, _scaled(combinations))
-        parts = self._corrected(lambda scores, stack: (scores.T @ scores, sums(stack)))
-        meat, totals = reduce(add, parts)
-        return self.root @ meat @ self.root.T, _df(*totals)
+        combinations = _scaled(combinations)
+
+        def of_stack(scores: np.ndarray, stack: Stack) -> tuple[np.ndarray, ...]:
+            loads = _loads(combinations, stack)
+            return scores.T @ scores, *self._sums(_variances(loads), loads.mT @ stack.Z)
+
+        meat, *sums = reduce(add, self._corrected(of_stack))
+        return self.root @ meat @ self.root.T, _df(*sums)
 
     @property
     def summary(self) -> dict[str, np.ndarray]:
@@ -91,8 +101,7 @@ class Satterthwaite:
     def df(self, combinations: np.ndarray) -> np.ndarray:
         """Satterthwaite's, for each row."""
         by_moments = self.has_moments and ("moments" in vars(self) or len(combinations) > 100)
-        size = self.width * (self.width if by_moments else max(self.width, self.count))
-        step = max(_CELLS // size, 1 if not self.has_moments else 100)
+        step = max(_CELLS // (self.width * min(self.width, self.count)), 1)
         runs = np.split(_scaled(combinations), range(step, len(combinations), step))
         return np.concatenate([(self._by_moments if by_moments else self._direct)(r) for r in runs])
 
@@ -103,12 +112,14 @@ class Satterthwaite:
         return (pairs @ mean.ravel()) ** 2 / np.einsum("ij,ij->i", pairs @ fourth, pairs)
 
     def _direct(self, combinations: np.ndarray) -> np.ndarray:
-        if self.has_moments:
-            return _df(*reduce(add, self._map(partial(_sums, combinations))))
-        own, pulls = self._gather(combinations, _variances)
-        t = np.ascontiguousarray(pulls.transpose(1, 0, 2))
-        products = t @ t.mT if t.shape[1] < t.shape[2] else t.mT @ t
-        return _df(*_diagonal_sums(own, pulls), products)
+        parts = _in_runs(self._gather(combinations, _variances), self.width)
+        return _df(*reduce(add, starmap(self._sums, parts)))
+
+    def _sums(self, own: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, ...]:
+        """What `_df` takes, from some clusters' `Y'Y` and `T` for each combination."""
+        shared, t = np.einsum("gki,gki->gk", t, t), t.swapaxes(0, 1)
+        products = t @ t.mT if self.count < t.shape[2] else t.mT @ t  # which have one norm
+        return (own - shared).sum(axis=0), (own * (own - 2 * shared)).sum(axis=0), products
 
     def joint_df(self, constraints: np.ndarray) -> float:
         """Of the Wishart distribution, for Pustejovsky and Tipton's Hotelling test (HTZ)."""
@@ -121,7 +132,7 @@ class Satterthwaite:
             )
             crossed = np.einsum("abcd,ad,bc", fourth.reshape(metric.shape * 2), metric, metric)
             return q * (q + 1) / float(metric.ravel() @ fourth @ metric.ravel() + crossed)
-        own, t = self._gather(constraints, lambda loads: loads.mT @ loads)
+        ((own, t),) = _in_runs(self._gather(constraints, lambda loads: loads.mT @ loads), np.inf)
         shared = t @ t.mT
         unit = np.linalg.inv(np.linalg.cholesky((own - shared).sum(axis=0)))
         own, shared, t = unit @ own @ unit.T, unit @ shared @ unit.T, unit @ t
@@ -131,33 +142,31 @@ class Satterthwaite:
             total += np.einsum("isj,isj", products, products + products.T)
         return q * (q + 1) / total
 
-    def _gather(self, combinations: np.ndarray, f: Callable[..., np.ndarray]) -> list[np.ndarray]:
+    def _gather(self, combinations: np.ndarray, f: Callable[..., np.ndarray]) -> Iterator[Any]:
         """By cluster: `f` of the combinations' loadings, and their `T`, in few coordinates."""
-        span = np.eye(self.width) if self.has_moments else self._span
+        span = self._span
 
         def of_stack(stack: Stack) -> tuple[np.ndarray, np.ndarray]:
             loads = _loads(combinations, stack)
-            return f(loads), loads.mT @ (
-                stack.Z @ (span if stack.frame is None else stack.frame @ span)
-            )
+            if span is None:
+                return f(loads), stack.unframed(loads.mT @ stack.Z)
+            own = span if stack.frame is None else stack.frame @ span
+            return f(loads), loads.mT @ (stack.Z @ own)
 
-        return [np.concatenate(parts) for parts in zip(*self._map(of_stack), strict=True)]
+        return self._map(of_stack)
 
     @cached_property
-    def _span(self) -> np.ndarray:
-        """Of every cluster's `T`. It leaves out the clusters' own fixed effects."""
+    def _span(self) -> np.ndarray | None:
+        """Of every cluster's `T`, if most coordinates may be the clusters' own fixed effects."""
+        if not (self.width > _NARROW and self.count <= self.width < 2 * self.count):
+            return None
 
-        def of_stack(stack: Stack) -> np.ndarray:
+        def of_stack(stack: Stack) -> tuple[np.ndarray]:
             T = (stack.Y.mT @ stack.Z).reshape(-1, stack.Z.shape[2])
-            return stack.unframed(np.linalg.qr(T, mode="r"))
+            return (stack.unframed(np.linalg.qr(T, mode="r")),)
 
-        total, waiting = np.zeros((self.width,) * 2), []
-        for rows in self._map(of_stack):
-            waiting.append(rows)
-            if len(waiting) == 64:
-                total, waiting = total + (rows := np.vstack(waiting)).T @ rows, []
-        rows = np.vstack([total[:0], *waiting])
-        sizes, axes = np.linalg.eigh(total + rows.T @ rows)
+        runs = _in_runs(self._map(of_stack), self.width)
+        sizes, axes = np.linalg.eigh(sum(rows.T @ rows for (rows,) in runs))
         return axes[:, sizes >= 1e-13 * sizes[-1]]
 
     @cached_property
@@ -194,16 +203,16 @@ def _variances(loads: np.ndarray) -> np.ndarray:
     return np.einsum("gik,gik->gk", loads, loads)
 
 
-def _sums(combinations: np.ndarray, stack: Stack) -> tuple[np.ndarray, ...]:
-    """What `_df` takes, from some of the clusters."""
-    loads = _loads(combinations, stack)
-    t = loads.mT @ stack.Z
-    return *_diagonal_sums(_variances(loads), t), t.transpose(1, 2, 0) @ t.transpose(1, 0, 2)
-
-
-def _diagonal_sums(own: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shared = np.einsum("gki,gki->gk", t, t)
-    return (own - shared).sum(axis=0), (own * (own - 2 * shared)).sum(axis=0)
+def _in_runs(parts: Iterable[tuple[np.ndarray, ...]], least: float) -> Iterator[list[np.ndarray]]:
+    """The parts' arrays joined until they are `least` long, which makes their products quick."""
+    waiting, length = [], 0
+    for part in parts:
+        waiting.append(part)
+        if (length := length + len(part[0])) >= least:
+            yield [*map(np.concatenate, zip(*waiting, strict=True))]
+            waiting, length = [], 0
+    if waiting:
+        yield [*map(np.concatenate, zip(*waiting, strict=True))]
 
 
 @np.errstate(all="ignore")

@@ -128,8 +128,9 @@ class Results:
 
     @property
     def _together(self) -> bool:
-        """Whether penalised tests can be found as a batch, which has the weights as given."""
-        return self._batch.model.method != "ml" and not self._batch.census.fractional
+        """Whether penalised tests can be found as a batch, whose penalty has a fixed scale."""
+        model, census = self._batch.model, self._batch.census
+        return model.method != "ml" and not (census.fractional or model.family.estimates_dispersion)
 
     @property
     def status(self) -> pd.Series:

@@ -8,7 +8,7 @@ from scipy import stats
 
 import glmjax as gj
 from glmjax import large
-from glmjax.inference import streamed
+from glmjax.inference import satterthwaite, streamed
 from tests.cases import assert_close, assert_p_values, fit_case, quietly, reference
 
 UNEQUAL = [10, 10, 15, 15, 20, 30, 40, 60, 100, 200]
@@ -164,3 +164,26 @@ def test_a_fit_in_batches_gathers_its_clusters_in_several_passes(tmp_path, monke
     got = gj.glm("yes ~ x + treated", path, "binomial", cluster="clinic")
     assert_close([got.se, got.df], [want.se, want.df], 1e-6)
     assert_close(got.anova()["p_value"], want.anova()["p_value"], 1e-5)
+
+
+def test_a_saved_model_that_is_too_wide_says_that_its_df_are_bounds(tmp_path, monkeypatch):
+    fit = gj.glm("amount ~ x + z + arm + treated", clinics(UNEQUAL[3:]), cluster="clinic")
+    want = fit.df
+    monkeypatch.setattr(satterthwaite, "_CELLS", 1000)
+    fit.save(tmp_path / "fit.json")
+    loaded = gj.load(tmp_path / "fit.json")
+    assert loaded.hypothesis("x = 0").df_denominator == want["x"]
+    with pytest.warns(gj.FitWarning, match="too wide"):
+        assert_close(loaded.hypothesis("x = z").df_denominator, want[["x", "z"]].min(), 1e-12)
+
+
+def test_a_sparse_design_follows_the_definition():
+    table = clinics([12, 18] * 100).assign(make=lambda t: np.arange(len(t)) % 90)
+    for formula in ("count ~ x + C(clinic)", "count ~ x + C(make)"):
+        fit = gj.glm(formula, table, "poisson", cluster="clinic")
+        X = np.asarray(fit._estimate.data.X)
+        dense = gj.glm(X, table["count"], "poisson", cluster=table["clinic"])
+        assert_close([fit.se, fit.df], [dense.se, dense.df], 1e-6)
+    want = Definition(fit, table)
+    assert_close(fit.se, np.sqrt(want.cov.diagonal()), 1e-6)
+    assert_close(fit.df[:3], [want.df(unit) for unit in np.eye(len(fit.terms))[:3]], 1e-6)

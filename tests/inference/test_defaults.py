@@ -189,3 +189,16 @@ def test_delta_tests_only_the_null_that_it_is_given(people):
     assert "p_value" not in fit.delta(lambda b: b["x"] / b["z"])
     got = fit.delta(lambda b: {"x": b["x"], "z": b["z"]}, null={"z": 0, "x": 0.5})
     assert_close(got["p_value"], [fit.hypothesis("x = 0.5").p_value, fit.p_value["z"]], 1e-9)
+
+
+def test_a_dispersion_divides_the_deviance_and_not_the_penalty(people):
+    fit = gj.glm("count ~ x", people, "quasipoisson", method="firth")
+    X, y = np.c_[np.ones(len(people)), people["x"]], people["count"].to_numpy()
+
+    def misfit(coef):
+        mu = np.exp(X[:, : len(coef)] @ coef)
+        deviance = 2 * (mu - y * np.log(mu)).sum()
+        return deviance / fit.dispersion - np.linalg.slogdet(X.T * mu @ X)[1]
+
+    held, free = (optimize.minimize(misfit, np.zeros(p)).fun for p in (1, 2))
+    assert_close([fit.statistic["x"] ** 2, fit.anova()["statistic"]["x"]], [held - free] * 2, 1e-4)
