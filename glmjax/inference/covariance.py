@@ -24,7 +24,7 @@ from glmjax.inference.words import listing
 
 INFORMATION = ("expected", "observed", "joint")
 KINDS = ("model", "HC0", "HC1", "HC2", "HC3")
-_MOST_WORK, _MOST_PASSES = 2e12, 32  # for CR2 to be the default: about a minute's operations
+_MOST_WORK, _MOST_PASSES = 2e11, 32  # for CR2 to be the default: about a minute's operations
 
 
 def check_options(cov: str | None, clustered: bool, information: str = "expected") -> None:
@@ -91,15 +91,19 @@ def covariance_of(
 
 def _affords_cr2(covariance: "Covariance") -> bool:
     estimate, (codes,), (count,) = covariance.estimate, covariance.clusters, covariance.n_clusters
-    p = estimate.width
-    work = float(count) * p**2 * min(count, p)  # for the coefficients' degrees of freedom
-    if covariance.cells is not None:
-        return work <= _MOST_WORK and streamed.count_passes(estimate, count) <= _MOST_PASSES
-    if work <= _MOST_WORK and not isinstance(estimate.data.X, np.ndarray):
-        sums, sizes = estimate.design().sum_by(np.ones(len(codes)), codes), np.bincount(codes)
-        used = np.count_nonzero(sums, axis=1)
-        work = max(work, 60.0 * (sizes * used) @ np.minimum(sizes, used))
-    return work <= _MOST_WORK
+    p = shared = estimate.width
+    if covariance.cells is not None and streamed.count_passes(estimate, count) > _MOST_PASSES:
+        return False
+    if count * p**2 > _MOST_WORK / 8:
+        return False
+    correcting = 0.0
+    if covariance.cells is None and not isinstance(estimate.data.X, np.ndarray):
+        used = estimate.design(raw=True).sum_by(np.ones(len(codes)), codes) != 0
+        sizes, widths = np.bincount(codes), used.sum(axis=1)
+        correcting = 8.0 * (sizes * widths) @ np.minimum(sizes, widths)
+        if count <= p < 2 * count:  # a cluster's own fixed effect costs next to nothing
+            shared = int(np.count_nonzero(used.sum(axis=0) > 1))
+    return correcting + count * p * shared * min(count, shared) <= _MOST_WORK
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,7 +90,7 @@ def _on_basis(estimate: Estimate, derivatives: np.ndarray) -> np.ndarray:
         reason = (
             "it is aliased, a combination of earlier terms. Leave it out"
             if estimate.aliased[j]
-            else 'separation leaves it no finite one. Use `anova`, or fit with method="firth"'
+            else 'separation leaves it no finite one. Use `anova`, with cov="model"'
         )
         raise InputError(f"`{estimate.data.encoder.terms[j]}` has no estimate to use: {reason}.")
     return derivatives @ estimate.to_coef

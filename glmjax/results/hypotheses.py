@@ -75,8 +75,8 @@ def compare(small: Base, large: Base, test: str | None = None) -> Verdict:
         raise InputError("`compare` takes two results of `gj.glm`, the smaller model first.")
     if small._covariance.robust and not large._covariance.robust:
         raise InputError(
-            "Only the smaller fit has robust errors, and a test uses the larger's. Give it the "
-            "same ones with `with_cov`."
+            "Only the smaller fit has robust errors, and a test uses the larger's. Give the "
+            "larger the same ones with `with_cov`."
         )
     chosen = procedure(large._covariance, test)
     return Verdict(chosen.name, *comparison.compare(small._estimate, chosen))

@@ -113,6 +113,35 @@ def test_refusal(fits, message, call):
         call(fits)
 
 
+REMEDIES = {
+    'saturated.*Use cov="model"': lambda f: (
+        f("k ~ x", "binomial", None, COHORT, trials="n", cov="model").se
+    ),
+    'leverage is 1.*cov="HC1"': lambda f: f("amount ~ first", "gaussian", cov="HC1").se,
+    "robust covariance.*bootstrap": lambda f: quietly(edge(f).bootstrap, 40).se,
+    'too small.*cov="model"': lambda f: split(f, method="firth", cov="model").conf_int(),
+    'theta fixed.*"observed"': lambda f: f("count ~ x", cov="HC0", information="observed").se,
+    'two clusterings.*"HC1"': lambda f: f("count ~ x", cov="HC1", cluster=["site", "day"]).se,
+    "profile interval.*with_cov": lambda f: robust(f).with_cov("model").conf_int(method="profile"),
+    'likelihood-ratio test.*test="wald"': lambda f: robust(f).anova(test="wald"),
+    'score test.*test="lr"': lambda f: split(f, method="firth").anova(test="lr"),
+    "F test.*quasi family": lambda f: f("count ~ x", "quasipoisson").anova(test="f"),
+    'no Wald test.*test="lr"': lambda f: split(f, cov="model").anova(test="lr"),
+    "separation leaves it.*anova": lambda f: split(f, cov="model").anova(),
+    "Only the smaller.*with_cov": lambda f: (
+        gj.compare(f("count ~ x", cov="HC0"), plain(f).with_cov("HC0")).p_value
+    ),
+}
+
+
+@pytest.mark.parametrize(("advice", "follow"), REMEDIES.items(), ids=REMEDIES)
+def test_a_remedy_works(fits, advice, follow):
+    refused = next(call for message, call in REFUSALS.items() if advice.split(".*")[0] in message)
+    with pytest.raises(gj.InputError, match=advice):
+        refused(fits)
+    assert np.isfinite(np.asarray(follow(fits), float)).all()
+
+
 def test_a_negative_two_way_variance_is_named():
     board = {"y": [1, -1, -1, 1.0], "row": [0, 0, 1, 1], "column": [0, 1, 0, 1]}
     with pytest.warns(gj.FitWarning, match="No standard error for Intercept: .* negative"):
