@@ -55,12 +55,12 @@ def members(codes: np.ndarray, width: int) -> Iterator[np.ndarray]:
     firsts, by_size = np.cumsum(sizes) - sizes, np.argsort(-sizes, kind="stable")
     by_size = by_size[: np.count_nonzero(sizes)]
     while len(by_size):
-        slots = np.arange(size := sizes[by_size[0]])
+        slots = np.arange(size := int(sizes[by_size[0]]))
         some = by_size[: max(_STACK_CELLS // (max(size, width) * width), 1)]
         if len(some) * size * width > _STACK_CELLS // 8:  # then padding costs more than a call
             some = some[2 * sizes[some] > size]
-        some = some[:, None]
-        yield np.where(slots < sizes[some], order.take(firsts[some] + slots, mode="clip"), -1)
+        positions = order.take(firsts[some, None] + slots, mode="clip")
+        yield np.where(slots < sizes[some, None], positions, -1)
         by_size = by_size[len(some) :]
 
 
@@ -133,8 +133,9 @@ def _loadings(Z: np.ndarray, v: np.ndarray, kind: str) -> np.ndarray:
         return _by_spectrum(Z, v, kind)
     H = Z @ np.ascontiguousarray(Z.mT)
     sizes = np.sqrt(np.einsum("gij,gij->g", H, H))
-    Y = _by_series(H, sizes, v, kind) @ Z
-    if (large := sizes >= 0.1).any():
+    large = sizes >= (0.1 if Z.shape[1] <= 3 * Z.shape[2] else 1e-3)  # a tall spectrum is cheap
+    Y = _by_series(H, sizes * ~large, v, kind) @ Z
+    if large.any():
         Y[large] = _by_spectrum(Z[large], v[large], kind)
     return Y
 
@@ -148,7 +149,7 @@ def _by_series(H: np.ndarray, sizes: np.ndarray, v: np.ndarray, kind: str) -> np
     shares = v[:, :, None] / (v[:, :, None] + v[:, None]) if cr2 else np.ones_like(H)
     N = shares * H
     N += identity
-    errors = np.where(sizes < 0.1, sizes**3, 0)  # in the cluster's part of the covariance
+    errors = sizes**3  # in the cluster's part of the covariance
     while len(rough := np.flatnonzero(errors > 3e-11)):
         own = N[rough]
         left = own - H[rough] @ own
