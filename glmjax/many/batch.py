@@ -143,14 +143,14 @@ class Batch(ABC):
     def _make_robust(self, fits: Fits) -> None:
         """Robust errors take each model's own rows, so they are found one model at a time."""
         ended = (fits.status != PENDING) & (fits.status < Status.NOT_CONVERGED)
-        members = np.flatnonzero(self.may_be_robust() & ended)
+        members = np.flatnonzero(self.may_be_robust() & ended).tolist()
         for member in with_progress(members, len(members), " robust errors"):
             known, fitted = ~np.isnan(fits.coef[member]), self.fitted(member, "program")
             try:
                 covariance = self.covariance(fitted)
                 se, df, robust = covariance.se, covariance.coef_df, covariance.robust
             except InputError:  # `results[name]` gives the reason
-                se, df, robust = np.nan, np.nan, True
+                (se, df), robust = np.full((2, len(known)), np.nan), True
             if robust or self.model.method != "ml":
                 fits.coef[member], fits.se[member] = (
                     np.where(known, v, np.nan) for v in (fitted.coef, se)

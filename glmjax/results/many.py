@@ -110,7 +110,7 @@ class Results:
     def _each(self, members: np.ndarray, values: np.ndarray, f: Callable[[Result], Any]) -> None:
         """Fill in `values` from the single fits under a mask, with NaN where one has no answer."""
         with warnings.catch_warnings(action="ignore", category=FitWarning):
-            for member in with_progress(np.flatnonzero(members), members.sum(), " models"):
+            for member in with_progress(np.flatnonzero(members).tolist(), members.sum(), " models"):
                 values[member] = np.nan
                 with suppress(InputError, ConvergenceError):
                     values[member] = f(self._result(member))
@@ -283,7 +283,7 @@ class Results:
             kind = batch.cov or ("CR2" if len(batch.data.clusters) == 1 else "HC0")
             kind = f"{'clustered' if batch.data.clusters else 'robust'} ({kind})"
             notes.append(f"Standard errors are {kind} in {robust.sum():,} of the models.")
-        census = batch.census._replace(binary=bool(batch.data.classes) or batch.binary().all())
+        census = batch.census._replace(binary=bool(batch.data.classes or batch.binary().all()))
         heading = [
             batch.data.encoder.formula,
             describe_rows(census),
