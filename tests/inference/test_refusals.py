@@ -118,7 +118,9 @@ REMEDIES = {
         f("k ~ x", "binomial", None, COHORT, trials="n", cov="model").se
     ),
     'leverage is 1.*cov="HC1"': lambda f: f("amount ~ first", "gaussian", cov="HC1").se,
-    "robust covariance.*bootstrap": lambda f: quietly(edge(f).bootstrap, 40).se,
+    "robust covariance.*logit": lambda f: (
+        f("k ~ x", "binomial", None, EDGE, trials="n", cov="HC0").se
+    ),
     'too small.*cov="model"': lambda f: split(f, method="firth", cov="model").conf_int(),
     'theta fixed.*"observed"': lambda f: f("count ~ x", cov="HC0", information="observed").se,
     'two clusterings.*"HC1"': lambda f: f("count ~ x", cov="HC1", cluster=["site", "day"]).se,
