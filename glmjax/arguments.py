@@ -11,16 +11,17 @@ import numpy as np
 from glmjax.catalogue import build_model, choose
 from glmjax.checks import check_categorical
 from glmjax.core.family import Family
-from glmjax.core.joint import Joint
 from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.data import Dataset, from_arrays, from_formula
 from glmjax.data.joint import JointEncoder
 from glmjax.data.response import Classes
 from glmjax.data.sources import is_source, open_source
+from glmjax.data.split import side_by_side
 from glmjax.data.tables import hold
 from glmjax.errors import InputError
-from glmjax.families.joint import Categorical, Counts, Ordinal
+from glmjax.families.categorical import Categorical, Ordinal
+from glmjax.families.counts import Counts
 from glmjax.numerics.compiling import float64
 
 _ROW_OPTIONS = ("weights", "freq_weights", "trials", "offset", "exposure", "levels", "missing")
@@ -31,10 +32,10 @@ def float64_model(
 ) -> Model:
     with float64():
         model = build_model(family, link, method, np.float64)
-    if formulas and model.family.n_extra and method == "ml":  # theta needs a predictor of its own
-        model = model.replace(family=Counts.of(model.family))
-    if formulas and not getattr(model.family, "parts", ()):
+    if formulas and not (model.family.parts and method == "ml"):
         raise InputError(f"The {model.family.name} family has one formula, so no `formulas=`.")
+    if model.family.nuisance and _further(model.family, "", formulas):  # then it has coefficients
+        model = model.replace(family=Counts.of(model.family))
     return model
 
 
@@ -51,10 +52,10 @@ def read_rows(
     for name in options:
         choose("option", name, _ROW_OPTIONS)
     family, more = model.family, {**options, **more}
-    if not isinstance(family, Joint):
+    if not family.joint:
         return model, _read(formula, data, context, more)
 
-    more |= {"compact": False} | ({} if isinstance(formula, str) else {"scan_X": True})
+    more |= {} if isinstance(formula, str) else {"scan_X": True}
     if isinstance(family, Categorical):
         more["levels"] = Classes(options.get("levels"), isinstance(family, Ordinal))
     if further := _further(family, formula, formulas):
@@ -71,14 +72,14 @@ def join(model: Model, rows: Dataset) -> tuple[Model, Dataset]:
         part: rows.further[part][1] if part in rows.further else None for part in family.parts
     }
     encoder = JointEncoder.of(rows.encoder, encoders, rows.classes, isinstance(family, Ordinal))
-    X = rows.X[:, encoder.skipped :]
-    if rows.further or X.flags.writeable:  # which also keeps the caller's later changes out
-        blocks = [X, *(rows.further[part][0] for part in family.parts if part in rows.further)]
-        X = np.concatenate(
-            [block.T for block in blocks], out=np.empty((sum(b.shape[1] for b in blocks), len(X)))
-        ).T
+    X = rows.X[:, encoder.skipped :] if encoder.skipped else rows.X
+    if rows.further or (isinstance(X, np.ndarray) and X.flags.writeable):
+        # The copy also keeps the caller's later changes out.
+        X = side_by_side(
+            [X, *(rows.further[part][0] for part in family.parts if part in rows.further)]
+        )
     rows = replace(rows, X=X, encoder=encoder, further={})
-    return model.replace(family=encoder.lay_out(family)), rows
+    return model.replace(family=family.replace(classes=len(rows.classes))), rows
 
 
 def hold_table(formula: Any, data: Any) -> tuple[Any, Any, Any]:
@@ -95,7 +96,7 @@ def _read(formula: Any, data: Any, context: Mapping[str, Any], options: dict[str
     return from_arrays(formula, data, **options)
 
 
-def _further(family: Joint, formula: Any, formulas: Any) -> dict[str, str]:
+def _further(family: Family, formula: Any, formulas: Any) -> dict[str, str]:
     """The formulas that are more than a constant."""
     if formulas is None:
         return {}

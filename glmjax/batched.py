@@ -11,19 +11,18 @@ import numpy as np
 from glmjax.arguments import callers_names, float64_model, hold_table, join, read_rows
 from glmjax.catalogue import choose
 from glmjax.checks import check_categorical, check_response, check_trials, require_one_predictor
-from glmjax.core.batch import Plan
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.core.status import Status, endings
 from glmjax.data import Dataset
 from glmjax.data.cells import Cells, columns_taken, is_matrix, read_cells
-from glmjax.data.joint import JointEncoder
 from glmjax.data.response import Classes, read_response
 from glmjax.data.rows import Rows
 from glmjax.data.tables import is_table, read_table
 from glmjax.errors import FitWarning, InputError
-from glmjax.families.joint import Categorical
+from glmjax.families.categorical import Categorical
+from glmjax.fitting.batch import Plan
 from glmjax.inference.covariance import check_options
 from glmjax.many import shrinkage
 from glmjax.many.groups import Groups
@@ -123,11 +122,11 @@ def glm_many(
     df_resid = rows.nobs - rows.X.shape[1]
     if shrink is None:
         shrink = (
-            bool(model.family.n_extra) and df_resid < _FEW_DF and len(y.names) >= _MANY_RESPONSES
+            bool(model.family.nuisance) and df_resid < _FEW_DF and len(y.names) >= _MANY_RESPONSES
         )
     if not shrink:
         return _announce(Results(batch, batch.fit(with_errors=True), Given.of(table, by_row)))
-    if not model.family.n_extra:
+    if not model.family.nuisance:
         raise InputError('shrink=True is for family="negative_binomial", whose theta is estimated.')
     if rows.nobs <= np.linalg.matrix_rank(rows.X):
         raise InputError(
@@ -259,8 +258,6 @@ def glm_scan(
         _refuse_missing_codes(cells)
     elif not np.isnan(missing_value):
         cells = replace(cells, missing_value=missing_value)
-    if isinstance(rows.encoder, JointEncoder):
-        model = model.replace(family=rows.encoder.with_column(CANDIDATE).lay_out(model.family))
     batch = Scan(
         model, replace(rows, X=rows.X.copy()), cells.names, cells, distributed=distributed, cov=cov
     )

@@ -7,11 +7,11 @@ from typing import Any
 
 from glmjax import families, links
 from glmjax.core.family import Family
-from glmjax.core.joint import Custom
 from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
 from glmjax.errors import InputError
+from glmjax.families.custom import Custom
 
 WIDEST = 2000  # the columns up to which a fit that needs no information matrix still gives one
 _HINTS = {

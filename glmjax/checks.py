@@ -11,10 +11,10 @@ from glmjax.catalogue import choose
 from glmjax.core.family import Family
 from glmjax.core.link import POSITIVE, REAL, UNIT
 from glmjax.core.model import Model
-from glmjax.core.penalty import Penalty
+from glmjax.core.penalty import Penalty, Shrinkage
 from glmjax.data import Dataset, Encoder
 from glmjax.errors import InputError
-from glmjax.families.joint import Multinomial
+from glmjax.families.categorical import Multinomial
 from glmjax.numerics.compiling import float64
 
 
@@ -85,6 +85,12 @@ def check_start(start: Any, terms: tuple[str, ...]) -> np.ndarray:
         raise InputError(
             f"start needs a number for each of the {len(terms)} terms: {', '.join(terms[:10])}."
         ) from None
+
+
+def check_shrinkage(penalty: Penalty, bounds: Any, encoder: Encoder) -> Shrinkage:
+    return Shrinkage(
+        check_penalty(penalty, encoder), check_bounds(bounds, encoder) if bounds else None
+    )
 
 
 def check_penalty(penalty: Penalty, encoder: Encoder) -> Penalty:

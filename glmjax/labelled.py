@@ -3,16 +3,15 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from glmjax.arguments import callers_names, float64_model, hold_table, read_rows
 from glmjax.catalogue import WIDEST, choose_solver
 from glmjax.checks import (
-    check_bounds,
-    check_penalty,
     check_response,
+    check_shrinkage,
     check_start,
     require_one_predictor,
 )
@@ -21,13 +20,13 @@ from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
-from glmjax.core.sweep import complete
 from glmjax.data import Dataset
 from glmjax.data.sources import is_source
 from glmjax.errors import ConvergenceError, FitWarning, InputError
-from glmjax.host.estimate import Estimate, estimate, pose, secure
-from glmjax.host.penalized import PenalizedEstimate, solve_by_descent, solve_penalized
-from glmjax.host.totals import compile_ahead
+from glmjax.estimation.estimate import Estimate, estimate
+from glmjax.estimation.stream import Stream
+from glmjax.estimation.totals import compile_ahead
+from glmjax.fitting.fit import Route
 from glmjax.inference.covariance import Covariance, check_options, covariance_of, for_fitting
 from glmjax.results.diagnosis import announce, require_penalized
 from glmjax.results.given import Given
@@ -118,9 +117,9 @@ def glm(
         "levels": levels,
         "missing": missing,
     }
-    context, plain = callers_names(), not (penalty or bounds or optimizer)
-    if not plain or fisher or distributed:
-        require_one_predictor(model.family, "A penalty, bounds, another solver or `distributed`")
+    context, request = callers_names(), _Request(penalty, bounds, optimizer, start, fisher, cov)
+    if distributed:
+        require_one_predictor(model.family, "`distributed`")
     if distributed and not isinstance(formula, str):
         raise InputError(
             "distributed=True needs a formula and a table. For arrays, shard gj.fit's."
@@ -129,32 +128,31 @@ def glm(
         from glmjax import large  # which imports the readers
 
         distributed = jax.process_count() > 1 and distributed is not False
-        batchable = plain and start is None and method == "ml" and not model.family.joint
+        batchable = optimizer is None and not model.family.joint
         data = large.open_rows(
             formula, data, context, options | {"cluster": cluster}, distributed, batchable
         )
         if isinstance(data, large.Reader):
-            return _result(large.fit_batches(model, data, distributed, information, cov), Given())
-
+            sample, stream = large.open_stream(model, data, distributed)
+            fitted = _estimate(model, sample, request, stream)
+            if fitted.penalty:
+                return _penalized(fitted, cov, cluster, information)
+            return _result(
+                large.covariance(announce(fitted), distributed, information, cov), Given()
+            )
     formula, data, table = hold_table(formula, data)
     read = partial(
         read_rows, model, formula, data, context, options, formulas, cluster=cluster, compact=True
     )
-    if not plain:
-        fitted = _estimate_penalized(*read(), penalty, bounds, optimizer, start)
-        if isinstance(fitted, PenalizedEstimate):
-            if cov or cluster is not None or information != "expected":
-                raise InputError(
-                    "This fit has no standard errors. Leave out `cov`, `cluster` and `information`."
-                )
-            return PenalizedResult.of(fitted)
-    elif isinstance(formula, str):
-        fitted = _estimate(*read(), fisher, start, cov)
+    if isinstance(formula, str) or request.shrinks:
+        fitted = _estimate(*read(), request)
     else:
         try:  # A fit notices a value that is not finite, so clean data need no search for one.
-            fitted = _estimate(*read(scan_X=False), fisher, start, cov)
+            fitted = _estimate(*read(scan_X=False), request)
         except InputError:
-            fitted = _estimate(*read(), fisher, start, cov)
+            fitted = _estimate(*read(), request)
+    if fitted.penalty:
+        return _penalized(fitted, cov, cluster, information)
     covariance = covariance_of(announce(fitted), cov, fitted.data.clusters, information)
     return _result(covariance, Given.of(table, options))
 
@@ -165,43 +163,58 @@ def _result(covariance: Covariance, given: Given) -> Result:
     return result_of(covariance, given)
 
 
-def _estimate(model: Model, rows: Dataset, fisher: bool, start: Any, cov: str | None) -> Estimate:
-    check_response(model.family, rows)
-    rows = for_fitting(model, rows, cov)
-    start = start if start is None else check_start(start, rows.encoder.terms)
-    if not rows.encoder.formula:
-        return estimate(model, rows, fisher, start, route="program")
-    if not (model.family.n_extra or model.family.joint):  # its summary is likely next
-        compile_ahead(model)
-    return estimate(model, rows, fisher, start)
+def _penalized(
+    fitted: Estimate, cov: str | None, cluster: Any, information: str
+) -> PenalizedResult:
+    if cov or cluster is not None or information != "expected":
+        raise InputError(
+            "This fit has no standard errors. Leave out `cov`, `cluster` and `information`."
+        )
+    return PenalizedResult.of(require_penalized(fitted))
 
 
-def _estimate_penalized(
-    model: Model, rows: Dataset, penalty: Penalty | None, bounds: Any, optimizer: Any, start: Any
+class _Request(NamedTuple):
+    """The arguments that say how to fit."""
+
+    penalty: Penalty | None
+    bounds: Any
+    optimizer: Any
+    start: Any
+    fisher: bool
+    cov: str | None
+
+    @property
+    def shrinks(self) -> bool:
+        return bool(self.penalty or self.bounds or self.optimizer)
+
+
+def _estimate(
+    model: Model, rows: Dataset, request: _Request, stream: Stream | None = None
 ) -> Estimate:
     check_response(model.family, rows)
-    prices = check_penalty(penalty or Penalty(0), rows.encoder)
-    limits = check_bounds(bounds, rows.encoder)
-    problem = complete(pose(model, rows))
-    if optimizer is None:
-        solution = solve_penalized(problem, prices, limits)
-    else:
-        start = start if start is None else check_start(start, rows.encoder.terms)
-        solution = solve_by_descent(problem, prices, limits, optimizer, start)
-        if not penalty and problem.design.width <= WIDEST:  # then there are errors, and a diagnosis
-            fitted = estimate(
-                model,
-                rows,
-                start=None if solution.failure else solution.params[: problem.design.width],
-            )
-            if not solution.failure or fitted.status != Status.CONVERGED:
-                return fitted
-        if solution.failure:
-            raise ConvergenceError(
-                f"The optimiser did not reach the maximum in {solution.sweeps:,} steps. Use "
-                'solver="newton" or "lbfgs", or another learning rate. With more terms than the '
-                "data determine, add a ridge penalty."
-            )
-    return require_penalized(
-        secure(rows, lambda rows: PenalizedEstimate(model, rows, solution, prices, limits))
+    penalty, bounds, optimizer, start, fisher, cov = request
+    start = start if start is None else check_start(start, rows.encoder.terms)
+    if not request.shrinks:
+        if rows.encoder.formula and not model.family.parts and not model.family.joint:
+            compile_ahead(model)  # its summary is likely next
+        route = Route.USUAL if rows.encoder.formula else Route.OFTEN
+        rows = for_fitting(model, rows, cov) if stream is None else rows
+        return estimate(model, rows, stream=stream, start=start, fisher=fisher, route=route)
+    shrinkage = check_shrinkage(penalty or Penalty(0), bounds, rows.encoder)._replace(
+        optimizer=optimizer
     )
+    fitted = estimate(model, rows, penalty=shrinkage, stream=stream, start=start)
+    failed = fitted.solution.failure
+    if (
+        optimizer and not penalty and fitted.width <= WIDEST
+    ):  # then there are errors, and a diagnosis
+        exact = estimate(model, rows, start=None if failed else fitted.coef)
+        if not failed or exact.status != Status.CONVERGED:
+            return exact
+    if optimizer and failed:
+        raise ConvergenceError(
+            f"The optimiser did not reach the maximum in {fitted.solution.sweeps:,} steps. Use "
+            'solver="newton" or "lbfgs", or another learning rate. With more terms than the '
+            "data determine, add a ridge penalty."
+        )
+    return fitted

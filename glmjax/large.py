@@ -8,16 +8,16 @@ import jax
 
 from glmjax.checks import check_response
 from glmjax.core.model import Model
+from glmjax.data import Dataset
 from glmjax.data.files import Files
 from glmjax.data.formula.batches import Reader, columns_used
 from glmjax.data.sources import Source, open_source
 from glmjax.errors import InputError
-from glmjax.host import processes
-from glmjax.host.stream import Stream
-from glmjax.host.streamed import estimate_stream
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.covariance import Covariance, covariance_of
 from glmjax.inference.streamed import Cells
-from glmjax.results.diagnosis import announce
+from glmjax.numerics import processes
+from glmjax.estimation.stream import Stream
 
 IN_MEMORY_CELLS = 2**25  # up to this, the columns used are simply read, and every feature works
 
@@ -32,10 +32,7 @@ def open_rows(
 ) -> Any:
     """A `Reader`, unless the rows are few or the fit is not `batchable`: then a table."""
     if distributed and not batchable:
-        raise InputError(
-            "A penalty, bounds, `start`, `method` and several predictors need the rows in one "
-            "process. Pass distributed=False."
-        )
+        raise InputError("An optax solver needs the rows in one process. Pass distributed=False.")
     if distributed:
         sources: list[Source] = []
         seen = processes.together(lambda: _describe(sources, data))
@@ -69,19 +66,18 @@ def _own_share(source: Source, seen: list[tuple[list[str], list[Any]]]) -> Sourc
     return source
 
 
-def fit_batches(
-    model: Model, reader: Reader, distributed: bool, information: str, cov: str | None
-) -> Covariance:
+def open_stream(model: Model, reader: Reader, distributed: bool) -> tuple[Dataset, Stream]:
+    """A sample, whose encoder is that of all the rows, and the checked stream."""
     if len(reader.clusters) > 2:
         raise InputError("`cluster` takes one column or a list of two.")
-    everyone = processes.together if distributed else processes.alone
-    stream = Stream(reader, everyone)
-    sample = stream.learn()
-    fitted = estimate_stream(
-        model, stream, sample, stream.census(partial(check_response, model.family))
-    )
-    announce(fitted)
-    cells = Cells.of(fitted) if reader.clusters else None
+    stream = Stream(reader, processes.together if distributed else processes.alone)
+    return stream.learn(), stream.counted(partial(check_response, model.family))
+
+
+def covariance(
+    fitted: Estimate, distributed: bool, information: str, cov: str | None
+) -> Covariance:
+    cells = Cells.of(fitted) if fitted.data.groups else None
     covariance = covariance_of(fitted, cov, cells.codes if cells else (), information, cells)
     if distributed:  # These take every process. Found now, one alone may then print or save.
         _ = covariance.se, fitted.loglik, fitted.null_deviance, fitted.separation, fitted.yes_or_no

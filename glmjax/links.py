@@ -8,10 +8,10 @@ import numpy as np
 from jax.scipy.special import log_ndtr, ndtr, ndtri
 from jax.tree_util import Partial
 
-from glmjax.core.calculus import Elementwise
-from glmjax.core.control import Array
 from glmjax.core.link import POSITIVE, REAL, UNIT, BuiltinLink, Link, Mean
-from glmjax.core.special import log1mexp, log1p
+from glmjax.numerics.calculus import Elementwise
+from glmjax.numerics.control import Array
+from glmjax.numerics.special import log1mexp, log1p
 
 
 def _logit_logs(eta: Array) -> tuple[Array, Array]:

@@ -1,23 +1,24 @@
 """`gj.glm_path`: ridge, lasso and elastic-net paths, with cross-validation."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmjax.arguments import callers_names, float64_model, read_rows
-from glmjax.checks import check_bounds, check_penalty, check_response, require_one_predictor
-from glmjax.core.careful import Failure, Solution
+from glmjax.checks import check_response, check_shrinkage
+from glmjax.core.block import Block
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.penalty import Penalty
-from glmjax.core.sweep import complete
+from glmjax.core.solution import Failure, Solution
 from glmjax.errors import ConvergenceError, InputError
-from glmjax.host.estimate import pose, secure
-from glmjax.host.path import Tracker
-from glmjax.host.penalized import PenalizedEstimate
-from glmjax.host.runtime import one_blas_thread, with_progress
+from glmjax.estimation.estimate import Estimate, secure
+from glmjax.estimation.posing import pose
+from glmjax.fitting.path import Tracker
 from glmjax.inference.validation import assign_folds, cross_validate
+from glmjax.numerics.threads import one_blas_thread, with_progress
 from glmjax.results.diagnosis import require_penalized
 from glmjax.results.path import Path
 
@@ -28,6 +29,7 @@ def glm_path(
     family: str | Family = "gaussian",
     link: str | Link | None = None,
     *,
+    formulas: Mapping[str, str] | None = None,
     l1_ratio: float = 1.0,
     lambdas: Any = None,
     n_lambdas: int | None = None,
@@ -45,6 +47,7 @@ def glm_path(
     Args:
         formula: As in `glm`. A matrix gets no intercept added; its constant column is one.
         data: The table, or with a matrix the response.
+        formulas: For a family's further parameters, as in `glm`.
         l1_ratio: 1 is the lasso and 0 is ridge.
         lambdas: By default `n_lambdas` (100) values, evenly spaced in the logarithm, from the least
             that makes every penalised coefficient zero down to `min_ratio` times that. The default
@@ -61,29 +64,31 @@ def glm_path(
     >>> glm_path("y ~ .", data, lambdas=[0.5]).coef.round(2).to_numpy().tolist()
     [[0.62, 0.95, 0.0]]
     """
-    model, counted = float64_model(family, link, "ml"), isinstance(cv, int | np.integer)
+    model, counted = float64_model(family, link, "ml", formulas), isinstance(cv, int | np.integer)
     if not counted and (cv_groups is not None or seed is not None):
         raise InputError("`cv_groups` and `seed` need the number of folds, such as cv=10.")
     if lambdas is not None and (n_lambdas is not None or min_ratio is not None):
         raise InputError("`n_lambdas` and `min_ratio` choose the lambdas. Give them or `lambdas`.")
-    require_one_predictor(model.family, "A path")
-    _, rows = read_rows(
+    model, rows = read_rows(
         model,
         formula,
         data,
         callers_names(),
         options,
+        formulas,
         compact=True,
         cluster=cv_groups if counted else cv,
     )
     check_response(model.family, rows)
-    penalty = check_penalty(Penalty(0, l1_ratio, penalty_factor, standardize), rows.encoder)
-    limits, problem = check_bounds(bounds, rows.encoder), complete(pose(model, rows))
+    shrinkage = check_shrinkage(
+        Penalty(0, l1_ratio, penalty_factor, standardize), bounds, rows.encoder
+    )
+    problem = pose(model, rows, shrinkage).map(Block.complete)
     folds = rows.clusters[0] if rows.clusters else None
-    folds = assign_folds(problem, cv, folds, seed or 0) if counted else folds
+    folds = assign_folds(problem.rows.first.y, cv, folds, seed or 0) if counted else folds
 
     with one_blas_thread, np.errstate(all="ignore"):
-        tracker = Tracker(problem, penalty, limits)
+        tracker = Tracker(problem)
         strengths = (
             _check_lambdas(lambdas)
             if lambdas is not None
@@ -93,15 +98,15 @@ def glm_path(
         fits = list(with_progress(tracker.follow(-falling), len(falling), " lambdas"))
         failed = len(fits) < len(falling)
         solution = Solution(
-            tracker.origin if failed else fits[0], None, tracker.sweeps, Failure(failed)
+            tracker.reported_origin if failed else fits[0], None, tracker.sweeps, Failure(failed)
         )
-        penalty = penalty._replace(strength=-falling[len(fits) if failed else 0])
+        shrinkage = shrinkage.at(-falling[len(fits) if failed else 0])
         first = require_penalized(
-            secure(rows, lambda rows: PenalizedEstimate(model, rows, solution, penalty, limits))
+            secure(rows, lambda rows: Estimate(model, rows, solution, shrinkage))
         )
         if folds is None:
             return Path(first, strengths, np.array(fits)[back])
-        mean, se = cross_validate(problem, penalty, limits, -falling, folds)
+        mean, se = cross_validate(problem, -falling, folds)
     if np.isinf(mean).all():
         raise ConvergenceError(
             "At every lambda, some fold failed or gave a held-out row no probability. "

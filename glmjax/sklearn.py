@@ -91,7 +91,7 @@ class _GLM(BaseEstimator):
         )
         estimate = self._result._estimate
         self.n_iter_ = self._result.iterations
-        self._recipe, self._extra = (family, self.link, self.method), estimate.extra
+        self._recipe, self._extra = (family, self.link, self.method), estimate.nuisance
         if estimate.model.family.joint:
             return self._class_coef(estimate)
         self._finite = FiniteFit.of(estimate)

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import glmjax as gj
-from glmjax.core.calculus import slope
 from glmjax.numerics import cache, compiling
+from glmjax.numerics.calculus import slope
 from tests.cases import assert_close
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads modes and mappings")

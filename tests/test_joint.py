@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import glmjax as gj
-from glmjax.core.special import stirling_error
+from glmjax.numerics.special import stirling_error
 from tests.cases import assert_close, quietly, read, reference
 
 ARTICLES, WOMEN, PETROL = read("biochemists"), read("womenlf"), read("petrol")
@@ -185,7 +185,6 @@ def test_timestamps_and_aliased_columns():
         ("Did you mean 'zero'", "art ~ 1", ARTICLES, ZIP, {"formulas": {"zeros": "~ fem"}}),
         ("one formula", "art ~ 1", ARTICLES, "poisson", {"formulas": {"zero": "~ fem"}}),
         ("no response", "art ~ 1", ARTICLES, ZIP, {"formulas": {"zero": "art ~ fem"}}),
-        ("one linear predictor", "art ~ fem", ARTICLES, ZIP, {"penalty": gj.Penalty(1)}),
         ("leverages", "art ~ fem", ARTICLES, ZIP, {"cov": "HC3"}),
     ],
 )

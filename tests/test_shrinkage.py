@@ -214,12 +214,11 @@ def test_cross_validation_equals_refitting_each_fold():
 
 
 def test_folds_are_balanced_or_keep_groups_together():
-    from glmjax.core.sweep import Problem
     from glmjax.inference.validation import assign_folds
 
-    problem, groups = Problem(None, None, 1.0 * (np.arange(100) % 10 == 0)), np.arange(100) // 4
-    assert np.bincount(assign_folds(problem, 5, None, 0), problem.y).tolist() == [2] * 5
-    assert pd.Series(assign_folds(problem, 5, groups, 0)).groupby(groups).nunique().max() == 1
+    y, groups = 1.0 * (np.arange(100) % 10 == 0), np.arange(100) // 4
+    assert np.bincount(assign_folds(y, 5, None, 0), y).tolist() == [2] * 5
+    assert pd.Series(assign_folds(y, 5, groups, 0)).groupby(groups).nunique().max() == 1
 
 
 def test_a_lasso_fit_offers_no_inference():

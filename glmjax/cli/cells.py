@@ -16,7 +16,7 @@ from glmjax.cli.spelling import Spelling
 from glmjax.data.columns import quoted
 from glmjax.data.tables import read_table
 from glmjax.errors import InputError
-from glmjax.host.runtime import in_parallel
+from glmjax.numerics.threads import in_parallel
 
 _TRUTH = {"true": True, "false": False}
 _DATE = r"[0-9]{1,4}([-/.])(?:[0-9]{1,2}|[A-Za-z]{3})\1[0-9]{1,4}(?:[ T].*)?"

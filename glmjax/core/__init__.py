@@ -1,1 +1,1 @@
-"""The numerical core: arrays in, arrays out, with no labels, warnings or exceptions."""
+"""The protocols, the sweep and the solver: no labels, warnings or exceptions."""

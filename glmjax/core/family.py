@@ -1,16 +1,37 @@
 """What a fit needs to know of a response's distribution."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax.tree_util import Partial
 
-from glmjax.core.control import Array, epsilon
+from glmjax.core.block import Block
 from glmjax.core.link import POSITIVE, REAL, UNIT, Interval, Link, Mean
 from glmjax.core.predictors import Constant
-from glmjax.core.programs import Node, Program
 from glmjax.errors import InputError
+from glmjax.numerics.control import Array, epsilon, namespace
+from glmjax.numerics.functions import Node, Program
+
+
+class Moments(NamedTuple):
+    """Weighted, over a fit's rows."""
+
+    mean: Array  # of the response
+    variance: Array
+    offset: Array  # its mean
+    weight: Array  # the total
+
+
+class Guess(NamedTuple):
+    """What a family's start may use."""
+
+    link: Link
+    eta: Array  # the predictor at the mean response
+    moments: Moments
+    y: Array  # some of the rows, for a `joint` family
+    weights: Array
 
 
 class Family(Node):
@@ -46,9 +67,18 @@ class Family(Node):
     weights_divide_dispersion = False  # in the log-likelihood; otherwise they multiply it, as in R
     takes_trials = False
     has_likelihood = True
-    joint = False  # it has several linear predictors
-    n_extra = 0  # parameters that are estimated beside the coefficients
+    categorical = False
+    classes = 0  # of a categorical response, once the data have told
+    has_thresholds = False  # which stand for the main predictor's intercept
     pilot: Any = None  # a cheaper family, whose fit is a good start
+    restarts = 8  # further starts to try, if the likelihood may have several maxima
+    concave_in_mean = False  # then those starts leave the main predictor where it is
+
+    # A row has a linear predictor for its mean, and one for each further parameter.
+    parts: tuple[str, ...] = ()  # the further parameters' names
+    further: tuple[Array, ...] = ()  # their predictors' values, which `at` sets
+    may_vanish: tuple[str, ...] = ()  # those for which an infinite predictor is a boundary
+    nuisance = 0  # how many, all constant, are reported on their own and not among the coefficients
 
     def __init__(
         self,
@@ -68,6 +98,11 @@ class Family(Node):
 
     def __repr__(self) -> str:
         return f"Family({self.name!r})"
+
+    @property
+    def joint(self) -> bool:
+        """Whether the coefficients are those of several predictors."""
+        return self.categorical or len(self.parts) > self.nuisance
 
     @property
     def link(self) -> str | Link:
@@ -90,19 +125,17 @@ class Family(Node):
         """`kernel`, from the linear predictor."""
         return self.kernel(y, link.mean(eta))
 
-    def designs(self, design: Any, y: Array) -> list[Any]:
-        """The design of each linear predictor. An estimated parameter is a constant one."""
-        return [design, *[Constant()] * self.n_extra]
-
-    def predictors(self, design: Any, y: Array, params: Array) -> list[Array]:
-        values, first = [], 0
-        for own in self.designs(design, y):
-            values.append(own.times(params[first : (first := first + own.width)]))
-        return values
+    def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
+        """What can be predicted, by name. `"response"` is the mean."""
+        return {"response": link.inverse(eta)}
 
     def deviance(self, y: Array, mean: Mean) -> Array:
         """A row's unit deviance."""
         return 2 * (self.peak(y, jnp.ones_like(y), 1.0) - self.kernel(y, mean))
+
+    def misfit(self, y: Array, eta: Array, link: Link) -> Array:
+        """`deviance`, from the linear predictor."""
+        return self.deviance(y, link.mean(eta))
 
     def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
         """A row's whole log-likelihood when its mean is `y`."""
@@ -110,14 +143,76 @@ class Family(Node):
         inside = jnp.where(y == 0, jnp.finfo(y.dtype).tiny, y * (1 - epsilon(y)))
         return jnp.where(jnp.isfinite(best), best, self._loglik(y, inside))
 
-    def with_extra(self, extra: Array) -> Self:
-        """The family at given values of its estimated parameters."""
+    # The predictors
+
+    def at(self, further: Sequence[Array]) -> Self:
+        """The family at these values of its further predictors."""
+        return self.replace(further=tuple(further)) if self.joint else self
+
+    def fixed(self, nuisance: Array) -> "Family":
+        """The family with its nuisance parameters no longer estimated."""
         return self
 
-    def fixed(self, extra: Array) -> "Family":
-        """The family with those parameters no longer estimated."""
+    def without_baseline(self) -> "Family":
+        """For a penalty, which should treat all classes alike: the family with one more run of
+        parameters, first, against which the others are differences. Most have no baseline."""
         return self
 
-    def start_extra(self, mean: Array, variance: Array) -> Array:
-        """Starting values for those parameters, from the response's moments."""
-        return jnp.zeros(0, mean.dtype)
+    def designs(self, block: Block) -> list[Any]:
+        """Of each predictor."""
+        further = block.further or (None,) * len(self.parts)
+        return [block.design, *(own or Constant() for own in further)]
+
+    def products(self, block: Block, params: Array) -> list[Array]:
+        """Each design times its own parameters."""
+        values, first = [], 0
+        for own in self.designs(block):
+            values.append(own.times(params[first : (first := first + own.width)]))
+        return values
+
+    def predictors(self, block: Block, params: Array) -> list[Array]:
+        """Those, with the offset added to the first."""
+        eta, *further = self.products(block, params)
+        return [eta if block.offset is None else eta + block.offset, *further]
+
+    def runs(self, by_formula: Sequence[Any], constant: Any) -> list[Any]:
+        """The parameters fall into runs, one for each level of `start`. Given something for each
+        formula's design, or None if it has none, this gives that thing for each run."""
+        further = by_formula[1:] or (None,) * len(self.parts)
+        return [by_formula[0], *(constant if own is None else own for own in further)]
+
+    def owners(self, block: Block) -> np.ndarray:
+        """For each parameter, the number of its run."""
+        widths = self.runs([own and own.width for own in block.designs], 1)
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def start(self, guess: Guess) -> list[Array]:
+        """Each predictor in a rough constant fit."""
+        return [guess.eta - guess.moments.offset]
+
+    # Separation
+
+    def margins(self, y: Array, predictors: Array) -> Array:
+        """The combinations of a row's predictors that may run off to infinity, of shape (m, n).
+
+        It is linear in the predictors, which are stacked.
+        """
+        return predictors
+
+    def outward(self, y: Array, ends: Array) -> Array:
+        """For each margin and row: 1 or -1 if the log-likelihood never falls as it goes that way,
+        0 if it must stay finite, and NaN if it has no effect.
+
+        `ends` are the signs of the predictor's limits at the lowest and highest mean, if infinite.
+        """
+        xp, (low, high) = namespace(y, ends), self.means
+        signs = xp.where(y == low, ends[0], xp.where(y == high, ends[1], 0))
+        return xp.stack([signs, *[0 * signs] * (len(self.parts) - self.nuisance)])
+
+    def separates(self, runaway: np.ndarray, falling: np.ndarray) -> bool:
+        """Whether infinite coefficients are separation, rather than a boundary.
+
+        The masks tell, by run, whether one is not finite, and whether one is minus infinity.
+        """
+        vanishing = [1 + self.parts.index(part) for part in self.may_vanish]
+        return bool(np.delete(runaway, vanishing).any())

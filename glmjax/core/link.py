@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import lax
 from jax.tree_util import Partial
 
-from glmjax.core.calculus import Elementwise, branch, invert
-from glmjax.core.control import Array
-from glmjax.core.programs import Node, Program
-from glmjax.core.special import weighted
 from glmjax.errors import InputError
+from glmjax.numerics.calculus import Elementwise, branch, invert
+from glmjax.numerics.control import Array
+from glmjax.numerics.functions import Node, Program
+from glmjax.numerics.special import weighted
 
 Interval = tuple[float, float]
 REAL: Interval = (-jnp.inf, jnp.inf)

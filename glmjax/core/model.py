@@ -1,20 +1,19 @@
 """A family with a link: a row's log-likelihood as a function of its linear predictor."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 
-from glmjax.core.calculus import expand, partial_slope, slope
-from glmjax.core.control import Array, epsilon
-from glmjax.core.family import Family
-from glmjax.core.linalg import moments
+from glmjax.core.family import Family, Guess, Moments
 from glmjax.core.link import BuiltinLink, Link
-from glmjax.core.programs import Node
+from glmjax.numerics.calculus import expand, partial_slope, slope
+from glmjax.numerics.control import Array, epsilon
+from glmjax.numerics.functions import Node
 
 
-class Rows(NamedTuple):
+class Terms(NamedTuple):
     """Each row's log-likelihood and its derivatives in `eta`, at unit weight and dispersion."""
 
     objective: Array
@@ -27,8 +26,9 @@ class Anchor(NamedTuple):
 
     mu: Array
     eta: Array
-    extra: Array
     limits: Array
+    levels: Array  # of each run of parameters
+    unit: Array  # of the main predictor, by which `Settings.reach` is divided
 
 
 class Model(Node):
@@ -47,8 +47,8 @@ class Model(Node):
             return self
         return self.replace(_limits=tuple(self.link.limits(self.family.means, like.dtype)))
 
-    def with_extra(self, extra: Array) -> Self:
-        return self.replace(family=self.family.with_extra(extra))
+    def at(self, further: Array) -> Self:
+        return self.replace(family=self.family.at(further))
 
     def damped(self, damping: Array) -> Self:
         """The model for steps along a boundary.
@@ -67,7 +67,7 @@ class Model(Node):
     def finite_limits(self) -> list[int]:
         """Which of the two limits may be finite. Known before tracing."""
         custom = not isinstance(self.link, BuiltinLink)
-        if getattr(self.family, "categorical", False):  # its link is a distribution function
+        if self.family.categorical:  # its link is a distribution function
             return []
         return [side for side in (0, 1) if custom or math.isfinite(self.limits[side])]
 
@@ -88,7 +88,7 @@ class Model(Node):
 
     @property
     def dimensionless(self) -> bool:
-        """Whether the solver may judge a step by the predictor's change alone. See `levels`."""
+        """Whether the solver may judge a step by the predictor's change alone. See `Anchor.unit`."""
         return self.link.dimensionless or self.family.joint
 
     def feasible(self, eta: Array, margin: Array = 0.0) -> Array:
@@ -96,29 +96,20 @@ class Model(Node):
         a, b = self.limits
         return ((eta > a + margin) & (eta < b - margin)) | ((eta > b + margin) & (eta < a - margin))
 
-    def anchor(self, mean: Array, variance: Array) -> Anchor:
-        """Where to start, from the response's moments: at its mean, or else at some usable one."""
+    def anchor(self, moments: Moments, y: Array = None, weights: Array = None) -> Anchor:
+        """Where to start: at the mean response, or else at some usable one. See `Guess`."""
+        family, (mean, variance, *_) = self.family, moments
         means = jnp.stack([mean, jnp.sqrt(mean**2 + variance), jnp.full_like(mean, 0.5)])
-        low, high = self.family.means
-        etas = self.link.forward(means, self.family.means)
+        low, high = family.means
+        etas = self.link.forward(means, family.means)
         inside = (means > low) & (means < high * (1 - 100 * epsilon(means)))  # beyond rounding
         best = jnp.argmax(inside & self.feasible(etas))
-        extra = self.family.start_extra(mean, variance)
-        return Anchor(means[best], etas[best], extra, jnp.array(self.limits, mean.dtype))
-
-    def levels(self, y: Array, weights: Array, offset: Array) -> tuple[Array, Array]:
-        """For a joint family: each predictor in a rough constant fit, and the unit of the first,
-        by which `Settings.reach` is divided."""
-        family: Any = self.family
-        mean, variance = moments(y, weights)
-        anchor = self.anchor(mean, variance)
-        first, *further = family.start(y, weights, self.link, anchor.eta)
-        unit = jnp.sqrt(variance) / abs(slope(self.link.inverse, anchor.eta))
-        unit = jnp.where(self.link.dimensionless | (family.classes > 0) | ~(unit > 0), 1, unit)
-        shift = moments(offset, weights)[0]
-        if family.classes:  # thresholds move with the offset
-            return jnp.stack([first, *further]) + shift, unit
-        return jnp.stack([first - shift, *further]), unit
+        levels = jnp.stack(family.start(Guess(self.link, etas[best], moments, y, weights)))
+        unit = jnp.ones_like(mean)
+        if family.joint and not (self.link.dimensionless or family.categorical):
+            unit = jnp.sqrt(variance) / abs(slope(self.link.inverse, etas[best]))
+            unit = jnp.where(unit > 0, unit, 1)
+        return Anchor(means[best], etas[best], jnp.array(self.limits, mean.dtype), levels, unit)
 
     def loglik(self, eta: Array, y: Array) -> Array:
         return self.family.loglik(y, eta, self.link)
@@ -128,11 +119,11 @@ class Model(Node):
         mu = self.link.inverse(eta)
         return -expand(lambda eta: self.loglik(eta, mu), eta)[2]
 
-    def rows(self, eta: Array, y: Array, fisher: Array, leverage: Array = None) -> Rows:
+    def terms(self, eta: Array, y: Array, fisher: Array, leverage: Array = None) -> Terms:
         """The rows' terms, with the expected curvature if `fisher` and the observed if not."""
         if jnp.ndim(eta) > jnp.ndim(y):  # a vector for each row, in which the model is concave
             gradient = jax.grad(lambda eta: self.loglik(eta, y).sum())
-            return Rows(self.loglik(eta, y), gradient(eta), -partial_slope(gradient, 0)(eta))
+            return Terms(self.loglik(eta, y), gradient(eta), -partial_slope(gradient, 0)(eta))
         objective, score, second = expand(lambda eta: self.loglik(eta, y), eta)
         curvature = expected = -second
         if not self.canonical:
@@ -153,10 +144,10 @@ class Model(Node):
                 on_limit, jnp.maximum(-second, self.damping * abs(score)), curvature
             )
         if self.canonical or self.family.joint:
-            return Rows(objective, score, curvature)
+            return Terms(objective, score, curvature)
         # A mean that has rounded to its response pulls no further, whatever overflowed on the way.
         settled = abs(self.link.inverse(eta) - y) <= epsilon(eta)
-        return Rows(
+        return Terms(
             *(jnp.where(settled & ~jnp.isfinite(v), 0, v) for v in (objective, score, curvature))
         )
 

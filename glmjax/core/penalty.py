@@ -1,8 +1,8 @@
 """Penalties and bounds on the coefficients."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from glmjax.core.control import Array, epsilon, namespace
+from glmjax.numerics.control import Array, epsilon, namespace
 
 
 class Penalty(NamedTuple):
@@ -26,6 +26,17 @@ class Penalty(NamedTuple):
     factor: Array = None
     standardize: Array = True
     matrix: Array = None
+
+
+class Shrinkage(NamedTuple):
+    """What a problem adds to its log-likelihood, and the optimiser if it asks for one."""
+
+    penalty: Penalty
+    bounds: tuple[Array, Array] | None = None  # by coefficient
+    optimizer: Any = None
+
+    def at(self, strength: float) -> "Shrinkage":
+        return self._replace(penalty=self.penalty._replace(strength=strength))
 
 
 class Prices(NamedTuple):
@@ -61,33 +72,37 @@ class Prices(NamedTuple):
 
 
 class Scales(NamedTuple):
-    """The columns' weighted means and standard deviations."""
+    """The weighted mean and standard deviation of each coefficient's column."""
 
     mean: Array
     sd: Array
+    intercept: Array  # a mask of each predictor's first constant column that is not zero
+    runs: Array = None  # a row for each predictor, which masks its coefficients
 
     @property
     def constant(self) -> Array:
         return self.sd <= 100 * epsilon(self.sd) * abs(self.mean)
 
     @property
-    def intercept(self) -> Array:
-        """A mask of the first constant column that is not zero."""
-        usable = self.constant & (self.mean != 0)
-        return usable & (usable.cumsum() == 1)
-
-    @property
     def ones(self) -> Array:
-        """The coefficients whose predictor is 1, or zero if there is no intercept."""
+        """The coefficients at which each predictor is 1, or zero if it has no intercept."""
         return self.intercept / namespace(self.mean).where(self.intercept, self.mean, 1)
 
     @property
     def reach(self) -> Array:
         return abs(self.mean) + 3 * self.sd
 
+    def beside(self, mask: Array) -> Array:
+        """The coefficients that share a predictor with any under `mask`."""
+        return (self.runs & (self.runs & mask).any(axis=1, keepdims=True)).any(axis=0)
+
+    def shift(self, centre: Array, coef: Array) -> Array:
+        """What the intercepts must gain when `centre` is taken from the columns."""
+        return self.ones * (self.runs @ (centre * coef) @ self.runs)
+
 
 def unit_prices(
-    penalty: Penalty, bounds: tuple[Array, Array], scales: Scales, weight: Array, n_extra: int
+    penalty: Penalty, bounds: tuple[Array, Array], scales: Scales, weight: Array, nuisance: int
 ) -> Prices:
     """The prices at strength 1. A constant column after the intercept is held at zero."""
     xp, dtype, matrix = namespace(scales.sd, *penalty), scales.sd.dtype, penalty.matrix
@@ -96,12 +111,12 @@ def unit_prices(
     price = weight * xp.where(scales.intercept, 0, 1 if penalty.factor is None else penalty.factor)
     l2 = price * (1 - ratio) * size**2 * (matrix is None)
     if matrix is not None:
-        matrix = xp.pad(weight * (1 - ratio) * (matrix + matrix.T) / 2, (0, n_extra)).astype(dtype)
+        matrix = xp.pad(weight * (1 - ratio) * (matrix + matrix.T) / 2, (0, nuisance)).astype(dtype)
     idle = scales.constant & ~scales.intercept
     lower, upper = (xp.where(idle, xp.clip(0, *bounds), bound) for bound in bounds)
 
     def padded(values: Array, fill: float) -> Array:
-        return xp.pad(values.astype(dtype), (0, n_extra), constant_values=fill)
+        return xp.pad(values.astype(dtype), (0, nuisance), constant_values=fill)
 
     l1 = padded(price * ratio * size, 0)
     return Prices(l1, padded(l2, 0), matrix, padded(lower, -xp.inf), padded(upper, xp.inf))

@@ -6,11 +6,8 @@ each row, or a vector for each row, with shape (m, n).
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-
-from glmjax.core.control import Array
-from glmjax.core.linalg import gram, pairs, project, total
+from glmjax.numerics.control import Array, each, namespace
+from glmjax.numerics.linalg import pairs, project, total
 
 
 class Constant:
@@ -29,24 +26,24 @@ class Constant:
 
 
 class Repeated(NamedTuple):
-    """Several predictors on the same columns, held as `X'`."""
+    """Several predictors on one design."""
 
-    columns: Array
+    design: Any
     copies: int
 
     @property
     def width(self) -> int:
-        return self.copies * len(self.columns)
+        return self.copies * self.design.width
 
     def times(self, coef: Array) -> Array:
-        return coef.reshape(self.copies, -1) @ self.columns
+        return each(self.design.times, coef.reshape(self.copies, -1))
 
     def project(self, values: Array) -> Array:
-        return jax.vmap(project, (None, 0))(self.columns, values).ravel()
+        return each(self.design.project, values).ravel()
 
     def gram(self, weights: Array) -> Array:
         i, j, pair = pairs(self.copies)
-        blocks = jax.vmap(gram, (None, 0))(self.columns, weights[i, j])
+        blocks = each(self.design.gram, weights[i, j])
         return blocks[pair].transpose(0, 2, 1, 3).reshape(self.width, self.width)
 
 
@@ -57,24 +54,25 @@ class Thresholds(NamedTuple):
     width: int
 
     @property
-    def _marks(self) -> Array:
-        cuts = jnp.arange(self.width, dtype=self.classes.dtype)[:, None]
-        return jnp.stack([self.classes == cuts + 1, self.classes == cuts]).astype(cuts.dtype)
+    def indicators(self) -> Array:
+        """Of shape (2, width, n)."""
+        xp = namespace(self.classes)
+        cuts = xp.arange(self.width, dtype=self.classes.dtype)[:, None]
+        return xp.stack([self.classes == cuts + 1, self.classes == cuts]).astype(cuts.dtype)
 
     def times(self, coef: Array) -> Array:
-        """NaN unless the cuts are in order, which no row would notice around an empty class."""
-        cuts, index = jnp.pad(coef, 1), self.classes.astype(int)
-        return jnp.stack([cuts[index], cuts[index + 1]]) * jnp.where(
-            jnp.all(jnp.diff(coef) > 0), 1, jnp.nan
-        )
+        xp = namespace(coef, self.classes)
+        cuts, index = xp.pad(coef, 1), self.classes.astype(int)
+        return xp.stack([cuts[index], cuts[index + 1]])
 
     def project(self, values: Array) -> Array:
-        return sum(map(project, self._marks, values))
+        return sum(map(project, self.indicators, values))
 
     def gram(self, weights: Array) -> Array:
-        beside = project(self._marks[0], weights[0, 1])[:-1]
-        own = self.project(jnp.stack([weights[0, 0], weights[1, 1]]))
-        return jnp.diag(own) + jnp.diag(beside, 1) + jnp.diag(beside, -1)
+        xp = namespace(weights)
+        beside = project(self.indicators[0], weights[0, 1])[:-1]
+        own = self.project(xp.stack([weights[0, 0], weights[1, 1]]))
+        return xp.diag(own) + xp.diag(beside, 1) + xp.diag(beside, -1)
 
 
 def cross(first: Any, second: Any, weights: Array) -> Array:
@@ -83,4 +81,7 @@ def cross(first: Any, second: Any, weights: Array) -> Array:
         return first.project(weights)[:, None]
     if isinstance(first, Constant):
         return second.project(weights)[None]
-    return jax.vmap(lambda column: second.project(column * weights))(first.columns)
+    if isinstance(second, Thresholds):
+        below, above = second.indicators * weights[:, None]
+        return each(first.project, below + above).T
+    return first.cross(second, weights)

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmjax.core.control import Array, epsilon, namespace, repeat, select, when
-from glmjax.core.linalg import masked_inverse
 from glmjax.core.model import Model
 from glmjax.core.sweep import Sums, Trial, least_curvature
+from glmjax.numerics.control import Array, epsilon, namespace, repeat, select, when
+from glmjax.numerics.linalg import masked_inverse
 
 QUICK_SWEEPS = 16  # ordinary data need about six
 PATIENT_SWEEPS = 400
@@ -41,6 +41,7 @@ class Settings(NamedTuple):
     quick: Array = True  # give up at the first sign of a hard case
     max_sweeps: Array = QUICK_SWEEPS
     slack: Array = 0.0  # also stop when a step promises less than this gain
+    inflation: Array = 0.0  # a variance inflation that a quick fit bears, if above `max_inflation`
     laxity: Array = 1.0  # multiplies the tolerance, if the information need not be current
 
 
@@ -146,7 +147,9 @@ def advance(
     if model.family.joint:  # and so does an observed information, if the step is minute
         minute = (size <= EXACTING * tolerance(params)) & (abs(promise) < eps**0.75)
         done = xp.where(minute & ~state.fisher, Phase.CONVERGED, done)
-    limit = xp.where(settings.quick, max_inflation(params), singular)
+    limit = xp.where(
+        settings.quick, xp.maximum(max_inflation(params), settings.inflation), singular
+    )
     phase = xp.where(inflation > limit, Phase.ILL_CONDITIONED, xp.where(converged, done, 0))
     forward = state._replace(
         params=xp.where(phase == Phase.CONVERGED, params + step, params),
@@ -238,7 +241,7 @@ def _measure(
     rounding = eps * (_largest(params, reach) + xp.sqrt(abs(sums.objective) / weight))
     unit = 1 if model.dimensionless else sums.tension / weight + rounding + tiny
     size = _largest(step, reach) / unit
-    if model.family.n_extra:
+    if model.family.nuisance:
         # These are judged against their own size. Only a true maximum may lie at zero.
         floor = xp.where(state.fisher > settings.fisher, tiny, tolerance(step) ** 0.5)
         # With equidispersion, the likelihood is flat there.

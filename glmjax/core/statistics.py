@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
-from glmjax.core.control import Array, epsilon, namespace
-from glmjax.core.linalg import total
+from glmjax.core.block import Run, rows_of
 from glmjax.core.model import Model
-from glmjax.core.special import weighted
+from glmjax.numerics.control import Array, epsilon, namespace
+from glmjax.numerics.linalg import total
+from glmjax.numerics.special import weighted
 
 
 class Fitted(NamedTuple):
@@ -23,8 +23,8 @@ class Fitted(NamedTuple):
     trials: Array
     exact: Array  # separated and boundary rows, whose mean is their response
 
-    def block(self, first: Array, size: int) -> "Fitted":
-        return jax.tree.map(lambda v: lax.dynamic_slice_in_dim(v, first, size), self)
+    def subset(self, rows: Run) -> "Fitted":
+        return Fitted._make(rows_of(values, rows) for values in self)
 
 
 class Totals(NamedTuple):
@@ -39,11 +39,11 @@ def totals(model: Model, rows: Fitted, dispersion: Array) -> Totals:
     family, y, weights = model.family, rows.y, rows.weights
     dispersion = jnp.asarray(dispersion, y.dtype)
     inexact = jnp.where(rows.exact, 0, weights)
-    deviance = total(weighted(inexact, family.deviance(y, model.link.mean(rows.eta))))
+    deviance = total(weighted(inexact, family.misfit(y, rows.eta, model.link)))
 
     pearson = jnp.zeros_like(deviance)
     if family.estimates_dispersion:
-        _, score, curvature = model.rows(rows.eta, y, True)
+        _, score, curvature = model.terms(rows.eta, y, True)
         # No residual is known to better than rounding, which would otherwise pass for an effect.
         rounding = curvature * (4 * epsilon(y) * (abs(rows.eta) + model.link.dimensionless)) ** 2
         pearson = total(

@@ -3,10 +3,11 @@
 from enum import IntEnum
 from functools import reduce
 
-from glmjax.core.careful import Solution
-from glmjax.core.control import Array, epsilon, namespace
+import numpy as np
+
 from glmjax.core.family import Family
-from glmjax.core.joint import Joint
+from glmjax.core.solution import Solution
+from glmjax.numerics.control import Array, epsilon, namespace
 
 
 class Status(IntEnum):
@@ -37,17 +38,14 @@ def theta_of(extra: Array) -> Array:
 
 
 def status_of(solution: Solution, family: Family) -> Array:
-    xp, n_extra = namespace(solution.params), family.n_extra
-    found = {Status.NOT_CONVERGED: solution.failure != 0}
-    if n_extra:
-        found[Status.BOUNDARY] = xp.isinf(theta_of(solution.params[-n_extra:]))
+    found = {Status.NOT_CONVERGED: solution.failure != 0, Status.BOUNDARY: False}
+    if family.nuisance:
+        found[Status.BOUNDARY] = theta_of(solution.params[-family.nuisance :]) == np.inf
     if solution.basis is not None:
         found[Status.ALIASED] = solution.aliased.any()
-        found[Status.BOUNDARY] = solution.boundary.any() | found.get(Status.BOUNDARY, False)
-        found[Status.SEPARATED] = solution.diverging.any()
-        if isinstance(family, Joint):
-            found[Status.BOUNDARY] = solution.diverging.any()
-            found[Status.SEPARATED] = family.separates(solution.diverging, solution.signs)
+        found[Status.BOUNDARY] |= solution.touches | solution.diverging.any()
+        found[Status.SEPARATED] = solution.separates & solution.diverging.any()
+    xp = namespace(solution.params)
     return reduce(xp.maximum, [applies * int(status) for status, applies in found.items()])
 
 

@@ -34,6 +34,15 @@ class Encoder(ABC):
     levels: Mapping[str, tuple[Any, ...]]  # factor -> its levels, the reference first
     offset_sources: Mapping[str, str | None]  # "offset", "exposure" -> column; None for an array
 
+    @property
+    def columns(self) -> tuple[slice | None, ...]:
+        """Of the design, for each formula. None is a constant."""
+        return (slice(None),)
+
+    def dropped_columns(self, dropped: np.ndarray) -> np.ndarray:
+        """The design's columns that leave with these coefficients."""
+        return dropped
+
     def encode(
         self, new: Any, *, offset: Any = None, exposure: Any = None, compact: bool = False
     ) -> Encoded:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmjax.core.family import Family
 from glmjax.data.encoder import Encoded, Encoder
 from glmjax.data.tables import hold
 from glmjax.errors import InputError
@@ -74,11 +74,37 @@ class JointEncoder(Encoder):
         """The main design's leading columns that go unused: thresholds stand for an intercept."""
         return _skipped(self.main, self.ordered)
 
-    def lay_out(self, family: Family) -> Family:
-        """The family, told where each of its predictors' columns lie."""
-        further = (own and len(own.terms) for own in self.further.values())
-        widths = (len(self.main.terms) - self.skipped, *further)
-        return family.replace(widths=widths, classes=len(self.classes))
+    @cached_property
+    def columns(self) -> tuple[slice | None, ...]:  # type: ignore[override]
+        spans, first = [], 0
+        for own in (self.main, *self.further.values()):
+            width = len(own.terms) - self.skipped * (own is self.main) if own else 0
+            spans.append(own and slice(first, first := first + width))
+        return tuple(spans)
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """For each coefficient, its column of the design, or -1 if it multiplies a constant."""
+        owners = (self.main, *self.further.values())
+        firsts = {id(own): at.start for own, at in zip(owners, self.columns, strict=True) if at}
+        return np.concatenate(
+            [
+                np.arange(slots.stop - slots.start) + firsts[id(own)]
+                if own
+                else np.full(slots.stop - slots.start, -1)
+                for _, own, slots in self.parts
+            ]
+        )
+
+    def dropped_columns(self, dropped: np.ndarray) -> np.ndarray:
+        """The design's columns that leave with these coefficients."""
+        columns = np.isin(range(self.sources.max(initial=-1) + 1), self.sources[dropped])
+        if not np.array_equal(np.append(columns, False)[self.sources], dropped):
+            raise InputError(
+                "A likelihood-ratio test drops a formula's term, for every class at once. Name "
+                "such a term, or use the coefficient's Wald test."
+            )
+        return columns
 
     def encode(self, new: Any, *, offset: Any = None, exposure: Any = None, **_: Any) -> Encoded:
         new = hold(new)

@@ -1,5 +1,6 @@
 """A design that is mostly zeros, as factors with many levels make one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,8 +56,17 @@ class Split:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
         if isinstance(rows, int):
             return np.asarray(self[[rows]])[0, columns]
-        if isinstance(columns, slice):
+        if isinstance(columns, slice) and columns == slice(None):
             return Split(self.dense[rows], self.positions, self.sparse[rows])
+        if isinstance(columns, slice):  # as `side_by_side` joined them
+            first, stop, _ = columns.indices(self.shape[1])
+            own = (self.positions >= first) & (self.positions < stop)
+            part = Split(
+                self.dense[:, own], self.positions[own] - first, self.sparse[:, first:stop]
+            )
+            if own.sum() == stop - first:
+                return part.dense
+            return part if own.any() else Split.of(part.sparse)
         if np.ndim(columns) == 0:
             at = np.flatnonzero(self.positions == columns)
             return self.dense[:, at[0]] if len(at) else self.sparse[:, [columns]].toarray()[:, 0]
@@ -99,3 +109,22 @@ class Split:
         dense[rows], lengths[rows + 1] = self.dense, np.diff(self.sparse.indptr)
         parts = self.sparse.data, self.sparse.indices, lengths.cumsum()
         return Split(dense, self.positions, scipy.sparse.csr_array(parts, (count, self.shape[1])))
+
+
+def side_by_side(designs: Sequence[Any]) -> Any:
+    """Arrays and `Split`s as one new design, which is column-major if it is dense."""
+    if not any(isinstance(X, Split) for X in designs):
+        shape = sum(X.shape[1] for X in designs), len(designs[0])
+        return np.concatenate([X.T for X in designs], out=np.empty(shape)).T
+    parts = [
+        X
+        if isinstance(X, Split)
+        else Split(X, np.arange(X.shape[1]), scipy.sparse.csr_array(X.shape))
+        for X in designs
+    ]
+    starts = np.cumsum([0, *(X.shape[1] for X in parts[:-1])])
+    positions = np.concatenate(
+        [X.positions + start for X, start in zip(parts, starts, strict=True)]
+    )
+    sparse = scipy.sparse.hstack([X.sparse for X in parts], "csr")
+    return Split(np.hstack([X.dense for X in parts]), positions, sparse)

@@ -1,6 +1,8 @@
 """The built-in families. Pass one by name, as in `"poisson"`, or call it for its parameter."""
 
 from glmjax.core.family import Family
+from glmjax.families.categorical import multinomial, ordinal
+from glmjax.families.counts import hurdle, zero_inflated
 from glmjax.families.exponential import (
     binomial,
     gamma,
@@ -12,7 +14,7 @@ from glmjax.families.exponential import (
     quasipoisson,
     tweedie,
 )
-from glmjax.families.joint import beta, hurdle, multinomial, ordinal, zero_inflated
+from glmjax.families.proportions import beta
 
 __all__ = [
     "beta",

@@ -5,15 +5,18 @@ and the peak, which complete the log-likelihood, are written so that huge counts
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 
-from glmjax.core.control import Array, namespace
-from glmjax.core.family import Family
+from glmjax.core.family import Family, Guess
 from glmjax.core.link import POSITIVE, UNIT, Mean
-from glmjax.core.special import (
+from glmjax.errors import InputError
+from glmjax.families.tweedie_density import tweedie_peak
+from glmjax.numerics.control import Array, namespace
+from glmjax.numerics.special import (
     SHIFT,
     gamma_peak,
     half_deviance,
@@ -24,13 +27,11 @@ from glmjax.core.special import (
     rising_excess,
     weighted,
 )
-from glmjax.core.tweedie import tweedie_peak
-from glmjax.errors import InputError
 
 
 class _Exponential(Family):
     leaves: ClassVar[tuple[str, ...]] = ()
-    exponential = True
+    exponential, restarts = True, 0
 
     def __init__(self, **parameters: Array) -> None:
         vars(self).update(parameters)
@@ -199,20 +200,22 @@ class EstimatedNegativeBinomial(NegativeBinomial):
     maximum at `u = 0`, which it is exactly when the score test finds no overdispersion.
     """
 
-    n_extra, pilot = 1, Poisson()
+    parts, nuisance, pilot = ("theta",), 1, Poisson()
 
     def kernel(self, y: Array, mean: Mean) -> Array:
         return super().kernel(y, mean) + rising_excess(y, self.alpha)
 
-    def with_extra(self, extra: Array) -> Self:
-        return self.replace(alpha=namespace(extra[0]).sinh(extra[0]) ** 2)
+    def at(self, further: Sequence[Array]) -> Self:
+        return self.replace(alpha=namespace(further[0]).sinh(further[0]) ** 2)
 
-    def fixed(self, extra: Array) -> Family:
-        return NegativeBinomial(alpha=self.with_extra(extra).alpha)
+    def fixed(self, nuisance: Array) -> Family:
+        return NegativeBinomial(alpha=self.at(nuisance).alpha)
 
-    def start_extra(self, mean: Array, variance: Array) -> Array:
+    def start(self, guess: Guess) -> list[Array]:
+        mean, variance, *_ = guess.moments
         alpha = jnp.maximum(variance / mean - 1, 0.1) / mean
-        return jnp.arcsinh(jnp.sqrt(jnp.where(mean > 0, jnp.minimum(alpha, 4), 1)))[None]
+        u = jnp.arcsinh(jnp.sqrt(jnp.where(mean > 0, jnp.minimum(alpha, 4), 1)))
+        return [*super().start(guess), u]
 
 
 gaussian = Gaussian()

@@ -5,8 +5,8 @@ import scipy
 
 from glmjax.checks import require_one_predictor
 from glmjax.errors import InputError
+from glmjax.estimation.estimate import Estimate
 from glmjax.families.exponential import Poisson
-from glmjax.host.estimate import Estimate
 from glmjax.inference import residuals, terms
 from glmjax.inference.rows import exact_rows, precisions, require_interior, working
 from glmjax.inference.significance import Outcome
@@ -46,7 +46,7 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
     is then scaled to a chi-square with the same two moments.
     """
     family, used = estimate.model.family, ~exact_rows(estimate)
-    if not (family.takes_trials or isinstance(family, Poisson)) or len(estimate.extra):
+    if not (family.takes_trials or isinstance(family, Poisson)) or len(estimate.nuisance):
         raise InputError(
             f"The {family.name} family has no fixed dispersion to exceed. The test is for "
             "binomial and Poisson fits, and for the negative binomial with a given theta."
@@ -63,7 +63,7 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
             "their totals as `trials=`."
         )
     pearson = residuals.pearson(estimate, rows)[used]
-    variance, gap = mu * (1 + bend * mu), estimate.problem.y[used] - mu
+    variance, gap = mu * (1 + bend * mu), estimate.block.y[used] - mu
     linear = np.divide(gap * (1 + 2 * bend * mu), variance, -np.ones_like(mu), where=variance > 0)
     excess = counts @ (pearson**2 - linear - 1)
     statistic = max((excess + df) / spread + estimate.kept.sum(), 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from glmjax.core.status import Status
 from glmjax.errors import ConvergenceError, InputError
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import significance, terms
 from glmjax.inference.significance import Outcome, Procedure
 from glmjax.inference.words import listing

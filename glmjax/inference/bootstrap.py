@@ -11,8 +11,7 @@ import scipy
 
 from glmjax.catalogue import choose
 from glmjax.errors import FitWarning, InputError
-from glmjax.host.estimate import Estimate
-from glmjax.host.joint_estimate import JointEstimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, wald
 from glmjax.inference.joint import laws
 from glmjax.inference.refits import refit
@@ -60,7 +59,7 @@ class Scheme:
             )
         if self.strata is not None and kind == "parametric":
             raise InputError("The parametric bootstrap keeps every row, so it takes no strata.")
-        grouped = estimate.model.family.takes_trials and bool(np.any(estimate.problem.y % 1))
+        grouped = estimate.model.family.takes_trials and bool(np.any(estimate.block.y % 1))
         if kind == "individuals" and grouped and estimate.data.trials is None:
             raise InputError('kind="individuals" needs the response as counts, with `trials=`.')
         grouped = estimate.data.trials is not None or (
@@ -107,18 +106,18 @@ class Scheme:
                 1 if data.weights is None else data.weights
             )
         if self.cluster:
-            return None, drawn[self.cluster[0]] * estimate.problem.weights
+            return None, drawn[self.cluster[0]] * estimate.block.weights
         unweighted = data.weights is None and data.trials is None
-        return None, drawn if unweighted else drawn * estimate.problem.weights / estimate.counts
+        return None, drawn if unweighted else drawn * estimate.block.weights / estimate.counts
 
     @cached_property
     def _sampler(self) -> Callable[[np.random.Generator], np.ndarray]:
         estimate = self.estimate
-        if not isinstance(estimate, JointEstimate):
+        if not estimate.family.joint:
             return distributions.sampler(estimate)
         if estimate.data.weights is not None or estimate.data.freq_weights is not None:
             raise InputError('One draw cannot stand for a weighted row here. Use kind="rows".')
-        return laws.distribution(estimate, estimate.data.X, estimate.problem.offset).draw
+        return laws.distribution(estimate, estimate.data.X, estimate.block.offset).draw
 
     def draw(self, replicate: int) -> tuple[np.ndarray | None, np.ndarray | None]:
         if self.kind == "parametric":

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from glmjax.core.basis import find_span
+from glmjax.designs.dense import Dense
+from glmjax.diagnosis.rank import find_span
 from glmjax.errors import InputError
-from glmjax.host.design import Dense
-from glmjax.host.estimate import Estimate
-from glmjax.host.joint_estimate import JointEstimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import significance
 from glmjax.inference.significance import Outcome, Procedure
 from glmjax.inference.words import listing
@@ -43,9 +42,9 @@ def _require_same_rows(small: Estimate, large: Estimate) -> None:
             "the rows with a missing value in either model first, and fit both to what is left."
         )
     pairs = {
-        "responses": (small.problem.y, large.problem.y),
+        "responses": (small.block.y, large.block.y),
         "frequency weights": (small.counts, large.counts),
-        "weights or trials": (small.problem.weights, large.problem.weights),
+        "weights or trials": (small.block.weights, large.block.weights),
     }
     for name, pair in pairs.items():
         if not np.allclose(*pair, rtol=1e-12, atol=0):
@@ -55,7 +54,7 @@ def _require_same_rows(small: Estimate, large: Estimate) -> None:
 
 
 def _require_same_model(small: Estimate, large: Estimate) -> None:
-    models = (e.model.replace(family=e.model.family.replace(widths=())) for e in (small, large))
+    models = (e.model for e in (small, large))
     values, forms = zip(*map(jax.tree.flatten, models), strict=True)
     if forms[0] != forms[1] or not all(map(np.array_equal, *values)):
         raise InputError(
@@ -70,8 +69,8 @@ def _require_nested(small: Estimate, large: Estimate) -> None:
             f"The first model has {small.rank} coefficients and the second {large.rank}. Give the "
             "smaller model first, or compare models of one size by `aic`."
         )
-    shift = small.problem.offset - large.problem.offset
-    shift[abs(shift) <= 1e-12 * abs(large.problem.offset)] = 0
+    shift = small.block.offset - large.block.offset
+    shift[abs(shift) <= 1e-12 * abs(large.block.offset)] = 0
     shifts = {"its offset": shift}
     for (outer, _), (inner, names) in zip(_designs(large), _designs(small), strict=True):
         both = Dense(np.column_stack([outer, inner, *shifts.values()]))
@@ -90,12 +89,12 @@ def _require_nested(small: Estimate, large: Estimate) -> None:
 def _designs(estimate: Estimate) -> list[tuple[np.ndarray, Sequence[str]]]:
     """Each formula's columns, and their names."""
     X = np.asarray(estimate.design(raw=True).X)
-    if not isinstance(estimate, JointEstimate):
+    if not estimate.family.joint:
         return [(X, estimate.data.encoder.terms)]
     encoder, ones = estimate.encoder, np.ones((len(X), 1))
     if encoder.ordered:
         return [(np.c_[ones, X], ["Intercept", *encoder.main.terms[encoder.skipped :]])]
-    owners = zip((encoder.main, *encoder.further.values()), estimate.family.columns, strict=True)
+    owners = zip((encoder.main, *encoder.further.values()), estimate.encoder.columns, strict=True)
     return [(X[:, at], own.terms) if own else (ones, ["Intercept"]) for own, at in owners]
 
 

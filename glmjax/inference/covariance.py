@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from glmjax.catalogue import choose
-from glmjax.core.linalg import inverse, standard_errors
 from glmjax.core.link import POSITIVE
 from glmjax.core.model import Model
 from glmjax.data import Dataset
+from glmjax.designs.dense import Dense
 from glmjax.errors import FitWarning, InputError
-from glmjax.host.census import Census
-from glmjax.host.design import Dense
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.counts import Census
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import sandwich, streamed
 from glmjax.inference.rows import require_interior
 from glmjax.inference.satterthwaite import Satterthwaite
 from glmjax.inference.streamed import Cells
 from glmjax.inference.words import listing
+from glmjax.numerics.linalg import inverse, standard_errors
 
 INFORMATION = ("expected", "observed", "joint")
 KINDS = ("model", "HC0", "HC1", "HC2", "HC3")
@@ -144,14 +144,18 @@ class Covariance:
         estimate = self.estimate
         if self.information == "expected" or estimate.model.canonical:
             return estimate.expected_inverse
-        if self.information == "joint" and len(estimate.extra) and np.isfinite(estimate.theta or 0):
+        if (
+            self.information == "joint"
+            and len(estimate.nuisance)
+            and np.isfinite(estimate.theta or 0)
+        ):
             return self._joint[: estimate.width, : estimate.width]
         return estimate.observed_inverse
 
     @cached_property
     def _joint(self) -> np.ndarray:
         estimate = self.estimate
-        unused = np.pad(~estimate.kept, (0, len(estimate.extra)))
+        unused = np.pad(~estimate.kept, (0, len(estimate.nuisance)))
         used = np.outer(~unused, ~unused)
         return used * inverse(used * estimate.observed_information + np.diag(unused))
 
@@ -317,12 +321,12 @@ class Covariance:
     def theta_se(self) -> float | None:
         """The standard error of an estimated theta. Unless `"joint"`, it holds the means fixed."""
         estimate = self.estimate
-        if not len(estimate.extra):
+        if not len(estimate.nuisance):
             return None
         if np.isinf(estimate.theta or 0):
             return np.nan
         variance = (self._joint if self.information == "joint" else estimate.solution.covariance)[
             -1, -1
         ]
-        u = estimate.extra[0]  # theta = sinh(u) ** -2
+        u = estimate.nuisance[0]  # theta = sinh(u) ** -2
         return float(np.sqrt(variance) * abs(2 * np.cosh(u) / np.sinh(u) ** 3))

@@ -11,7 +11,7 @@ import scipy
 
 from glmjax.core.family import Family
 from glmjax.errors import InputError
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.rows import precisions, working
 
 _POWERS = {"gaussian": 0, "poisson": 1, "negative_binomial": 1, "gamma": 2, "inverse_gaussian": 3}
@@ -99,12 +99,12 @@ def sampler(estimate: Estimate) -> Callable[[np.random.Generator], np.ndarray]:
     A row with a frequency weight gets the mean of that many draws. The coefficients depend on no
     more than that; a dispersion or theta would need the rows repeated.
     """
-    if estimate.data.freq_weights is not None and len(estimate.extra):
+    if estimate.data.freq_weights is not None and len(estimate.nuisance):
         raise InputError(
             "Theta cannot be estimated again from one draw for a row with a frequency weight. "
             "Repeat the rows, or fix theta with gj.families.negative_binomial(theta)."
         )
-    fitted = distribution(estimate, working(estimate).mu, estimate.problem.weights)
+    fitted = distribution(estimate, working(estimate).mu, estimate.block.weights)
     return lambda rng: _as_recorded(fitted.draw(rng), estimate.data.trials)
 
 

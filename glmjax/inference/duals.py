@@ -11,9 +11,9 @@ import numpy as np
 import scipy
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from glmjax.core.calculus import partial_slope
-from glmjax.core.control import Array
+from glmjax.numerics.calculus import partial_slope
 from glmjax.numerics.compiling import program
+from glmjax.numerics.control import Array
 
 _CHUNK = 2**13  # of every call to JAX, so that a ufunc compiles once whatever the number of rows
 _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}

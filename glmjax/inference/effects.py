@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from glmjax.catalogue import choose
+from glmjax.designs.dense import Dense
 from glmjax.errors import InputError
-from glmjax.host.design import Dense
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import prediction, wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.duals import Dual
@@ -37,7 +37,7 @@ SCALES = {
 
 
 def choose_scale(scale: str, estimate: Estimate) -> _Scale:
-    y = estimate.problem.y
+    y = estimate.block.y
     is_share = getattr(estimate.model.family, "classes", 0) or 0 <= y.min() <= y.max() <= 1
     if choose("scale", scale, SCALES) == "odds_ratio" and not is_share:
         raise InputError('An odds ratio needs a response from 0 to 1. Use scale="ratio".')
@@ -75,7 +75,7 @@ class Effect(ABC):
     def replicate(self, params: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """The values for a bootstrap replicate, averaged over its own rows."""
         params = params[: self.estimate.width]
-        eta = self.design.times(params) + self.estimate.problem.offset
+        eta = self.design.times(params) + self.estimate.block.offset
         return self.values(_Point(self.to_coef @ params, eta, self.population.shares(weights)))
 
     def _average(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:

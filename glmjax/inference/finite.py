@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 import scipy
 
-from glmjax.core.cones import Cone
-from glmjax.core.control import Array
 from glmjax.core.link import POSITIVE, Mean
 from glmjax.core.model import Model
-from glmjax.host.cones import WorkingSet
-from glmjax.host.design import Dense
-from glmjax.host.estimate import Estimate
-from glmjax.host.joint_estimate import JointEstimate
-from glmjax.host.rowwise import by_row
+from glmjax.core.rows import Whole
+from glmjax.core.rowwise import by_row
+from glmjax.diagnosis.cones import Cone, WorkingSet
+from glmjax.estimation.estimate import Estimate
+from glmjax.numerics.control import Array
 
 _NEAR = 1e-8  # how close to its response a separated row's mean is taken
 
@@ -66,7 +64,7 @@ def deviance_explained(model: Model, y: np.ndarray, mu: np.ndarray, weights: np.
 
 def _stride(estimate: Estimate) -> np.ndarray:
     """A change of coefficients that all but fits the separated rows, and moves no other."""
-    rows, y, design = estimate.separated, estimate.problem.y, estimate.design(raw=True)
+    rows, y, design = estimate.separated, estimate.block.y, estimate.design(raw=True)
     direction, proven = _widest_direction(estimate), estimate.solution.direction
     rates = design.times(direction)[rows]
     if not np.all(rates * np.sign(estimate.eta[rows]) > 0):  # the margin is lost in rounding
@@ -82,7 +80,7 @@ def _widest_direction(estimate: Estimate) -> np.ndarray:
     return _widest(margins.T) @ moves
 
 
-def class_coef(estimate: JointEstimate) -> np.ndarray:
+def class_coef(estimate: Estimate) -> np.ndarray:
     """A multinomial fit's finite coefficients, with a row of zeros for the first class."""
     coef, X, y = estimate.finite_coef, estimate.data.X, estimate.data.y.astype(int)
 
@@ -109,7 +107,7 @@ def _flats(estimate: Estimate, copies: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows that span the directions of separation, and the metric of standardised columns in which
     they are orthonormal."""
     moves = estimate.solution.null[:, ~estimate.kept & ~estimate.aliased]
-    mean, sd = estimate.design(raw=True).scales(estimate.problem.weights)
+    mean, sd = estimate.design(raw=True).scales(estimate.block.weights)
     metric = scipy.sparse.block_diag(
         [scipy.sparse.vstack([scipy.sparse.diags_array(sd), mean[None]])] * copies
     )
@@ -123,8 +121,7 @@ def _widest(margins: np.ndarray) -> np.ndarray:
     unique, and predicts better.
     """
     faces, identity = np.c_[margins, np.ones(len(margins))], np.eye(margins.shape[1] + 1)
-    cone = Cone(Dense(faces), identity, np.ones((1, len(faces))))
-    return WorkingSet()(cone, -identity[-1], 1e-14)[0][:-1]
+    return WorkingSet()(Whole(Cone.of(faces)), -identity[-1], 1e-14)[:-1]
 
 
 def _times(X: Any, coef: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from glmjax.errors import InputError
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.equations import unknown_term
 from glmjax.inference.significance import Outcome, Procedure
 from glmjax.numerics.compiling import float64

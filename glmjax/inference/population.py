@@ -10,7 +10,7 @@ from glmjax.core.link import UNIT
 from glmjax.data import Dataset
 from glmjax.data.tables import read_table
 from glmjax.errors import InputError
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.terms import formulas_of
 
 _LOG_OFFSET = re.compile(r"offset\((?:np\.|numpy\.)?log\(([^,]+)\)\)")
@@ -29,7 +29,7 @@ class Population:
     @np.errstate(all="ignore")
     def shares(self, drawn: np.ndarray | None = None) -> np.ndarray:
         """What each row counts for in its group: in the fit, or with a replicate's weights."""
-        people = self.reweighting * (self.estimate.problem.weights if drawn is None else drawn)
+        people = self.reweighting * (self.estimate.block.weights if drawn is None else drawn)
         return people / np.bincount(self.groups, people * self.exposure)[self.groups]
 
 

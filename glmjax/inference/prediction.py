@@ -6,16 +6,16 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
-from glmjax.core.calculus import expand, slope
-from glmjax.core.control import Array
 from glmjax.core.model import Model
-from glmjax.host.design import Dense
-from glmjax.host.estimate import Estimate
-from glmjax.host.rowwise import by_row
-from glmjax.host.sparse import design_of
+from glmjax.core.rowwise import by_row
+from glmjax.designs.dense import Dense
+from glmjax.designs.sparse import design_of
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.distributions import distribution, variance
+from glmjax.numerics.calculus import expand, slope
+from glmjax.numerics.control import Array
 
 _NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
 _MIXTURES = 4

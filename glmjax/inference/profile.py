@@ -2,25 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from glmjax.core import solver
-from glmjax.core.batch import Chunk, Plan
-from glmjax.core.design import Columns
+from glmjax.core.block import Block
 from glmjax.core.model import Model
 from glmjax.core.status import Status
-from glmjax.core.sweep import Problem, Trial
+from glmjax.core.sweep import Trial
+from glmjax.designs.sparse import Sparse
+from glmjax.designs.traced import Columns
 from glmjax.errors import ConvergenceError, InputError
-from glmjax.host import batch, slabs, summed
-from glmjax.host.estimate import Estimate
-from glmjax.host.estimate import estimate as fit_rows
-from glmjax.host.runtime import with_progress
-from glmjax.host.sparse import Sparse
+from glmjax.estimation.estimate import Estimate
+from glmjax.estimation.estimate import estimate as fit_rows
+from glmjax.fitting import chunks
+from glmjax.fitting.batch import Chunk, Plan
+from glmjax.fitting.maxima import climb
 from glmjax.inference import wald
 from glmjax.numerics.sizes import power_of_two
+from glmjax.numerics.threads import with_progress
 
 _ROUNDS = 100
 _APPROACH = np.linspace(0, 1, 17)[1:]  # shares of the way to a value too far to start from
@@ -183,23 +185,23 @@ class _Profile:
         return misfits - self.best
 
     @cached_property
-    def _padded(self) -> tuple[Problem, np.ndarray]:
+    def _padded(self) -> tuple[Block, np.ndarray]:
         """The problem on its basis at a standard size, so that formulas share one program."""
-        problem, design = self.estimate.problem, self.estimate.design()
-        n, p = len(problem.y), design.width
+        block, design = self.estimate.block, self.estimate.design()
+        n, p = len(block.y), design.width
         step = max(power_of_two(n) // 8, 256)
         rows, columns = (0, -n % step), (0, -p % 4 if p > 8 else 8 - p)
         Z = Columns(np.pad(design.take(slice(None)).T, (columns, rows)))
         by_row = (
-            np.pad(problem.y, rows, "edge"),
-            np.pad(problem.weights * ~self.estimate.separated, rows),
-            np.pad(problem.offset, rows),
+            np.pad(block.y, rows, "edge"),
+            np.pad(block.weights * ~self.estimate.separated, rows),
+            np.pad(block.offset, rows),
         )
-        return Problem(self.model, Z, *by_row), np.pad(design.reach, columns)
+        return Block(Z, *by_row), np.pad(design.reach, columns)
 
     def _together(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
         estimate, kept, misfits = self.estimate, self.estimate.kept, np.empty(len(terms))
-        problem, reach = self._padded
+        block, reach = self._padded
 
         def work(members: np.ndarray) -> None:
             held, each = terms[members], np.arange(len(members))
@@ -213,16 +215,17 @@ class _Profile:
             good = np.isfinite(misfits[members])
             self.latest[sides[members[good]], held[good]] = params[good]
 
-        batch.each(batch.split(np.arange(len(terms)), len(problem.y), len(reach), total=1), work)
+        chunks.each(chunks.split(np.arange(len(terms)), len(block.y), len(reach), total=1), work)
         return misfits
 
     def held(self, starts: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The parameters and misfits of fits that move only along the columns of `free`."""
-        (problem, reach), estimate, count = self._padded, self.estimate, len(starts)
-        members = np.concatenate(batch.split(np.arange(count), len(problem.y), len(reach), total=1))
+        (block, reach), estimate, count = self._padded, self.estimate, len(starts)
+        members = np.concatenate(chunks.split(np.arange(count), len(block.y), len(reach), total=1))
         none, pad = (0, 0), (0, len(reach) - estimate.width)
         chunk = Chunk(
-            problem,
+            self.model,
+            block,
             np.pad(starts[members], (none, pad)),
             np.pad(free[members], (none, pad, pad)),
             reach,
@@ -231,7 +234,7 @@ class _Profile:
         )
         patient = self.model.method != "ml"
         plan = Plan("given", with_misfit=True, with_covariance=False, patient=patient)
-        outcome = batch.solve(chunk, plan)
+        outcome = chunks.solve(chunk, plan)
         misfits = np.where(outcome.converged, outcome.misfit, np.nan)
         if patient and self.model.family.estimates_dispersion:  # which divides only the deviance
             deviances = batch.solve(chunk._replace(start=outcome.params), Plan("known")).misfit
@@ -241,7 +244,7 @@ class _Profile:
     def _alone(self, term: int, value: float) -> float:
         data, others = self.estimate.data, ~self.estimate.aliased
         others[term] = False
-        offset = self.estimate.problem.offset + value * data.X[:, term]
+        offset = self.estimate.block.offset + value * data.X[:, term]
         held = fit_rows(self.model, replace(data, X=data.X * others, offset=offset))
         if held.status < Status.NOT_CONVERGED:
             return held.totals.deviance
@@ -261,8 +264,8 @@ class _JointProfile:
             )
         self.estimate, self.pull = estimate, estimate.to_coef @ estimate.expected_inverse
         self.scale = np.sqrt((self.pull * estimate.to_coef).sum(axis=1))
-        self.sweep = partial(slabs.sweep, estimate.framed.problem)
-        self.best = self.sweep(Trial(estimate.solution.params, False, 0.0)).objective
+        self.problem, self.reach = estimate.problem.map(estimate.on_basis), estimate.step_sizes
+        self.best = self.problem.sweep(Trial(estimate.solution.params, False, 0.0)).objective
 
     def rise(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
         return np.array(list(map(self._held, terms, values)))
@@ -270,12 +273,10 @@ class _JointProfile:
     def _held(self, term: int, value: float) -> float:
         estimate, normal = self.estimate, self.estimate.to_coef[term] * self.estimate.kept
         shift = (value - estimate.coef[term]) / self.scale[term] ** 2
-        pivot = (abs(normal) / (estimate.step_sizes + ~estimate.kept)).argmax()
+        pivot = (abs(normal) / (self.reach + ~estimate.kept)).argmax()
         free = np.diag(estimate.kept * 1.0)
         free[pivot] -= normal / normal[pivot]
-        settings = solver.Settings(
-            free, estimate.step_sizes, quick=False, max_sweeps=60, slack=1e-11
-        )
+        settings = solver.Settings(free, self.reach, quick=False, max_sweeps=60, slack=1e-11)
         start = estimate.solution.params + shift * self.pull[term]
-        state = summed.maximize(estimate.model, self.sweep, start, settings)
+        state = climb(self.problem, start, settings)
         return 2 * (self.best - state.objective) if state.converged else np.nan

@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmjax.core.batch import Chunk, Plan
-from glmjax.core.careful import Solution
-from glmjax.core.design import Columns
+from glmjax.core.rows import Problem
+from glmjax.core.solution import Solution
 from glmjax.core.status import Status, status_of, theta_of
-from glmjax.host import batch
-from glmjax.host.design import Dense
-from glmjax.host.engine import solve
-from glmjax.host.estimate import Estimate
-from glmjax.host.runtime import with_progress
-from glmjax.host.sparse import Sparse
+from glmjax.designs.dense import Dense
+from glmjax.designs.traced import Columns
+from glmjax.estimation.estimate import Estimate
+from glmjax.fitting import chunks
+from glmjax.fitting.batch import Chunk, Plan
+from glmjax.fitting.fit import Route, fit
+from glmjax.numerics.threads import with_progress
+from glmjax.rows.memory import InMemory
 
 _FAR = 1e3  # a predictor at which every link has reached its limit
 _PENDING = -1
@@ -42,7 +43,7 @@ def refit(estimate: Estimate, count: int, draw: Draw, with_covariance: bool = Fa
         np.full((count, p, p), np.nan) if with_covariance else None,
     )
     plain = not (estimate.boundary.any() or estimate.diverging.any())
-    if plain and not isinstance(estimate.design(), Sparse):  # a batch would make it dense
+    if plain and not estimate.design(raw=True).compact:  # a batch would make it dense
         _together(estimate, draw, refits)
     if (refits.status == _PENDING).any():
         _one_by_one(estimate, draw, refits)
@@ -50,50 +51,56 @@ def refit(estimate: Estimate, count: int, draw: Draw, with_covariance: bool = Fa
 
 
 def _together(estimate: Estimate, draw: Draw, refits: Refits) -> None:
-    p, n_extra = estimate.width, len(estimate.extra)
-    design = Columns(np.ascontiguousarray(estimate.design().take(slice(None)).T))
-    problem = estimate.problem._replace(design=design, offset=estimate.data.offset)
+    p, nuisance = estimate.width, len(estimate.nuisance)
+    designs = (
+        own and Columns(np.ascontiguousarray(own.take(slice(None)).T))
+        for own in estimate.conditioned.designs
+    )
+    block = estimate.block.with_designs(designs)._replace(offset=estimate.data.offset)
     chunk = Chunk(
-        problem,
-        start=np.append(estimate.solution.params[:p], np.maximum(abs(estimate.extra), 0.03)),
-        free=np.pad(estimate.kept, (0, n_extra), constant_values=True),
+        estimate.model,
+        block,
+        start=np.append(estimate.solution.params[:p], np.maximum(abs(estimate.nuisance), 0.03)),
+        free=np.pad(estimate.kept, (0, nuisance), constant_values=True),
         reach=estimate.step_sizes,
         kept=estimate.kept,
         nobs=np.array([estimate.nobs]),
     )
-    begin = "stepped" if problem.model.method == "ml" else "given"
+    begin = "stepped" if estimate.model.method == "ml" else "given"
     plan = Plan(begin, with_covariance=refits.covariance is not None)
 
     def work(members: np.ndarray) -> None:
         drawn = zip(("y", "weights"), zip(*map(draw, members), strict=True), strict=True)
         own: Any = {name: np.array(rows, float) for name, rows in drawn if rows[0] is not None}
-        outcome = batch.solve(chunk._replace(problem=problem._replace(**own)), plan)
+        outcome = chunks.solve(chunk._replace(block=block._replace(**own)), plan)
         good = outcome.converged
         done, params = members[good], outcome.params[good]
         refits.params[done] = params
         refits.coef[done] = np.where(estimate.aliased, np.nan, params[:, :p] @ estimate.to_coef.T)
         refits.status[done] = Status.ALIASED if estimate.aliased.any() else Status.CONVERGED
-        if n_extra:
+        if nuisance:
             refits.status[done[np.isinf(theta_of(params[:, p:]))]] = Status.BOUNDARY
         if refits.covariance is not None:
             refits.covariance[done] = outcome.covariance[good, :p, :p]
             if outcome.pearson is not None:
                 refits.covariance[done] *= outcome.pearson[good, None, None] / estimate.df_resid
 
-    batch.each(batch.split(np.arange(len(refits.status)), len(problem.y), p), work)
+    chunks.each(chunks.split(np.arange(len(refits.status)), len(block.y), p), work)
 
 
 def _one_by_one(estimate: Estimate, draw: Draw, refits: Refits) -> None:
-    problem, p, onto_basis = estimate.problem, estimate.width, estimate.to_coef
-    family, scale = problem.model.family, estimate.column_sizes
+    block, p, onto_basis = estimate.block, estimate.width, estimate.to_coef
+    family, scale = estimate.model.family, estimate.column_sizes
     if estimate.solution.basis is not None:
         onto_basis = np.linalg.pinv(onto_basis * scale[:, None], 0) * scale
     hard = np.flatnonzero(refits.status == _PENDING).tolist()
     for i in with_progress(hard, len(hard), " hard replicates"):
         drawn = zip(("y", "weights"), draw(i), strict=True)
         changes: Any = {name: 1.0 * rows for name, rows in drawn if rows is not None}
-        own = problem._replace(**changes)
-        solution = solve(own, estimate.nobs, route="careful")
+        own = block._replace(**changes)
+        solution = fit(
+            Problem(estimate.model, InMemory(own), nobs=estimate.nobs), route=Route.CAREFUL
+        )
         refits.status[i] = status_of(solution, family)
         if solution.failure:
             continue

@@ -4,11 +4,10 @@ import numpy as np
 import scipy
 
 from glmjax.catalogue import choose
-from glmjax.core.control import Array
 from glmjax.core.model import Model
+from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
-from glmjax.host.estimate import Estimate
-from glmjax.host.rowwise import by_row
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.distributions import Distribution, distribution
 from glmjax.inference.rows import (
     Working,
@@ -18,6 +17,7 @@ from glmjax.inference.rows import (
     require_variance,
     working,
 )
+from glmjax.numerics.control import Array
 
 KINDS = (
     "response",
@@ -41,7 +41,7 @@ def residuals(estimate: Estimate, kind: str, seed: int = 0) -> np.ndarray:
     rows = working(estimate)
     match choose("kind", kind, KINDS):
         case "response":
-            return estimate.problem.y - rows.mu
+            return estimate.block.y - rows.mu
         case "working":
             require_variance(estimate, "A working residual")
             return rows.score / rows.weight
@@ -54,7 +54,7 @@ def residuals(estimate: Estimate, kind: str, seed: int = 0) -> np.ndarray:
         case "standardized_pearson":
             return pearson(estimate, rows) / _spread(estimate, leverage(estimate, rows))
     fitted = distribution(estimate, rows.mu, precisions(estimate))
-    return quantile(fitted, estimate.problem.y, np.random.default_rng(seed))
+    return quantile(fitted, estimate.block.y, np.random.default_rng(seed))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -75,8 +75,8 @@ def influence(estimate: Estimate) -> dict[str, np.ndarray]:
 @np.errstate(divide="ignore", invalid="ignore")
 def pearson(estimate: Estimate, rows: Working) -> np.ndarray:
     require_variance(estimate, "A Pearson residual")
-    values = np.copysign(rows.score / np.sqrt(rows.weight), estimate.problem.y - rows.mu)
-    values[(rows.score == 0) | (estimate.problem.y == rows.mu)] = 0
+    values = np.copysign(rows.score / np.sqrt(rows.weight), estimate.block.y - rows.mu)
+    values[(rows.score == 0) | (estimate.block.y == rows.mu)] = 0
     return values
 
 
@@ -90,7 +90,7 @@ def _unit_deviance(model: Model, eta: Array, y: Array) -> Array:
 
 
 def _deviance(estimate: Estimate, rows: Working) -> np.ndarray:
-    y = estimate.problem.y
+    y = estimate.block.y
     unit = by_row(_unit_deviance, estimate.fixed_model, estimate.finite_eta, y)
     unit[exact_rows(estimate) | (unit < 0)] = 0
     return np.copysign(np.sqrt(precisions(estimate) * unit), y - rows.mu)

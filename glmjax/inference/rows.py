@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmjax.core.engine import row_terms
+from glmjax.core.rowwise import by_row, working_terms
 from glmjax.errors import InputError
-from glmjax.host.estimate import Estimate
-from glmjax.host.rowwise import by_row
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.remedies import safe_link
 from glmjax.inference.words import marked_rows
 
@@ -25,7 +24,7 @@ class Working(NamedTuple):
 
 def precisions(estimate: Estimate) -> np.ndarray:
     """Of one observation in each row: its weight times its trials."""
-    weights = estimate.problem.weights
+    weights = estimate.block.weights
     return weights if estimate.data.freq_weights is None else weights / estimate.counts
 
 
@@ -36,8 +35,8 @@ def exact_rows(estimate: Estimate) -> np.ndarray:
 
 @np.errstate(invalid="ignore")
 def working(estimate: Estimate) -> Working:
-    data, y = estimate.data, estimate.problem.y
-    mu, score, weight = by_row(row_terms, estimate.fixed_model, estimate.finite_eta, y)
+    data, y = estimate.data, estimate.block.y
+    mu, score, weight = by_row(working_terms, estimate.fixed_model, estimate.finite_eta, y)
     if data.weights is not None or data.trials is not None:
         score *= precisions(estimate)
         weight *= precisions(estimate)

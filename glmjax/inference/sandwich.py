@@ -6,19 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.core.calculus import slope
-from glmjax.core.control import Array
 from glmjax.core.model import Model
+from glmjax.core.rowwise import by_row
+from glmjax.designs.dense import Dense
 from glmjax.errors import InputError
-from glmjax.host.design import Dense
-from glmjax.host.estimate import Estimate
-from glmjax.host.estimate import estimate as refit
-from glmjax.host.joint_estimate import JointEstimate
-from glmjax.host.rowwise import by_row
+from glmjax.estimation.estimate import Estimate
+from glmjax.estimation.estimate import estimate as refit
 from glmjax.inference.clusters import Rows
 from glmjax.inference.joint import outcomes
 from glmjax.inference.rows import Working, leverage, working
 from glmjax.inference.words import rows_named
+from glmjax.numerics.calculus import slope
+from glmjax.numerics.control import Array
 
 
 def counted(estimate: Estimate) -> np.ndarray:
@@ -46,10 +45,10 @@ def meat(
 
 def _sums(estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
     counts, corrected = estimate.counts, kind in ("HC2", "HC3")
-    if isinstance(estimate, JointEstimate):
+    if estimate.family.joint:
         if corrected:
             raise InputError(f'{kind} needs leverages, which take one predictor. Use cov="HC1".')
-        design, scores = Dense(outcomes.scores(estimate)), estimate.problem.weights / counts
+        design, scores = Dense(outcomes.scores(estimate)), estimate.block.weights / counts
     else:
         design, scores = estimate.design(), (rows := working(estimate)).score
     if clusters:
@@ -98,7 +97,7 @@ def suggested_dispersion(estimate: Estimate) -> float:
         return np.einsum("i,i,i", part.counts, rows.score, rows.score), part.counts @ rows.weight
 
     if estimate.model.family.joint:
-        return float(estimate.problem.weights.mean())
+        return float(estimate.block.weights.mean())
     return float(np.divide(*estimate.fold(sums)))
 
 
@@ -114,14 +113,12 @@ def whitened_rows(estimate: Estimate, codes: np.ndarray) -> tuple[Rows, partial[
     them. Where a likelihood curves upward, the size of its curvature stands for the information.
     """
     counts, variances = estimate.counts, np.ones(len(codes))
-    if isinstance(estimate, JointEstimate):
+    if estimate.family.joint:
         X, residuals = outcomes.whitened(estimate)
         if estimate.family.classes:
-            shares = outcomes.predict(
-                estimate, "response", estimate.data.X, estimate.problem.offset
-            )
+            shares = outcomes.predict(estimate, "response", estimate.data.X, estimate.block.offset)
             variances = np.fmax(1 - (shares**2).sum(axis=1), 1e-10)
-        variances = variances * counts / estimate.problem.weights
+        variances = variances * counts / estimate.block.weights
         codes, variances = (values.repeat(len(X) // len(counts)) for values in (codes, variances))
         design, roots = Dense(X), np.ones(len(X))
     else:

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.host.runtime import in_parallel, one_blas_thread
-from glmjax.host.stream import add
 from glmjax.inference import clusters
 from glmjax.inference.clusters import Rows, Stack
+from glmjax.numerics.threads import in_parallel, one_blas_thread
+from glmjax.rows.streamed import add
 
 _CELLS = 2**24  # the most that is held at once
 _NARROW = 45  # coordinates, up to which an array with four such axes is affordable

@@ -7,10 +7,10 @@ import numpy as np
 import scipy
 
 from glmjax.catalogue import choose
-from glmjax.core.basis import find_span
+from glmjax.designs.dense import Dense
+from glmjax.diagnosis.rank import find_span
 from glmjax.errors import FitWarning, InputError
-from glmjax.host.design import Dense
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.profile import has_objective, penalized_rise
 from glmjax.inference.rows import require_interior, require_variance, working
@@ -107,7 +107,7 @@ def procedure(covariance: Covariance, test: str | None, wald_only: bool = False)
 
 def likelihood_ratio(small: Estimate, large: Estimate, dispersion: float) -> float:
     """An estimated theta takes its best value in each model."""
-    if len(large.extra):
+    if len(large.nuisance):
         return 2 * (large.loglik - small.loglik)
     return float(small.totals.deviance - large.totals.deviance) / dispersion
 

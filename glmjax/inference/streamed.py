@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glmjax.data.options import cluster_codes
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import clusters, sandwich
 from glmjax.inference.clusters import Rows
 from glmjax.inference.rows import working

@@ -7,7 +7,7 @@ import numpy as np
 
 from glmjax.data import Encoder
 from glmjax.data.joint import JointEncoder
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 
 if TYPE_CHECKING:  # formulaic is slow to import
     from glmjax.data.formula.encoder import FormulaEncoder

@@ -12,7 +12,7 @@ import pandas as pd
 from glmjax.data import Encoder
 from glmjax.data.columns import show, show_some
 from glmjax.errors import InputError
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import terms
 from glmjax.inference.duals import Dual
 from glmjax.inference.population import offset_parts

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from glmjax.host.census import Marked
+from glmjax.estimation.counts import Marked
 
 
 def listing(items: Sequence[Any], most: int = 6) -> str:

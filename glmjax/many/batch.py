@@ -8,20 +8,19 @@ import jax
 import numpy as np
 import pandas as pd
 
-from glmjax.core.batch import Outcome, Plan
-from glmjax.core.joint import Joint
-from glmjax.core.linalg import standard_errors
 from glmjax.core.model import Model
 from glmjax.core.status import Status, theta_of
 from glmjax.data import Dataset, Encoder
 from glmjax.errors import InputError
-from glmjax.host.census import Census
-from glmjax.host.estimate import Estimate, estimate
-from glmjax.host.joint_estimate import dropped_columns
-from glmjax.host.processes import together
-from glmjax.host.runtime import with_progress
+from glmjax.estimation.counts import Census
+from glmjax.estimation.estimate import Estimate, estimate
+from glmjax.fitting.batch import Outcome, Plan
+from glmjax.fitting.fit import Route
 from glmjax.inference.covariance import Covariance, covariance_of, for_fitting, takes_counts
 from glmjax.many import joint
+from glmjax.numerics.linalg import standard_errors
+from glmjax.numerics.processes import together
+from glmjax.numerics.threads import with_progress
 
 PENDING = -1
 _COLD = Plan("cold")
@@ -62,7 +61,7 @@ class Fits:
         else:
             coef, se = coef @ to_coef.T, standard_errors(to_coef, covariance)
         status = np.where(rank < p, Status.ALIASED, Status.CONVERGED)
-        if family.n_extra:
+        if family.nuisance:
             self.theta[members] = theta = theta_of(outcome.params[:, p:])
             status = np.where(np.isinf(theta), Status.BOUNDARY, status)
         self.coef[members] = np.where(known, coef, np.nan)
@@ -80,7 +79,7 @@ class Fits:
             self.rank[member], self.theta[member] = fitted.rank, fitted.theta
             if fitted.model.method == "ml":
                 self.misfit[member] = (
-                    -2 * fitted.loglik if len(fitted.extra) else fitted.totals.deviance
+                    -2 * fitted.loglik if len(fitted.nuisance) else fitted.totals.deviance
                 )
 
     def forget(self, members: np.ndarray) -> None:
@@ -122,7 +121,7 @@ class Batch(ABC):
     def has_offset(self) -> bool:
         return self.data.offset is not None
 
-    def fitted(self, member: int, route: str = "loop") -> Estimate:
+    def fitted(self, member: int, route: Route = Route.USUAL) -> Estimate:
         """One model, as `gj.glm` fits it."""
         model = self.model_of(member)
         return estimate(model, for_fitting(model, self.dataset(member), self.cov), route=route)
@@ -145,7 +144,7 @@ class Batch(ABC):
         ended = (fits.status != PENDING) & (fits.status < Status.NOT_CONVERGED)
         members = np.flatnonzero(self.may_be_robust() & ended).tolist()
         for member in with_progress(members, len(members), " robust errors"):
-            known, fitted = ~np.isnan(fits.coef[member]), self.fitted(member, "program")
+            known, fitted = ~np.isnan(fits.coef[member]), self.fitted(member, Route.OFTEN)
             try:
                 covariance = self.covariance(fitted)
                 se, df, robust = covariance.se, covariance.coef_df, covariance.robust
@@ -168,10 +167,9 @@ class Batch(ABC):
         return self.model
 
     def fit_alone(
-        self, member: int, fits: Fits, dropped: np.ndarray, route: str = "loop"
+        self, member: int, fits: Fits, dropped: np.ndarray, route: Route = Route.USUAL
     ) -> Estimate:
-        data, family = self.dataset(member), self.model.family
-        dropped = dropped_columns(family, dropped) if isinstance(family, Joint) else dropped
+        data, dropped = self.dataset(member), self.encoder.dropped_columns(dropped)
         fitted = estimate(
             self.model_of(member),
             replace(data, X=data.X * ~dropped) if dropped.any() else data,
@@ -227,9 +225,9 @@ class Batch(ABC):
             self.fit_alone(member, fits, dropped)
 
 
-def with_extra(model: Model, free: np.ndarray, value: bool | np.ndarray = True) -> np.ndarray:
+def with_nuisance(model: Model, free: np.ndarray, value: bool | np.ndarray = True) -> np.ndarray:
     """A mask of coefficients, followed by `value` for the family's estimated parameters."""
-    extra = np.full((*free.shape[:-1], model.family.n_extra), value)
+    extra = np.full((*free.shape[:-1], model.family.nuisance), value)
     return np.concatenate([free, extra], axis=-1)
 
 

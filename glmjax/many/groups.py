@@ -6,14 +6,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from glmjax.core.batch import Chunk, Plan
-from glmjax.core.design import Columns
+from glmjax.core.block import Block
 from glmjax.core.status import Status
-from glmjax.core.sweep import Problem
 from glmjax.data import Dataset
-from glmjax.host import batch
-from glmjax.host.estimate import Estimate, pose
-from glmjax.many.batch import Batch, Fits, with_extra
+from glmjax.designs.traced import Columns
+from glmjax.estimation.estimate import Estimate
+from glmjax.estimation.posing import block_of
+from glmjax.fitting import chunks
+from glmjax.fitting.batch import Chunk, Plan
+from glmjax.fitting.fit import Route
+from glmjax.many.batch import Batch, Fits, with_nuisance
 
 _CAPACITIES = (0, 64, 512, 4096)  # rows; larger groups gain nothing from a batch
 _WORTH_COMPILING = 200  # groups
@@ -43,19 +45,19 @@ class Groups(Batch):
         return np.bincount(self.codes[self.data.y > 1], minlength=len(self.names)) == 0
 
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
-        problem, order = pose(self.model, self.data), self._order
-        invalid = np.unique(self.codes[~self.model.family.admits(problem.y)])
+        block, order = block_of(self.data), self._order
+        invalid = np.unique(self.codes[~self.model.family.admits(block.y)])
         by_size = fits.pending[np.argsort(self.sizes[fits.pending], kind="stable")]
         for fewest, capacity in pairwise(_CAPACITIES):
             members = by_size[(self.sizes[by_size] > fewest) & (self.sizes[by_size] <= capacity)]
             if len(members) >= _WORTH_COMPILING or self.model.method != "ml":
-                work = partial(self._fit_chunk, problem, order, capacity, fits, dropped, plan)
-                batch.each(batch.split(members, capacity, len(dropped)), work)
+                work = partial(self._fit_chunk, block, order, capacity, fits, dropped, plan)
+                chunks.each(chunks.split(members, capacity, len(dropped)), work)
         fits.status[invalid] = Status.INVALID
 
     def _fit_chunk(
         self,
-        problem: Problem,
+        block: Block,
         order: np.ndarray,
         capacity: int,
         fits: Fits,
@@ -81,20 +83,18 @@ class Groups(Batch):
         ones = np.where(constant & (constant.cumsum(axis=1) == 1), 1 / low, 0)
 
         present = slots < sizes
-        weights = present if problem.weights is None else present * problem.weights[rows]
-        offset = None if problem.offset is None else gather(problem.offset[rows])
-        own = Problem(
-            self.model, Columns(columns), gather(problem.y[rows]), gather(weights), offset
-        )
+        weights = present if block.weights is None else present * block.weights[rows]
+        offset = None if block.offset is None else gather(block.offset[rows])
+        own = Block(Columns(columns), gather(block.y[rows]), gather(weights), offset)
         kept = reach > 0  # a level that the group lacks has a column of zeros
         counts = self.data.freq_weights
         nobs = sizes[:, 0] if counts is None else (present * counts[rows]).sum(axis=1)
-        free, stop = with_extra(self.model, kept & ~dropped), np.int64(len(slots))
-        chunk = Chunk(own, ones, free, reach, kept, nobs[:, None], stop)
-        fits.record(members, self.model, batch.solve(chunk, plan), nobs, kept & ~dropped)
+        free, stop = with_nuisance(self.model, kept & ~dropped), np.int64(len(slots))
+        chunk = Chunk(self.model, own, ones, free, reach, kept, nobs[:, None], stop)
+        fits.record(members, self.model, chunks.solve(chunk, plan), nobs, kept & ~dropped)
 
     def fit_alone(
-        self, member: int, fits: Fits, dropped: np.ndarray, route: str = "loop"
+        self, member: int, fits: Fits, dropped: np.ndarray, route: Route = Route.USUAL
     ) -> Estimate:
         """Where a group lacks a reference level, the terms that compare with it get no number.
 

@@ -1,19 +1,19 @@
 """Batches of models with several predictors. Each brings its own rows, padded to a common size."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from glmjax.core.batch import Chunk, Plan
-from glmjax.core.design import Columns
+from glmjax.core.block import Block
 from glmjax.core.status import Status
-from glmjax.core.sweep import Problem, complete
 from glmjax.data import Dataset
-from glmjax.families.joint import Ordinal
-from glmjax.host import batch
-from glmjax.host.estimate import pose
-from glmjax.host.joint_estimate import dropped_columns
+from glmjax.data.joint import JointEncoder
+from glmjax.designs.traced import Columns
+from glmjax.estimation.posing import block_of
+from glmjax.families.categorical import Ordinal
+from glmjax.fitting import chunks
+from glmjax.fitting.batch import Chunk, Plan
 from glmjax.numerics.sizes import power_of_two
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ _WORTH_COMPILING = 200  # models
 
 
 def fit_together(models: "Batch", fits: "Fits", dropped: np.ndarray, plan: Plan) -> None:
-    family: Any = models.model.family
-    dropped_columns(family, dropped)  # which refuses a part of a term
+    family, encoder = models.model.family, cast(JointEncoder, models.encoder)
+    models.encoder.dropped_columns(dropped)  # which refuses a part of a term
     by_capacity = defaultdict(list)
     for member in fits.pending:
         if _is_valid(family, data := models.dataset(member)):
@@ -34,29 +34,30 @@ def fit_together(models: "Batch", fits: "Fits", dropped: np.ndarray, plan: Plan)
 
     def work(members: np.ndarray) -> None:
         datasets = [models.dataset(member) for member in members]
-        problems = [complete(pose(models.model, data)) for data in datasets]
+        blocks = [block_of(data).complete() for data in datasets]
         shared = all(data.X is datasets[0].X for data in datasets)
         capacity = _capacity(len(datasets[0].y))
         columns = _stack([data.X.T for data in datasets[: 1 if shared else None]], capacity, "edge")
         y, weights, offset = (
-            _stack([getattr(own, name) for own in problems], capacity, padding)
+            _stack([getattr(own, name) for own in blocks], capacity, padding)
             for name, padding in (("y", "edge"), ("weights", "zero"), ("offset", "zero"))
         )
         padded = np.pad(columns, ((0, 0), (0, 1), (0, 0)), constant_values=1)
-        low, high = (end[:, family.sources] for end in (padded.min(axis=2), padded.max(axis=2)))
+        low, high = (end[:, encoder.sources] for end in (padded.min(axis=2), padded.max(axis=2)))
         reach = np.broadcast_to(np.maximum(-low, high), (len(members), len(dropped)))
         kept = reach > 0  # a level that a group lacks has a column of zeros
         ones = np.where((low == high) & kept & ~dropped, 1 / low, 0)
-        problem = Problem(
-            models.model, Columns(columns[0] if shared else columns), y, weights, offset
+        block = Block(None, y, weights, offset).with_designs(
+            at and Columns((columns[0] if shared else columns)[..., at, :])
+            for at in encoder.columns
         )
-        outcome = batch.solve(Chunk(problem, ones, kept & ~dropped, reach, kept), plan)
+        outcome = chunks.solve(Chunk(models.model, block, ones, kept & ~dropped, reach, kept), plan)
         nobs = np.array([data.nobs for data in datasets])
         fits.record(members, models.model, outcome, nobs, kept & ~dropped)
 
     for capacity, members in by_capacity.items():
         if len(members) >= _WORTH_COMPILING:
-            batch.each(batch.split(np.array(members), capacity, len(dropped)), work)
+            chunks.each(chunks.split(np.array(members), capacity, len(dropped)), work)
 
 
 def _is_valid(family: Any, data: Dataset) -> bool:

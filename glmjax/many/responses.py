@@ -6,19 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-from glmjax.core.batch import Chunk, Plan
-from glmjax.core.control import Array
+from glmjax.core.block import Block
 from glmjax.core.model import Model
 from glmjax.core.status import Status
-from glmjax.core.sweep import Problem
 from glmjax.data import Dataset
 from glmjax.data.cells import Cells
+from glmjax.estimation.counts import Census
+from glmjax.estimation.estimate import Estimate
+from glmjax.estimation.posing import product
 from glmjax.families.exponential import NegativeBinomial
-from glmjax.host import batch
-from glmjax.host.census import Census
-from glmjax.host.estimate import Estimate, product
-from glmjax.host.runtime import with_progress
-from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_extra
+from glmjax.fitting import chunks
+from glmjax.fitting.batch import Chunk, Plan
+from glmjax.fitting.fit import Route
+from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_nuisance
+from glmjax.numerics.control import Array
+from glmjax.numerics.threads import with_progress
 
 _WORTH_A_CHUNK = 3
 
@@ -78,8 +80,8 @@ class Responses(Batch):
 
     def pose(
         self, members: np.ndarray, rows: np.ndarray | None
-    ) -> tuple[Problem, np.ndarray, np.ndarray]:
-        """These models' problem, with no design; their `nobs`; and which of them are valid."""
+    ) -> tuple[Block, np.ndarray, np.ndarray]:
+        """These models' block, with no design; their `nobs`; and which of them are valid."""
         values, family = self.cells(members), self.model.family
         y, offset, counts = values["y"], values.get("offset"), self.data.freq_weights
         weights = product(values.get("weights"), counts, values.get("trials"))
@@ -89,8 +91,8 @@ class Responses(Batch):
             rows = np.ones(y.shape[1], bool) if rows is None else rows
             weights = 1.0 * rows if weights is None else weights * rows
             nobs = rows @ (np.ones(len(rows)) if counts is None else counts)
-            problem = Problem(self.model_of(members), None, y, weights, offset)
-            return problem, np.array(nobs), np.ones(len(members), bool)
+            block = Block(None, y, weights, offset)
+            return block, np.array(nobs), np.ones(len(members), bool)
 
         used, weights = _used(values), 1.0 if weights is None else weights
         finite = np.isfinite(weights if offset is None else weights + offset)
@@ -99,14 +101,13 @@ class Responses(Batch):
         used &= valid[:, None] & (True if rows is None else rows)
         if offset is not None and offset.ndim == 2:
             offset = np.where(used, offset, 0)
-        problem = Problem(
-            self.model_of(members),
+        block = Block(
             None,
             np.where(used, y, 1.0),
             np.where(used, weights, 0.0),
             offset,
         )
-        return problem, used.sum(axis=1) if counts is None else used @ counts, valid
+        return block, used.sum(axis=1) if counts is None else used @ counts, valid
 
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
         self._fit_chunks(fits.pending, None, fits, dropped, plan)
@@ -119,32 +120,35 @@ class Responses(Batch):
         dropped: np.ndarray,
         plan: Plan,
     ) -> None:
-        shared = batch.share(self.data.X, dropped, rows)
+        shared = chunks.share(self.data.X, dropped, rows)
         start, known = shared.nearest(1.0), ~shared.aliased & ~dropped
-        free = with_extra(self.model, shared.free, bool(shared.rows.any()))
+        free = with_nuisance(self.model, shared.free, bool(shared.rows.any()))
 
         def work(members: np.ndarray) -> None:
-            problem, nobs, valid = self.pose(members, rows)
+            block, nobs, valid = self.pose(members, rows)
             chunk = Chunk(
-                problem._replace(design=shared.design),
+                self.model_of(members),
+                block._replace(design=shared.design),
                 start,
                 free,
                 shared.reach,
                 shared.kept,
                 nobs[..., None],
             )
-            fits.record(members, self.model, batch.solve(chunk, plan), nobs, known, shared.to_coef)
+            fits.record(members, self.model, chunks.solve(chunk, plan), nobs, known, shared.to_coef)
             fits.status[members[~valid]] = Status.INVALID
 
-        batch.each(batch.split(members, len(self.data.y), len(known), total=len(self.names)), work)
+        chunks.each(
+            chunks.split(members, len(self.data.y), len(known), total=len(self.names)), work
+        )
 
     def fit_hard(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
         """Responses that are zero in the same rows separate alike, and share one diagnosis."""
         pending, patterns = fits.pending, []
-        for members in batch.split(pending, *self.data.X.shape):
-            problem, _, _ = self.pose(members, np.ones(len(self.data.y), bool))
-            low, high = (problem.y == end for end in self.model.family.means)
-            patterns.append(np.where(problem.weights > 0, high.astype(np.int8) - low, 2))
+        for members in chunks.split(pending, *self.data.X.shape):
+            block, _, _ = self.pose(members, np.ones(len(self.data.y), bool))
+            low, high = (block.y == end for end in self.model.family.means)
+            patterns.append(np.where(block.weights > 0, high.astype(np.int8) - low, 2))
         if not patterns:
             return
         edges = np.concatenate(patterns)[: len(pending)]
@@ -153,7 +157,7 @@ class Responses(Batch):
         for i in with_progress(order, len(order), " hard models"):
             if fits.status[pending[i]] != PENDING:
                 continue
-            fitted = self.fit_alone(pending[i], fits, dropped, "careful")
+            fitted = self.fit_alone(pending[i], fits, dropped, Route.CAREFUL)
             if complete[i] and fitted.status == Status.SEPARATED:
                 alike = complete & (fits.status[pending] == PENDING)
                 alike[alike] = (

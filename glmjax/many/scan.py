@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from glmjax.core.batch import Chunk, Plan
-from glmjax.core.design import Augmented
-from glmjax.core.joint import Joint
 from glmjax.core.status import Status
 from glmjax.data import Dataset, Encoder
 from glmjax.data.cells import Cells
-from glmjax.host import batch
-from glmjax.host.estimate import estimate, pose
-from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_extra
+from glmjax.designs.traced import Augmented
+from glmjax.estimation.estimate import estimate
+from glmjax.estimation.posing import block_of
+from glmjax.fitting import chunks
+from glmjax.fitting.batch import Chunk, Plan
+from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_nuisance
 
 CANDIDATE = "candidate"
 
@@ -29,8 +29,8 @@ class Scan(Batch):
     def dataset(self, member: int) -> Dataset:
         column, data = self.candidates.column(member), self.data
         frame = None if data.frame is None else data.frame.assign(**{CANDIDATE: column})
-        family = self.model.family  # the candidate joins the main predictor
-        last = (family.widths[0] or 0) - 1 if isinstance(family, Joint) else data.X.shape[1]
+        main = data.encoder.columns[0]  # whose predictor the candidate joins
+        last = (main or slice(None)).indices(data.X.shape[1])[1]
         data = replace(
             data, X=np.insert(data.X, last, column, axis=1), encoder=self.encoder, frame=frame
         )
@@ -40,40 +40,41 @@ class Scan(Batch):
         data, model, p = self.data, self.model, len(dropped) - 1
         base = estimate(model, replace(data, X=data.X * ~dropped[:p]))
         rows = ~base.separated  # rows that the base model separates stay separated
-        shared = batch.share(data.X, dropped[:p], rows)
-        problem = pose(model, data)
+        shared = chunks.share(data.X, dropped[:p], rows)
+        block = block_of(data)
         if not rows.all():
-            problem = problem._replace(weights=base.problem.weights * rows)
+            block = block._replace(weights=base.block.weights * rows)
 
         warm = base.status < Status.NOT_CONVERGED and not base.boundary.any()
-        start = shared.nearest(base.finite_eta - base.problem.offset if warm else 1.0)
-        start = np.concatenate([start, [0], base.extra if warm else []])
+        start = shared.nearest(base.finite_eta - base.block.offset if warm else 1.0)
+        start = np.concatenate([start, [0], base.nuisance if warm else []])
         if warm and np.isinf(base.theta or 0):  # the solver cannot leave that point
             warm, start = False, np.append(shared.nearest(1.0), 0)
         plan = plan._replace(
             start="cold" if not warm else "stepped" if model.method == "ml" else "given"
         )
-        free = with_extra(model, np.append(shared.free, not (dropped[p] or plan.score_test)))
+        free = with_nuisance(model, np.append(shared.free, not (dropped[p] or plan.score_test)))
         kept, known = np.append(shared.kept, True), np.append(~shared.aliased, True) & ~dropped
         to_coef = shared.to_coef
         if to_coef is not None:
             to_coef = np.block([[to_coef, np.zeros((p, 1))], [np.zeros(p), 1]])
 
         def work(members: np.ndarray) -> None:
-            values, own, own_plan = self.candidates.columns(members), problem, plan
+            values, own, own_plan = self.candidates.columns(members), block, plan
             nobs, largest = data.nobs - base.counts @ ~rows, _largest(values)
             if np.isnan(largest).any():
                 present = ~np.isnan(values)
                 values = np.where(present, values, 0)
-                own = problem._replace(weights=present * (base.problem.weights * rows))
+                own = block._replace(weights=present * (base.block.weights * rows))
                 nobs, largest = present @ (base.counts * rows), _largest(values)
                 largest[~present.any(axis=1)] = np.inf
             elif warm and not free[p] and model.method == "ml":
                 own_plan = plan._replace(start="final")
             reach = np.column_stack([np.broadcast_to(shared.reach, (len(members), p)), largest])
             own = own._replace(design=Augmented(shared.design.columns, values))
-            outcome = batch.solve(
-                Chunk(own, start, free, reach, kept, np.asarray(nobs)[..., None]), own_plan
+            outcome = chunks.solve(
+                Chunk(self.model, own, start, free, reach, kept, np.asarray(nobs)[..., None]),
+                own_plan,
             )
             fits.record(members, model, outcome, nobs, known, to_coef)
             if not rows.all():  # without some of those rows, the separation may be another one
@@ -83,7 +84,7 @@ class Scan(Batch):
             fits.status[members[np.isinf(largest)]] = Status.INVALID
 
         members = fits.pending
-        batch.each(batch.split(members, len(data.y), p + 1), work)
+        chunks.each(chunks.split(members, len(data.y), p + 1), work)
         if not rows.all():
             inherit_separation(fits, members, base)
 

@@ -11,17 +11,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from glmjax.core.control import Array
-from glmjax.core.design import Columns
-from glmjax.core.special import weighted
+from glmjax.core.block import Block
+from glmjax.core.model import Model
 from glmjax.core.status import Status
-from glmjax.core.sweep import Problem
 from glmjax.data.cells import Cells
+from glmjax.designs.traced import Columns
 from glmjax.errors import InputError
 from glmjax.families.exponential import EstimatedNegativeBinomial
-from glmjax.host import batch
+from glmjax.fitting import chunks
 from glmjax.many.responses import Responses
 from glmjax.numerics.compiling import program
+from glmjax.numerics.control import Array
+from glmjax.numerics.special import weighted
 
 _LOG_ALPHAS = np.arange(-11.0, 4.1, 0.25)
 _KNOTS = 6
@@ -55,19 +56,19 @@ def shrink(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
     """Each response's `alpha`, and the degrees of freedom of its variance."""
     count, (n, p) = len(responses.names), responses.data.X.shape
     rough = replace(responses, y=_Lifted(**vars(responses.y)), alpha=np.full(count, 0.1)).fit()
-    coef, shared = np.nan_to_num(rough.coef), batch.share(responses.data.X, np.zeros(p, bool))
+    coef, shared = np.nan_to_num(rough.coef), chunks.share(responses.data.X, np.zeros(p, bool))
     likelihood, mean = np.zeros((count, len(_LOG_ALPHAS))), np.zeros(count)
 
     def work(members: np.ndarray) -> None:
-        problem, _, _ = responses.pose(members, np.ones(n, bool))
-        eta = coef[members] @ responses.data.X.T + (0 if problem.offset is None else problem.offset)
-        problem = problem._replace(y=1.0 * problem.y)
-        mean[members] = (problem.weights * problem.y).sum(axis=1) / problem.weights.sum(axis=-1)
+        block, _, _ = responses.pose(members, np.ones(n, bool))
+        eta = coef[members] @ responses.data.X.T + (0 if block.offset is None else block.offset)
+        block = block._replace(y=1.0 * block.y)
+        mean[members] = (block.weights * block.y).sum(axis=1) / block.weights.sum(axis=-1)
         likelihood[members] = _adjusted(
-            problem._replace(design=shared.design, offset=eta), shared.kept
+            responses.model, block._replace(design=shared.design, offset=eta), shared.kept
         )
 
-    batch.each(batch.split(np.arange(count), n, p), work)
+    chunks.each(chunks.split(np.arange(count), n, p), work)
     usable = (
         (rough.status < Status.NOT_CONVERGED) & (mean > 0) & np.isfinite(likelihood).all(axis=1)
     )
@@ -86,9 +87,9 @@ def shrink(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
 
 
 @program
-def _adjusted(problem: Problem, kept: Array) -> Array:
+def _adjusted(model: Model, block: Block, kept: Array) -> Array:
     """The log-likelihood less half the information's log determinant, by response and alpha."""
-    model, design, y, weights, eta, _ = problem
+    design, y, weights, eta, *_ = block
 
     def at(alpha: Array) -> Array:
         given = model.replace(family=EstimatedNegativeBinomial(alpha=alpha))

@@ -107,7 +107,7 @@ def _span(fit: Result, name: str, side: int) -> np.ndarray:
 def _draw_classes(ax: Axes, fit: Result, names: Sequence[str], **options: Any) -> None:
     estimate, data = fit._estimate, fit._estimate.data
     rows = np.column_stack([observed(fit, name) for name in names])
-    counts, y = estimate.problem.weights, estimate.problem.y
+    counts, y = estimate.block.weights, estimate.block.y
     clouds = [canvas.merge(rows[n > 0], n[n > 0]) for n in (counts * (1 - y), counts * y)]
     most = max(totals.max(initial=1) for _, totals in clouds)
     # Crowded marks are made smaller, so that neither class hides the other.

@@ -61,7 +61,7 @@ def curve(
             _draw_band(ax, places, bands.xs(label, level="class"), discrete, k, canvas.plain(label))
         return _finish(ax, column, values, discrete, fixed | options)
     y, ylabel = _response(fit, new_rows(fit, {x: values}, fixed, groups[0][1]))
-    counts = fit._estimate.problem.weights
+    counts = fit._estimate.block.weights
     ax = canvas.prepare(ax, x, ylabel)
 
     clouds, gap = [], discrete * 0.12 / len(groups)  # a factor's bars stand beside its data
@@ -107,7 +107,7 @@ def _groups(fit: Result, x: str, by: str | None) -> list[tuple[str, dict[str, An
 
 def _response(fit: Result, new: pd.DataFrame) -> tuple[np.ndarray, str]:
     """The responses on the scale of the curve through `new`, and its name."""
-    data, y = fit._estimate.data, fit._estimate.problem.y
+    data, y = fit._estimate.data, fit._estimate.block.y
     if data.trials is not None:
         return y, f"{data.response} (proportion)"
     if fit.family.means == UNIT and np.isin(y, (0, 1)).all():

@@ -9,8 +9,8 @@ from scipy import special
 
 from glmjax import links
 from glmjax.core.model import Model
+from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
-from glmjax.host.rowwise import by_row
 from glmjax.inference.rows import precisions, require_variance
 from glmjax.plots import canvas
 from glmjax.results.report import title_of
@@ -48,7 +48,7 @@ def residuals(
     mu, values = fit.predict().to_numpy(), fit.residuals(kind).to_numpy()
     ax = canvas.prepare(ax, "Fitted mean", _residual_label(kind))
     ax.axhline(0, **canvas.GUIDE)
-    weights = fit._estimate.problem.weights
+    weights = fit._estimate.block.weights
     canvas.cloud(ax, mu, values, fit._estimate.counts)
     # Most kinds already carry the root of a row's weight.
     carried = 1 if kind in ("response", "working") else np.sqrt(precisions(fit._estimate))
@@ -112,9 +112,9 @@ def mean_variance(
         raise InputError("The model is saturated, so it leaves no residuals to show a variance.")
     # A weight makes a measurement more precise, but makes a yes or a no stand for more people.
     people = first.family.takes_trials and estimate.yes_or_no and estimate.data.trials is None
-    weights = estimate.problem.weights
+    weights = estimate.block.weights
     counts = weights if people else estimate.counts
-    squares = weights / counts * (estimate.problem.y - mu) ** 2
+    squares = weights / counts * (estimate.block.y - mu) ** 2
     means, variances = _binned(mu, squares * first.nobs / first.df_resid, counts, bins)
     grid = np.linspace(means.min(), means.max(), 100)
     lines = {

@@ -12,7 +12,7 @@ _NAMED = 8
 def path(fits: Path, *, ax: Axes | None = None) -> Axes:
     """Each standardised coefficient against lambda. The largest few are named."""
     first, ax = fits._first, _lambda_axes(ax, "Coefficient per standard deviation")
-    scaled = fits.coef * first.design().scales(first.problem.weights).sd
+    scaled = fits.coef * first.design().scales(first.block.weights)[1]
     scaled = scaled.loc[:, (scaled.abs() > 1e-12).any()].sort_index()
     order = scaled.abs().max().sort_values(ascending=False).index
     ax.axhline(0, **canvas.GUIDE)

@@ -45,7 +45,7 @@ def typical(fit: Result, name: str) -> Any:
     if not is_discrete(fit, name):
         return median(fit, observed(fit, name))
     codes, levels = pd.factorize(observed(fit, name), sort=True)
-    return levels[np.bincount(codes, fit._estimate.problem.weights).argmax()]
+    return levels[np.bincount(codes, fit._estimate.block.weights).argmax()]
 
 
 def held(fit: Result, varied: Collection[str], at: Mapping[str, Any] | None) -> dict[str, Any]:

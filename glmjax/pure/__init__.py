@@ -10,23 +10,18 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec, auto_axes
 
 from glmjax.catalogue import WIDEST, build_model, choose, choose_solver
-from glmjax.core.basis import Basis
-from glmjax.core.careful import Failure, Solution, solve_carefully
-from glmjax.core.control import Array, rarely
-from glmjax.core.design import Matrix
-from glmjax.core.device import Device
 from glmjax.core.family import Family
-from glmjax.core.implicit import differentiable
-from glmjax.core.linalg import moments
 from glmjax.core.link import Link
 from glmjax.core.model import Model
-from glmjax.core.penalty import Penalty
-from glmjax.core.solver import Settings
+from glmjax.core.penalty import Penalty, Shrinkage
+from glmjax.core.solution import Solution
 from glmjax.core.status import Status
-from glmjax.core.sweep import Problem, complete
 from glmjax.errors import InputError
+from glmjax.fitting.fit import Route
+from glmjax.fitting.fit import fit as fit_problem
+from glmjax.fitting.implicit import differentiable, row_major
 from glmjax.numerics.compiling import jit, usual_settings
-from glmjax.pure import joint, penalized
+from glmjax.numerics.control import Array
 from glmjax.pure.inputs import Checked, Data, as_array, check, dtype_of
 from glmjax.pure.report import Fit, report
 
@@ -35,7 +30,7 @@ class _Options(NamedTuple):
     fisher: bool
     information: str
     optimizer: Any
-    device: Device = Device()
+    run_rows: int | None = None
 
 
 def fit(
@@ -88,21 +83,35 @@ def fit(
     fisher, optimizer = choose_solver(solver, method, penalty, bounds)
     arrays = map(as_array, (X, y, weights, offset, trials, start))
     penalty = penalty and Penalty._make(map(as_array, penalty))
-    data = Data._make((*arrays, penalty, bounds and tuple(map(as_array, bounds))))
+    data = Data._make((*arrays, penalty, bounds and tuple(map(as_array, bounds)), ()))
     options = _Options(
         fisher, choose("information", information, ("expected", "observed")), optimizer
     )
     model = build_model(family, link, method, dtype_of(data))
-    if model.family.joint:
-        return joint.fit(*joint.lay_out(model, data, further or {}, classes))
-    if further or classes:
-        raise InputError(f"The {model.family.name} family takes no `further` or `classes`.")
+    model, data = _with_predictors(model, data, further or {}, classes)
     mesh = _mesh_of(data) if jax.device_count() > 1 else None
     if mesh is None:
         return _dispatch(options, model, data)
     # A block of rows would have to be gathered. Swept whole, each device sums its own.
-    options = options._replace(device=Device(block_rows=len(data.y)))
+    options = options._replace(run_rows=len(data.y))
     return (_auto_sharded(mesh) if mesh.explicit_axes else _dispatch)(options, model, data)
+
+
+def _with_predictors(
+    model: Model, data: Data, further: Mapping[str, Array], classes: int | None
+) -> tuple[Model, Data]:
+    family = model.family
+    if not family.joint and (further or classes):
+        raise InputError(f"The {family.name} family takes no `further` or `classes`.")
+    if family.categorical != (isinstance(classes, int) and classes > 1):
+        raise InputError("`classes` is the number of classes of a multinomial or ordinal response.")
+    if family.categorical and not family.has_thresholds and data.offset is not None:
+        raise InputError("A multinomial model has a predictor for each class, so no offset.")
+    for part in further:
+        choose("key of `further`", part, family.parts)
+    designs = tuple(as_array(further.get(part)) for part in family.parts) if further else ()
+    model = model.replace(family=family.replace(classes=classes)) if classes else model
+    return model, data._replace(further=designs)
 
 
 @cache
@@ -126,83 +135,51 @@ def _mesh_of(data: Data) -> Any:
 def _dispatch(options: _Options, model: Model, data: Data) -> Fit:
     if data.penalty or data.bounds or options.optimizer:
         return _penalized_fit(model, data, options=options)
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in (*data, *jax.tree.leaves(model))):
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((data, model))):
         return _differentiable_fit(model, data, options=options)
     # Outside a transform, the program for hard cases is compiled only once one turns up.
-    if model.method == "ml":
-        result = _compiled(model, data, options=options, careful=False)
-        if np.asarray(result.status).item() != Status.NOT_CONVERGED:
-            return result
-    return _compiled(model, data, options=options, careful=True)
+    result = _compiled(model, data, options=options, route=Route.QUICK)
+    final = model.method != "ml" or model.family.joint
+    if final or np.asarray(result.status).item() != Status.NOT_CONVERGED:
+        return result
+    return _compiled(model, data, options=options, route=Route.USUAL)
 
 
-def _solve_quickly(options: _Options, problem: Problem, start: Array) -> Solution:
-    columns, (_, _, y, weights, offset, _) = problem.design.columns, complete(problem)
-    low, high = columns.min(axis=1), columns.max(axis=1)
-    anchor = problem.model.anchor(*moments(y, weights))
-    if start is None:
-        constant = (low == high) & (low != 0)
-        first = constant & (jnp.arange(len(low)) == jnp.argmax(constant))
-        start = jnp.where(first, (anchor.eta - moments(offset, weights)[0]) / low, 0)
-    start = jnp.concatenate([jnp.full(len(low), start, low.dtype), anchor.extra])
-    settings = Settings(jnp.ones(len(start), bool), jnp.maximum(-low, high), options.fisher)
-    state = options.device.maximize(problem, start, settings)
-    failure = jnp.where(state.converged, Failure.NONE, Failure.NO_MAXIMUM)
-    return Solution(state.params, state.covariance, state.sweeps, failure)
-
-
-def _solve(options: _Options, checked: Checked, start: Array) -> Solution:
-    """The quick solution, or the careful one for just those members of a batch that need it."""
-    problem, _, nobs, valid = checked
-
-    def careful(inputs: tuple[Problem, Array]) -> Solution:
-        return solve_carefully(options.device, complete(inputs[0]), inputs[1])
-
-    if problem.model.method != "ml":
-        return careful((problem, nobs))
-    quick = _solve_quickly(options, problem, start)
-    p, dtype = problem.design.width, problem.y.dtype
-    zero = jnp.zeros(p, dtype)
-    no_terms = jnp.zeros(p, bool)
-    no_rows = jnp.zeros(len(problem.y), bool)
-    ordinary = Solution(
-        *(*quick[:3], quick.failure.astype(jnp.int32), Basis(zero, zero, jnp.eye(p, dtype=dtype))),
-        *(~no_terms, no_terms, no_terms, zero, jnp.zeros((p, p), dtype), zero, no_rows, no_rows),
+def _solve(options: _Options, checked: Checked, start: Array, route: Route) -> Solution:
+    """The diagnosis of several predictors cannot be traced, so their hard cases do not converge."""
+    route = Route.QUICK if checked.problem.model.family.joint else route
+    return fit_problem(
+        checked.problem, start, fisher=options.fisher, route=route, valid=checked.valid
     )
-    return rarely(careful)(valid & (quick.failure != 0), (problem, nobs), ordinary)
 
 
-def _fit(model: Model, data: Data, options: _Options, careful: bool) -> Fit:
-    checked = check(model, data)
-    problem = checked.problem
-    if not careful:
-        solution = _solve_quickly(options, problem, data.start)
-    else:
-        solution = _solve(options, checked, data.start)
-        problem = problem._replace(design=problem.design.rebased(solution.basis))
+def _fit(model: Model, data: Data, options: _Options, route: Route) -> Fit:
+    checked = check(model, data, options.run_rows)
+    solution, block = _solve(options, checked, data.start, route), checked.problem.rows.first
+    if solution.basis is not None:
+        block = block._replace(design=block.design.rebased(solution.basis))
     return report(
-        checked, problem, solution, "solver" if options.information == "expected" else "observed"
+        checked, block, solution, "solver" if options.information == "expected" else "observed"
     )
-
-
-@jit
-def _penalized_fit(model: Model, data: Data, options: _Options) -> Fit:
-    checked = check(model, data)
-    solution = penalized.solve(
-        checked.problem, data.penalty, data.bounds, options.optimizer, data.start
-    )
-    errors = "nan" if data.penalty or data.bounds else options.information
-    problem = checked.problem._replace(design=Matrix(checked.problem.design.columns.T))
-    return report(checked, problem, solution, "none" if problem.design.width > WIDEST else errors)
 
 
 _compiled = jit(_fit)
 
 
+@jit
+def _penalized_fit(model: Model, data: Data, options: _Options) -> Fit:
+    checked = check(model, data, options.run_rows)
+    shrinkage = Shrinkage(data.penalty or Penalty(0.0), data.bounds, options.optimizer)
+    solution = fit_problem(checked.problem._replace(penalty=shrinkage), data.start)
+    errors = "nan" if data.penalty or data.bounds else options.information
+    errors = "none" if len(solution.params) > WIDEST + model.family.nuisance else errors
+    return report(checked, row_major(checked.problem.rows.first), solution, errors)
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _with_derivative(options: _Options, model: Model, data: Data) -> Fit:
     with usual_settings():
-        return _fit(model, data, options, careful=True)
+        return _fit(model, data, options, Route.USUAL)
 
 
 @jit
@@ -214,16 +191,16 @@ def _differentiable_fit(model: Model, data: Data, options: _Options) -> Fit:
 @usual_settings()
 def _(options: _Options, primals: tuple[Model, Data], tangents: Any) -> tuple[Fit, Fit]:
     model, data = jax.lax.stop_gradient(primals)
-    checked = check(model, data)
-    solution = jax.lax.stop_gradient(_solve(options, checked, data.start))
+    checked = check(model, data, options.run_rows)
+    solution = jax.lax.stop_gradient(_solve(options, checked, data.start, Route.USUAL))
 
     def through_root(model: Model, data: Data) -> Fit:
-        checked = check(model, data)
-        problem, params = differentiable(complete(checked.problem), solution, checked.nobs)
-        return report(checked, problem, solution._replace(params=params), options.information)
+        checked = check(model, data, options.run_rows)
+        block, params = differentiable(checked.problem, solution)
+        return report(checked, block, solution._replace(params=params), options.information)
 
     # Masks could turn a NaN into a zero, so it is put in at both ends, for both modes.
-    undefined = solution.separated.any() | (solution.failure != 0) | ~checked.valid
+    undefined = solution.separates | (solution.failure != 0) | ~checked.valid
 
     def spoil(tangents: Any) -> Any:
         factor = jnp.where(undefined, jnp.nan, 1)

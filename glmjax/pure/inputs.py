@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from glmjax.core.control import Array
-from glmjax.core.design import Columns
+from glmjax.core.block import Block
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
-from glmjax.core.sweep import Problem, complete
+from glmjax.core.rows import Problem
+from glmjax.designs.traced import Columns
 from glmjax.errors import InputError
+from glmjax.numerics.control import Array
+from glmjax.rows.traced import Traced
 
 
 class Data(NamedTuple):
@@ -23,6 +25,7 @@ class Data(NamedTuple):
     start: Array
     penalty: Penalty | None
     bounds: tuple[Array, Array] | None
+    further: tuple[Array, ...]  # a design or None for each further parameter, if any has one
 
 
 def as_array(values: Any) -> Array:
@@ -39,7 +42,12 @@ def dtype_of(data: Data) -> Any:
 def _check_shapes(model: Model, data: Data) -> None:
     if data.X.ndim != 2 or 0 in data.X.shape:
         raise InputError(f"X has shape {data.X.shape}. It needs rows and columns, shape (n, p).")
-    n, p = data.X.shape
+    n, widths = len(data.X), [data.X.shape[1]]
+    for Z in data.further:
+        if Z is not None and (Z.ndim != 2 or len(Z) != n):
+            raise InputError(f"Each design in `further` needs the shape ({n}, columns).")
+        widths.append(None if Z is None else Z.shape[1])
+    p = sum(model.family.runs(widths, 1)) - model.family.nuisance
     penalty, (lower, upper) = data.penalty or Penalty(0), data.bounds or (None, None)
     given = dict(zip(data._fields[1:6], data[1:6], strict=True))
     given |= {"factor": penalty.factor, "matrix": penalty.matrix, "lower": lower, "upper": upper}
@@ -55,15 +63,14 @@ def _check_shapes(model: Model, data: Data) -> None:
 class Checked(NamedTuple):
     problem: Problem
     trials: Array  # behind each proportion: failing `trials`, the weights, as in R
-    nobs: Array
     valid: Array
 
 
-def check(model: Model, data: Data) -> Checked:
+def check(model: Model, data: Data, run_rows: int | None) -> Checked:
     """The problem, with harmless values in place of any that are not allowed."""
     _check_shapes(model, data)
     dtype, n = dtype_of(data), len(data.y)
-    X, y = data.X.astype(dtype), data.y.astype(dtype)
+    y = data.y.astype(dtype)
     weights, offset, trials = (v if v is None else jnp.full(n, v, dtype) for v in data[2:5])
     valid, used = jnp.array(True), jnp.ones(n, bool)
     if trials is not None:
@@ -71,13 +78,17 @@ def check(model: Model, data: Data) -> Checked:
         valid = jnp.all((trials > 0) | ((trials == 0) & (y == 0)) | (weights == 0))
         y = y / jnp.where(trials == 0, 1, trials)
         weights = jnp.where(weights > 0, weights * trials, weights)
-    columns, good = X.T, model.family.admits(y) & jnp.isfinite(X).all(axis=1)
+    designs = [Z if Z is None else Z.astype(dtype).T for Z in (data.X, *data.further)]
+    good = model.family.admits(y)
+    for columns in jax.tree.leaves(designs):
+        good &= jnp.isfinite(columns).all(axis=0)
     if offset is not None:
         good &= jnp.isfinite(offset)
     if weights is not None:  # then a row may be left out, whatever it holds
         used = weights != 0
         good &= (weights >= 0) & (weights < jnp.inf)
-        columns, y = jnp.where(jnp.isfinite(columns), columns, 0), jnp.where(good, y, 1)
+        designs = jax.tree.map(lambda Z: jnp.where(jnp.isfinite(Z), Z, 0), designs)
+        y = jnp.where(good, y, jnp.where(model.family.admits(jnp.ones((), dtype)), 1, 0.5))
         weights, offset = (v if v is None else jnp.where(good, v, 0) for v in (weights, offset))
     valid &= jnp.all(good | ~used) & used.any()
     if data.penalty is not None:
@@ -85,6 +96,9 @@ def check(model: Model, data: Data) -> Checked:
         valid &= (strength >= 0) & (ratio >= 0) & (ratio <= 1) & jnp.all(factor >= 0)
     if data.bounds is not None and all(bound is not None for bound in data.bounds):
         valid &= jnp.all(data.bounds[0] <= data.bounds[1])
-    problem = Problem(model.with_limits(y), Columns(columns), y, weights, offset)
-    trials = complete(problem).weights if trials is None else trials
-    return Checked(problem, jnp.where(used, trials, 1), used.sum(), valid)
+    block = Block(None, y, weights, offset).with_designs(
+        Z if Z is None else Columns(Z) for Z in designs
+    )
+    trials = block.complete().weights if trials is None else trials
+    problem = Problem(model.with_limits(y), Traced(block, run_rows), nobs=used.sum())
+    return Checked(problem, jnp.where(used, trials, 1), valid)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from glmjax.core.careful import Solution
-from glmjax.core.implicit import coef_covariance
-from glmjax.core.linalg import standard_errors
+from glmjax.core.block import Block
+from glmjax.core.solution import Solution
 from glmjax.core.solver import max_inflation
 from glmjax.core.statistics import Fitted, log_likelihood, totals
 from glmjax.core.status import Status, status_of, theta_of
-from glmjax.core.sweep import Problem, complete
+from glmjax.fitting.implicit import coef_covariance
+from glmjax.numerics.linalg import standard_errors
 from glmjax.pure.inputs import Checked
 
 
@@ -38,29 +38,29 @@ class Fit(NamedTuple):
     """A `Status`, as an integer."""
 
 
-def report(checked: Checked, problem: Problem, solution: Solution, errors: str) -> Fit:
-    """The result, from a solution and the problem on its basis.
+def report(checked: Checked, block: Block, solution: Solution, errors: str) -> Fit:
+    """The result, from a solution and the rows on its basis.
 
     `errors` come from the `"solver"`, from a new sweep for the `"expected"` or `"observed"`
     information, or are `"nan"` or `"none"`, which leaves out `cov` altogether.
     """
-    problem = complete(problem)
-    p, family, params = problem.design.width, problem.model.family, solution.params
-    model, plain = problem.model.with_extra(params[p:]), solution.basis is None
+    block, plain = block.complete(), solution.basis is None
+    family, params = checked.problem.model.family, solution.params
+    eta, *further = family.predictors(block, params)
+    model, p = checked.problem.model.at(further), len(params) - family.nuisance
     kept = jnp.ones(p, bool) if plain else solution.kept
-    separated = jnp.zeros(len(problem.y), bool) if plain else solution.separated
+    separated = jnp.zeros(len(block.y), bool) if plain else solution.separated
     on_limit = separated if plain else solution.boundary
 
-    # A row that `problem` gave no weight has its mean on its response.
-    weights = complete(checked.problem).weights
-    exact = separated | on_limit | ((problem.weights == 0) & (weights > 0))
-    eta = problem.predictor(params[:p])
-    rows = Fitted(eta, problem.y, weights, jnp.ones_like(eta), checked.trials, exact)
+    # A row that `block` gave no weight has its mean on its response.
+    weights = checked.problem.rows.first.complete().weights
+    exact = separated | on_limit | ((block.weights == 0) & (weights > 0))
+    rows = Fitted(eta, block.y, weights, jnp.ones_like(weights), checked.trials, exact)
     sums = totals(model, rows, 0.0)
     loglik = log_likelihood(model, sums, lambda dispersion: totals(model, rows, dispersion))
     dispersion = jnp.ones_like(loglik)
     if family.estimates_dispersion:
-        df_resid = (checked.nobs - separated.sum() - kept.sum()).astype(eta.dtype)
+        df_resid = (checked.problem.nobs - separated.sum() - kept.sum()).astype(eta.dtype)
         dispersion = jnp.where(df_resid > 0, sums.pearson / jnp.maximum(df_resid, 1), jnp.nan)
 
     sound = solution.failure == 0
@@ -69,9 +69,9 @@ def report(checked: Checked, problem: Problem, solution: Solution, errors: str) 
     elif errors == "solver":
         covariance = solution.covariance[:p, :p]
     else:
-        finite = problem._replace(weights=jnp.where(separated, 0, problem.weights))
+        finite = block._replace(weights=jnp.where(separated, 0, block.weights))
         covariance, inflation = coef_covariance(
-            finite, params, kept, family.exponential and errors == "expected"
+            checked.problem.model, finite, params, kept, family.exponential and errors == "expected"
         )
         if solution.covariance is None:  # an optimiser does not notice aliasing
             sound &= inflation < max_inflation(eta) ** 1.5
@@ -90,7 +90,7 @@ def report(checked: Checked, problem: Problem, solution: Solution, errors: str) 
         coef,
         jnp.where(known, se, jnp.nan),
         None if errors == "none" else jnp.where(known[:, None] & known, covariance, jnp.nan),
-        *(sums.deviance, loglik, dispersion, theta_of(params[p:]) if family.n_extra else None),
+        *(sums.deviance, loglik, dispersion, theta_of(params[p:]) if family.nuisance else None),
     )
     numbers = jax.tree.map(lambda v: jnp.where(status < Status.NOT_CONVERGED, v, jnp.nan), numbers)
     return Fit._make((*numbers, solution.sweeps, status.astype(jnp.int32)))

@@ -11,7 +11,7 @@ import pandas as pd
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.status import Status
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.results.given import Given
@@ -162,7 +162,7 @@ class Base:
 
     @property
     def _n_parameters(self) -> int:
-        return self.rank + self.family.estimates_dispersion + self.family.n_extra
+        return self.rank + self.family.estimates_dispersion + self.family.nuisance
 
     @property
     def aic(self) -> float:

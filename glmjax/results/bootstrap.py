@@ -14,7 +14,7 @@ import pandas as pd
 from glmjax.catalogue import choose
 from glmjax.core.status import Status, endings
 from glmjax.errors import InputError
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.bootstrap import Resamples, quantiles, resample
 from glmjax.inference.covariance import Covariance

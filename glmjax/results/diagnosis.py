@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.core.careful import Failure
+from glmjax.core.solution import Failure
 from glmjax.core.status import Status
 from glmjax.data.joint import Part
 from glmjax.errors import ConvergenceError, FitWarning, InputError
-from glmjax.host.estimate import Estimate
-from glmjax.host.joint_estimate import JointEstimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.remedies import for_separation, safe_link
 from glmjax.inference.words import listing, marked_rows
 
@@ -35,7 +34,7 @@ def findings(estimate: Estimate) -> list[str]:
             "bootstrap. Even a few such rows can move the estimates far, so compare them with "
             f"`contrast` under the {safe_link(estimate.model.family)} link."
         )
-    if len(estimate.extra) and np.isinf(estimate.theta or 0):
+    if len(estimate.nuisance) and np.isinf(estimate.theta or 0):
         notes.append(
             "Boundary: theta is infinite, because the counts vary no more than Poisson counts. "
             "This is the Poisson fit."
@@ -53,7 +52,7 @@ def findings(estimate: Estimate) -> list[str]:
 
 def _runaway(estimate: Estimate, consequence: str) -> str:
     rows = marked_rows(estimate.separation) if estimate.separation.size else "some rows"
-    if not isinstance(estimate, JointEstimate):
+    if not estimate.family.joint:
         remedy = f"For finite estimates, {for_separation(estimate.model)}."
         return f"Separation: the model fits {rows} perfectly, so {consequence} {remedy}"
     if estimate.status == Status.SEPARATED:
@@ -67,7 +66,7 @@ def _runaway(estimate: Estimate, consequence: str) -> str:
     return f"Boundary: {causes}, so {consequence}"
 
 
-def _limit(estimate: JointEstimate, part: Part) -> str:
+def _limit(estimate: Estimate, part: Part) -> str:
     """What it means that a further predictor's coefficients are not finite, if they are not."""
     coef = estimate.coef[part.slots]
     if not estimate.diverging[part.slots].any():
@@ -92,12 +91,6 @@ def failure(estimate: Estimate) -> str:
             f"No coefficients give every row a mean that the {model.family.name} family allows "
             f"under the {model.link.name} link. Add an intercept, check the offset, or use the "
             f"{safe} link."
-        )
-    if estimate.solution.failure == Failure.TOO_LARGE_TO_DIAGNOSE:
-        return (
-            f"The fit did not converge. With the {model.link.name} link the maximum may be on a "
-            f"boundary, which is found only with the rows in memory. Use the {safe} link, "
-            "or fit a sample."
         )
     if model.family.joint:
         return (
@@ -138,7 +131,7 @@ def require_penalized(fitted: Any) -> Any:
     """Raise if a penalised or bounded fit failed."""
     if fitted.solution.failure:
         raise ConvergenceError(
-            f"The fit did not converge at lambda {fitted.penalty.strength:g}. Terms without a "
+            f"The fit did not converge at lambda {fitted.penalty.penalty.strength:g}. Terms without a "
             "penalty may separate the response, or bounds may leave no mean that the link allows. "
             "Penalise every term, use a larger lambda, or widen the bounds."
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.population import exposures
 from glmjax.inference.words import listing
 from glmjax.results.meanings import Meaning, Role, meanings

@@ -10,8 +10,8 @@ import scipy
 from glmjax.catalogue import choose
 from glmjax.core.link import POSITIVE, UNIT
 from glmjax.errors import InputError
-from glmjax.families.joint import Multinomial
-from glmjax.host.joint_estimate import JointEstimate
+from glmjax.estimation.estimate import Estimate
+from glmjax.families.categorical import Multinomial
 from glmjax.inference import distributions, residuals, wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.joint import effects, laws, outcomes
@@ -32,8 +32,8 @@ class JointResult(Result):
     """
 
     @property
-    def _joint(self) -> JointEstimate:
-        return cast(JointEstimate, self._estimate)
+    def _joint(self) -> Estimate:
+        return self._estimate
 
     @property
     def classes(self) -> tuple[Any, ...]:

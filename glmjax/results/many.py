@@ -14,15 +14,15 @@ import scipy
 
 from glmjax.catalogue import choose
 from glmjax.checks import check_response
-from glmjax.core.batch import Plan
 from glmjax.core.status import Status, endings
 from glmjax.errors import ConvergenceError, FitWarning, InputError
-from glmjax.host.runtime import with_progress
+from glmjax.fitting.batch import Plan
 from glmjax.inference import anova, wald
 from glmjax.inference.profile import has_objective
 from glmjax.inference.significance import procedure
 from glmjax.many.batch import Batch, Fits
 from glmjax.many.joint import lacks_classes
+from glmjax.numerics.threads import with_progress
 from glmjax.results.diagnosis import announce
 from glmjax.results.given import Given
 from glmjax.results.joint import result_of

@@ -10,7 +10,7 @@ import numpy as np
 
 from glmjax.data import Encoder
 from glmjax.data.joint import JointEncoder
-from glmjax.host.estimate import Estimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import terms
 
 if TYPE_CHECKING:

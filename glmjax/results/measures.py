@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from glmjax.core.joint import Custom
 from glmjax.core.link import UNIT, BuiltinLink
+from glmjax.estimation.estimate import Estimate
+from glmjax.families.categorical import Multinomial, Ordinal
+from glmjax.families.counts import Counts, Hurdle
+from glmjax.families.custom import Custom
 from glmjax.families.exponential import Poisson
-from glmjax.families.joint import Counts, Hurdle, Multinomial, Ordinal
-from glmjax.host.estimate import Estimate
-from glmjax.host.joint_estimate import JointEstimate
 from glmjax.inference.words import listing
 from glmjax.results.meanings import Meaning, Role
 
@@ -55,13 +55,13 @@ def measure_of(estimate: Estimate) -> Measure:
 
 def measures_of(estimate: Estimate) -> list[Measure]:
     """One for each coefficient."""
-    if not isinstance(estimate, JointEstimate):
+    if not estimate.family.joint:
         return [measure_of(estimate)] * estimate.width
     parts = estimate.encoder.parts
     return [_of_part(estimate, p.name) for p in parts for _ in range(p.slots.start, p.slots.stop)]
 
 
-def _of_part(estimate: JointEstimate, part: str) -> Measure:
+def _of_part(estimate: Estimate, part: str) -> Measure:
     family, link, classes = estimate.family, estimate.model.link.name, estimate.encoder.classes
     if isinstance(family, Multinomial):
         return Measure(f"odds of {part} against {classes[0]}", "odds ratio", True)
@@ -83,7 +83,7 @@ def _of_part(estimate: JointEstimate, part: str) -> Measure:
     }.get(link, COEFFICIENT)
 
 
-def explain_parts(estimate: JointEstimate) -> str:
+def explain_parts(estimate: Estimate) -> str:
     """What each run of coefficients acts on."""
     family, link = estimate.family, estimate.model.link.name
     if isinstance(family, Multinomial):

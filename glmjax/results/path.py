@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmjax.catalogue import choose
-from glmjax.core.careful import Solution
+from glmjax.core.solution import Solution
 from glmjax.errors import InputError
-from glmjax.host.penalized import PenalizedEstimate, solve_penalized
+from glmjax.fitting.fit import fit
 from glmjax.results.diagnosis import require_penalized
 from glmjax.results.penalized import PenalizedResult, describe
 from glmjax.results.report import describe_rows, title_of
@@ -20,7 +21,7 @@ from glmjax.results.summary import Summary, number
 class Path:
     """Penalised fits over a sequence of lambdas."""
 
-    _first: PenalizedEstimate
+    _first: Any  # the penalised estimate at the largest lambda
     _lambdas: np.ndarray
     _params: np.ndarray
     _validation: tuple[np.ndarray, np.ndarray] | None = None
@@ -68,14 +69,13 @@ class Path:
         first = self._first
         if not 0 <= strength < np.inf:
             raise InputError(f"lambda is {strength}. It must be finite and not negative.")
-        penalty = first.penalty._replace(strength=strength)
-        problem = first.problem._replace(design=first.design())
+        shrinkage = first.penalty.at(strength)
         if len(found := np.flatnonzero(self._lambdas == strength)):
             solution = Solution(self._params[found[0]], None, first.solution.sweeps)
         else:
-            solution = solve_penalized(problem, penalty, first.bounds)
+            solution = fit(first.problem._replace(penalty=shrinkage))
         return PenalizedResult.of(
-            require_penalized(replace(first, solution=solution, penalty=penalty))
+            require_penalized(replace(first, solution=solution, penalty=shrinkage))
         )
 
     @property
@@ -120,7 +120,7 @@ class Path:
                 f"within one standard error of that at {number(self.lambda_1se)}. "
                 "`best()` gives the model."
             ]
-        title = f"{title_of(first.model)}: the path of {describe(first.penalty)}"
+        title = f"{title_of(first.model)}: the path of {describe(first.penalty.penalty)}"
         heading = [
             *filter(None, [first.data.encoder.formula]),
             describe_rows(first.census),

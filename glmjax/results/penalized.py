@@ -8,7 +8,7 @@ import pandas as pd
 
 from glmjax.core.penalty import Penalty
 from glmjax.errors import InputError
-from glmjax.host.penalized import PenalizedEstimate
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.covariance import Covariance
 from glmjax.results.meanings import unreadable
 from glmjax.results.measures import measure_of
@@ -41,7 +41,7 @@ class _NoCovariance(Covariance):
 
     @property
     def theta_se(self) -> float | None:
-        return np.nan if len(self.estimate.extra) else None
+        return np.nan if len(self.estimate.nuisance) else None
 
 
 def describe(penalty: Penalty) -> str:
@@ -56,20 +56,20 @@ class PenalizedResult(Predictions):
     """Coefficients that predict. `rank` is their effective number, and `se` is NaN."""
 
     @classmethod
-    def of(cls, estimate: PenalizedEstimate) -> "PenalizedResult":
+    def of(cls, estimate: Estimate) -> "PenalizedResult":
         """The result that labels `estimate`."""
         return cls(_NoCovariance(estimate))
 
     @property
     def _reason(self) -> str:
         estimate: Any = self._estimate
-        plain = not estimate.penalty.strength and np.isinf(estimate.bounds).all()
+        plain = not self.strength and estimate.penalty.bounds is None
         return _TOO_WIDE if plain else _REASON
 
     @property
     def strength(self) -> float:
         """Lambda."""
-        return float(self._estimate.penalty.strength)  # type: ignore[attr-defined]
+        return float(self._estimate.penalty.penalty.strength)  # type: ignore[union-attr]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(Result, name):
@@ -88,7 +88,7 @@ class PenalizedResult(Predictions):
         """The table that `print` shows. Of over 60 terms, it leaves out the zeros."""
         estimate: Any = self._estimate
         data = estimate.data
-        penalty = estimate.penalty
+        penalty, bounds, _ = estimate.penalty
         measure = measure_of(estimate)
         coef = self.coef
         title = title_of(estimate.model)
@@ -108,7 +108,9 @@ class PenalizedResult(Predictions):
         ]
         bound = [
             t
-            for t, b in zip(self.terms, np.any(estimate.bounds == estimate.coef, 0), strict=True)
+            for t, b in zip(
+                self.terms, np.any((bounds or [np.nan]) == estimate.coef[None], 0), strict=True
+            )
             if b
         ]
         notes += [f"On a bound: {', '.join(bound[:12])}."] if bound else []

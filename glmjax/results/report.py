@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glmjax.core.model import Model
-from glmjax.host.census import Census
-from glmjax.host.joint_estimate import JointEstimate
+from glmjax.estimation.counts import Census
 from glmjax.inference.covariance import Covariance, misspecified
 from glmjax.inference.terms import intercept_of
 from glmjax.inference.words import listing
@@ -113,7 +112,7 @@ def _fit_statistics(fit: "Result") -> str:
 
 def _conventions(fit: "Result", method: str) -> str:
     measure, sentences = measure_of(fit._estimate), []
-    if isinstance(fit._estimate, JointEstimate):
+    if fit._estimate.family.joint:
         sentences.append(explain_parts(fit._estimate))
         if all(own.is_ratio for own in measures_of(fit._estimate)):
             sentences.append("Intervals are for exp(Estimate).")

@@ -9,7 +9,6 @@ import pandas as pd
 
 from glmjax.catalogue import choose
 from glmjax.errors import FitWarning, InputError
-from glmjax.host.streamed import StreamedEstimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import covariance_of
 from glmjax.inference.profile import has_objective, profile_limits, signed_roots
@@ -49,7 +48,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
 
         `cluster` may name any column of the fitted table. Earlier clusters are not kept.
         """
-        if cluster is not None and isinstance(self._estimate, StreamedEstimate):
+        if cluster is not None and self._estimate.stream:
             raise InputError(
                 "A fit in batches reads its clusters as it goes: give gj.glm `cluster=`."
             )

@@ -7,14 +7,13 @@ import numpy as np
 
 from glmjax.catalogue import choose
 from glmjax.core.model import Model
-from glmjax.core.penalty import Penalty
+from glmjax.core.penalty import Penalty, Shrinkage
 from glmjax.core.statistics import Totals
 from glmjax.core.status import Status
 from glmjax.data import Encoder
 from glmjax.data.joint import JointEncoder
-from glmjax.host.census import Census, Marked
-from glmjax.host.estimate import Estimate
-from glmjax.host.penalized import PenalizedEstimate
+from glmjax.estimation.counts import Census, Marked
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.clusters import Stack
 from glmjax.inference.covariance import INFORMATION, KINDS, Covariance
@@ -29,9 +28,6 @@ from glmjax.storage.encoders import encoder_to_json
 from glmjax.storage.models import model_to_json
 from glmjax.storage.rowless import (
     NoRows,
-    SavedEstimate,
-    SavedJointEstimate,
-    SavedPenalizedEstimate,
     knowing,
 )
 from glmjax.storage.solutions import solution_from_json, solution_to_json
@@ -60,7 +56,7 @@ def result_to_json(fit: Base) -> dict[str, Any]:
         "facts": _facts_to_json(estimate),
         "solution": solution_to_json(estimate.solution),
     }
-    if isinstance(estimate, PenalizedEstimate):
+    if estimate.penalty:
         return body | {"penalty": _penalty_to_json(estimate)}
     assert isinstance(fit, Result)
     if fit._interval_method == "profile":
@@ -79,15 +75,14 @@ def result_from_json(body: Mapping[str, Any], model: Model, encoder: Encoder) ->
     if not facts["census"].named:  # version 1 kept those names only with the other columns'
         facts["census"] = facts["census"]._replace(named=dict(body["columns"]))
     data = NoRows(encoder, body["response"]["name"], body["response"]["success"])
-    solution = solution_from_json(body["solution"], width, model.family.n_extra)
+    if isinstance(encoder, JointEncoder):
+        model = model.replace(family=model.family.replace(classes=len(encoder.classes)))
+    solution = solution_from_json(body["solution"], width, model.family.nuisance)
     if "penalty" in body:
         saved = body["penalty"]
-        penalized = SavedPenalizedEstimate(model, data, solution, *_penalty_from_json(saved, width))
+        penalized = Estimate(model, data, solution, _penalty_from_json(saved, width))
         return PenalizedResult.of(knowing(penalized, **facts, rank=number_from_json(saved["rank"])))
-    kind = SavedEstimate
-    if isinstance(encoder, JointEncoder):
-        kind, model = SavedJointEstimate, model.replace(family=encoder.lay_out(model.family))
-    estimate = knowing(kind(model, data, solution), **facts)
+    estimate = knowing(Estimate(model, data, solution), **facts)
     profiles = {level: array_from_json(limits, (2, width)) for level, limits in body["profiles"]}
     given = Given(None, dict(body["columns"]))
     covariance = _covariance_from_json(body["errors"], estimate)
@@ -172,21 +167,20 @@ def _satterthwaite_from_json(data: Mapping[str, Any], covariance: Covariance) ->
     return {"coef_df": array_from_json(data["df"], (width,)), "satterthwaite": own}
 
 
-def _penalty_to_json(estimate: PenalizedEstimate) -> dict[str, Any]:
-    penalty = estimate.penalty
+def _penalty_to_json(estimate: Any) -> dict[str, Any]:
+    penalty, bounds, _ = estimate.penalty
     return {
         "strength": float(penalty.strength),
         "l1_ratio": number_to_json(penalty.l1_ratio),
         "factor": array_to_json(penalty.factor),
         "standardize": bool(penalty.standardize),
         "matrix": array_to_json(penalty.matrix, symmetric=True),
-        "bounds": array_to_json(estimate.bounds),
+        "bounds": array_to_json(bounds),
         "rank": number_to_json(estimate.rank),
     }
 
 
-def _penalty_from_json(data: Mapping[str, Any], width: int) -> tuple[Penalty, Any]:
-    """With the bounds."""
+def _penalty_from_json(data: Mapping[str, Any], width: int) -> Shrinkage:
     penalty = Penalty(
         float(data["strength"]),
         number_from_json(data["l1_ratio"]),
@@ -194,4 +188,5 @@ def _penalty_from_json(data: Mapping[str, Any], width: int) -> tuple[Penalty, An
         bool(data["standardize"]),
         array_from_json(data["matrix"], (width, width)),
     )
-    return penalty, tuple(array_from_json(data["bounds"], (2, width)))
+    bounds = array_from_json(data["bounds"], (2, width))
+    return Shrinkage(penalty, None if bounds is None or np.isinf(bounds).all() else tuple(bounds))

@@ -11,15 +11,15 @@ import numpy as np
 
 from glmjax import families, links
 from glmjax.catalogue import build_model
-from glmjax.core.control import Array
 from glmjax.core.family import Family
-from glmjax.core.joint import Joint
 from glmjax.core.link import Link, Mean
 from glmjax.core.model import Model
+from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
-from glmjax.families.joint import Counts, Hurdle, ZeroInflated
-from glmjax.host.rowwise import by_row
+from glmjax.families.counts import Counts, Hurdle, ZeroInflated
+from glmjax.families.joint import Joint
 from glmjax.numerics.compiling import float64
+from glmjax.numerics.control import Array
 from glmjax.storage.arrays import array_from_json, array_to_json
 
 # Saved files hold values at these points, so a change to them needs a new version of the format.
@@ -105,7 +105,7 @@ def _loglik(model: Model, y: Array, mu: Array) -> Array:
     family = model.family
     if isinstance(family, Joint):  # each parameter gets predictors of its own
         further = [mu / (k + 2) + y / 9 for k in range(len(family.parts))]
-        return family.with_extra(further).loglik(y, mu, links.identity)
+        return family.at(further).loglik(y, mu, links.identity)
     return family.kernel(y, Mean.of(mu))
 
 

@@ -5,9 +5,6 @@ from typing import Any, NoReturn, TypeVar
 
 from glmjax.data import Dataset, Encoder
 from glmjax.errors import InputError
-from glmjax.host.estimate import Estimate
-from glmjax.host.joint_estimate import JointEstimate
-from glmjax.host.penalized import PenalizedEstimate
 
 T = TypeVar("T")
 
@@ -29,22 +26,6 @@ class NoRows(Dataset):
 
     def __repr__(self) -> str:
         return f"NoRows({self.response!r})"
-
-
-class SavedEstimate(Estimate):
-    """An estimate over `NoRows`."""
-
-    @property
-    def width(self) -> int:
-        return len(self.data.encoder.terms)
-
-
-class SavedJointEstimate(SavedEstimate, JointEstimate):
-    pass
-
-
-class SavedPenalizedEstimate(SavedEstimate, PenalizedEstimate):
-    pass
 
 
 def knowing(target: T, **facts: Any) -> T:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from glmjax.core.basis import Basis
-from glmjax.core.careful import Solution
+from glmjax.core.solution import Solution
 from glmjax.storage.arrays import array_from_json, array_to_json
 
 # The careful fit's arrays, and how many of their axes run over the coefficients.
@@ -24,13 +24,13 @@ def solution_to_json(solution: Solution) -> dict[str, Any]:
     return data
 
 
-def solution_from_json(data: Mapping[str, Any], width: int, n_extra: int) -> Solution:
-    """For `width` coefficients, and the family's `n_extra` parameters."""
+def solution_from_json(data: Mapping[str, Any], width: int, nuisance: int) -> Solution:
+    """For `width` coefficients, and the family's `nuisance` parameters."""
 
     def arrays(source: Mapping[str, Any], axes: Mapping[str, int]) -> dict[str, Any]:
         return {name: array_from_json(source[name], (width,) * n) for name, n in axes.items()}
 
-    size = width + n_extra
+    size = width + nuisance
     solution = Solution(
         array_from_json(data["params"], (size,)),
         array_from_json(data["covariance"], (size, size)),

@@ -10,8 +10,8 @@ from scipy import integrate, special, stats
 
 import glmjax as gj
 from glmjax.catalogue import build_model
-from glmjax.core.special import rising_excess
-from glmjax.core.tweedie import tweedie_peak
+from glmjax.families.tweedie_density import tweedie_peak
+from glmjax.numerics.special import rising_excess
 from tests import oracle
 from tests.cases import assert_close, quietly, read
 
@@ -28,7 +28,7 @@ def test_scores_and_weights_match_the_textbook(name, float64):
     eta = np.array([-3, -0.7, -0.01]) if name == "log" else np.array([0.02, 0.3, 0.5])
     eta, y = eta + name.startswith("inverse"), np.array([0, 0.25, 1])
     model = build_model("binomial", name, "ml", np.float64)
-    rows = jax.jit(lambda: model.rows(eta, y, True))()
+    rows = jax.jit(lambda: model.terms(eta, y, True))()
     np.testing.assert_allclose(rows[1:], oracle.row_scores("binomial", name, eta, y), rtol=1e-11)
     np.testing.assert_allclose(model.link.forward(model.link.inverse(eta)), eta, rtol=1e-11)
 
@@ -43,7 +43,7 @@ def test_a_well_fitted_row_stays_finite_far_out(name, dtype, custom):
             build_model("binomial", link, "ml", dtype),
             np.linspace(-40, 40, 801, dtype=dtype),
         )
-        rows = jax.jit(lambda fisher: model.rows(eta, (eta > 0).astype(dtype), fisher))
+        rows = jax.jit(lambda fisher: model.terms(eta, (eta > 0).astype(dtype), fisher))
         for values in (*rows(False), *rows(True)):
             assert np.isfinite(values).all()
             assert abs(values[abs(eta) > 30]).max() < 1e-9

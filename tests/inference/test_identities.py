@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import glmjax as gj
-from glmjax.host.design import Dense
+from glmjax.designs.dense import Dense
 from tests.cases import assert_close, fit_case, quietly, reference
 
 

@@ -14,7 +14,8 @@ import pytest
 from scipy import sparse, stats
 
 import glmjax as gj
-from glmjax.host import batch, runtime
+from glmjax.fitting import chunks as batch
+from glmjax.numerics import threads as runtime
 from tests.cases import assert_close, quietly
 
 N = 48

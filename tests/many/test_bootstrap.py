@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import glmjax as gj
-from glmjax.host import batch, runtime
+from glmjax.fitting import chunks as batch
+from glmjax.numerics import threads as runtime
 from glmjax.numerics.sizes import sizes
 from tests.cases import assert_close, quietly, read
 

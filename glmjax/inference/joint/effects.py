@@ -1,33 +1,29 @@
 """Average slopes and contrasts of the mean, through every predictor that a variable enters."""
 
 from dataclasses import replace
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 
-from glmjax.core.careful import Solution
-from glmjax.core.control import Array
-from glmjax.core.design import Columns
+from glmjax.core.block import Block
 from glmjax.core.model import Model
+from glmjax.core.solution import Solution
+from glmjax.designs.dense import Dense
 from glmjax.errors import InputError
-from glmjax.host.design import Dense
-from glmjax.host.estimate import Estimate
-from glmjax.host.joint_estimate import JointEstimate
-from glmjax.host.rowwise import over_rows
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.effects import choose_scale, contrast_of
-from glmjax.inference.joint.outcomes import ByRow, outcome, runs, with_jacobian
+from glmjax.inference.joint.outcomes import ByRow, outcome, over_rows, runs, with_jacobian
 from glmjax.inference.population import Population
 from glmjax.inference.variables import Variable, require_variable, variables_of
+from glmjax.numerics.control import Array
 
 
 def _slope(
-    model: Model, coef: Array, design: Columns, offset: Array, change: Array, shift: Array
+    model: Model, coef: Array, design: Block, offset: Array, change: Block, shift: Array
 ) -> Array:
-    def mean(columns: Array, offset: Array) -> Array:
-        return outcome("response")(model, coef, Columns(columns), offset)
-
-    return jax.jvp(mean, (design.columns, offset), (change, shift))[1]
+    return jax.jvp(partial(outcome("response"), model, coef), (design, offset), (change, shift))[1]
 
 
 class _Averaging:
@@ -37,16 +33,16 @@ class _Averaging:
 
     def __init__(self, population: Population, name: str) -> None:
         self.population, self.name = population, name
-        self.estimate = cast(JointEstimate, population.estimate)
+        self.estimate = population.estimate
         require_variable(self.estimate.encoder, name)
 
     def change(self, how: Any) -> tuple[np.ndarray, np.ndarray]:
         """In the design and in the offset, where `how` takes a `Variable` to its change."""
         estimate, encoder = self.estimate, self.estimate.encoder
-        X, n = estimate.data.X, len(estimate.data.y)
+        X, n = np.asarray(estimate.data.X), len(estimate.data.y)
         change, shift = np.zeros_like(X), np.zeros(n)
         owners = (encoder.main, *encoder.further.values())
-        for own, at in zip(owners, estimate.family.columns, strict=True):
+        for own, at in zip(owners, estimate.encoder.columns, strict=True):
             if own and at and self.name in variables_of(own):
                 skipped = encoder.skipped * (own is encoder.main)
                 data = replace(estimate.data, X=X[:, at], encoder=own)
@@ -60,7 +56,7 @@ class _Averaging:
         groups = self.population.groups
         sums = np.zeros((groups.max() + 1, 1))
         for run in runs(self.estimate, len(shares)):
-            values = over_rows(f, self.estimate.model, coef, *(array[run] for array in arrays))
+            values = over_rows(f, self.estimate, coef, *(array[run] for array in arrays))
             own = Dense(values.reshape(len(values), -1)).sum_by(shares[run], groups[run])
             sums = sums + np.pad(own, ((0, len(sums) - len(own)), (0, 0)))
         return sums.reshape(-1, *values.shape[2:])
@@ -101,7 +97,11 @@ class Slope(_Averaging):
     def __init__(self, population: Population, name: str) -> None:
         super().__init__(population, name)
         estimate = self.estimate
-        self.arrays = estimate.data.X, estimate.problem.offset, *self.change(Variable.derivative)
+        self.arrays = (
+            np.asarray(estimate.data.X),
+            estimate.block.offset,
+            *self.change(Variable.derivative),
+        )
 
     def expand(self) -> tuple[np.ndarray, np.ndarray]:
         values, gradients = self.expanded(_slope, *self.arrays)
@@ -119,7 +119,9 @@ class Contrast(_Averaging):
         estimate = self.estimate
         self.scale, self.is_ratio = choose_scale(scale, estimate), scale != "difference"
         changes = (self.change(lambda own, to=to: own.change_to(to)) for to in settings)
-        self.worlds = [(estimate.data.X + X, estimate.problem.offset + s) for X, s in changes]
+        self.worlds = [
+            (np.asarray(estimate.data.X) + X, estimate.block.offset + s) for X, s in changes
+        ]
         self.standardized = [self.expanded(outcome("response"), *world) for world in self.worlds]
 
     def expand(self) -> tuple[np.ndarray, np.ndarray]:

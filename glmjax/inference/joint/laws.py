@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmjax.errors import InputError
-from glmjax.families.joint import Beta, Counts
-from glmjax.host.joint_estimate import JointEstimate
+from glmjax.estimation.estimate import Estimate
+from glmjax.families.counts import Counts
+from glmjax.families.proportions import Beta
 from glmjax.inference.distributions import Distribution
 from glmjax.inference.joint.outcomes import predict
 
 
-def distribution(estimate: JointEstimate, X: np.ndarray, offset: np.ndarray) -> Distribution:
+def distribution(estimate: Estimate, X: np.ndarray, offset: np.ndarray) -> Distribution:
     from scipy import stats
 
     def each(name: str) -> np.ndarray:

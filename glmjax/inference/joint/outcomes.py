@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from glmjax.core.control import Array
-from glmjax.core.design import Columns
+from glmjax.core.block import Block
 from glmjax.core.model import Model
-from glmjax.host.joint_estimate import JointEstimate, row_logliks
-from glmjax.host.rowwise import over_rows
+from glmjax.designs.traced import Columns
+from glmjax.estimation.estimate import Estimate
+from glmjax.numerics.compiling import program
+from glmjax.numerics.control import Array
+from glmjax.numerics.threads import in_parallel
 
 if TYPE_CHECKING:
     from glmjax.inference.covariance import Covariance
@@ -21,14 +23,52 @@ _JACOBIAN_CELLS = 2**23
 ByRow = Callable[..., Array]  # as `over_rows` takes
 
 
-def _outcome(name: str, model: Model, coef: Array, design: Columns, offset: Array) -> Array:
+@program
+def _over_rows(model: Model, coef: Array, X: Array, *rest: Array, f: ByRow, spans: Any) -> Array:
+    def block_of(X: Array) -> Block:
+        return Block(None, None).with_designs(at and Columns(X[slice(*at)]) for at in spans)
+
+    return f(model, coef, block_of(X), *(block_of(v) if v.ndim == 2 else v for v in rest))
+
+
+def over_rows(
+    f: ByRow, estimate: Estimate, coef: np.ndarray, X: Any, *arrays: np.ndarray
+) -> np.ndarray:
+    """`f(model, coef, designs, *arrays)`, whose result has the rows on its last axis.
+
+    Here they come first, as they do in `X` and `arrays`.
+    """
+    size = 1024 if len(X) <= 2**13 or coef.size > 100 else 8192
+    spans = tuple(at and (at.start, at.stop) for at in estimate.encoder.columns)
+
+    def chunk(first: int) -> np.ndarray:
+        parts = [np.asarray(values[first : first + size]) for values in (X, *arrays)]
+        staged = [np.zeros((*part.shape[1:], size)) for part in parts]
+        for buffer, part in zip(staged, parts, strict=True):
+            buffer[..., : len(part)] = part.T
+        values = _over_rows(estimate.model, coef, *staged, f=f, spans=spans)
+        return np.moveaxis(values, -1, 0)[: len(parts[0])]
+
+    return np.concatenate(list(in_parallel(chunk, range(0, len(X) or 1, size))))
+
+
+def _conditioned(estimate: Estimate) -> np.ndarray:
+    return np.hstack([own.take(slice(None)) for own in estimate.conditioned.designs if own])
+
+
+def row_logliks(model: Model, coef: Array, design: Block, y: Array, offset: Array) -> Array:
+    eta, *further = model.family.predictors(design._replace(y=y, offset=offset), coef)
+    return model.at(further).loglik(eta, y)[None]
+
+
+def _outcome(name: str, model: Model, coef: Array, design: Block, offset: Array) -> Array:
     """Of shape (outcomes, rows): one outcome, or one for each class."""
     family: Any = model.family
-    eta, *further = family.predictors(design, jnp.zeros_like(offset), coef)
+    eta, *further = family.predictors(design._replace(y=jnp.zeros_like(offset)), coef)
     if family.classes and further:  # every threshold, rather than those around one class
-        further = [coef[design.width :]]
+        further = [coef[design.design.width :]]
     eta = eta + offset
-    values = {"link": eta, **family.with_extra(further).outcomes(eta, model.link)}[name]
+    values = {"link": eta, **family.at(further).outcomes(eta, model.link)}[name]
     return jnp.atleast_2d(values + 0 * offset)
 
 
@@ -51,7 +91,7 @@ def with_jacobian(f: ByRow) -> ByRow:
     return both
 
 
-def runs(estimate: JointEstimate, n: int) -> list[slice]:
+def runs(estimate: Estimate, n: int) -> list[slice]:
     """Of rows whose derivatives fit in memory together."""
     size = (
         max(_JACOBIAN_CELLS // (estimate.width * (estimate.family.classes or 1)) // 8192, 1) * 8192
@@ -59,28 +99,28 @@ def runs(estimate: JointEstimate, n: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, n or 1, size)]
 
 
-def names(estimate: JointEstimate) -> list[str]:
+def names(estimate: Estimate) -> list[str]:
     """Of what can be predicted."""
     family = estimate.family
     return ["response", "link", *["count"] * hasattr(family, "count"), *family.parts]
 
 
 @np.errstate(invalid="ignore")
-def predict(estimate: JointEstimate, name: str, X: np.ndarray, offset: np.ndarray) -> np.ndarray:
+def predict(estimate: Estimate, name: str, X: np.ndarray, offset: np.ndarray) -> np.ndarray:
     """By row and outcome. NaN where a value is missing, or where aliasing leaves it open."""
-    coef, model, family = estimate.finite_coef, estimate.model, estimate.family
-    values = over_rows(outcome(name), model, coef, X, offset)
+    coef, family, X = estimate.finite_coef, estimate.family, np.asarray(X)
+    values = over_rows(outcome(name), estimate, coef, X, offset)
     values[np.isnan(X).any(axis=1)] = np.nan
     signs = np.where(
-        family.sources < 0, -1 / max(family.classes - 1, 1), 1
+        estimate.encoder.sources < 0, -1 / max(family.classes - 1, 1), 1
     )  # thresholds move as one
     for null in estimate.solution.null.T[estimate.aliased] if estimate.aliased.any() else ():
-        terms = np.c_[X, np.ones(len(X))][:, family.sources[null != 0]] * null[null != 0]
+        terms = np.c_[X, np.ones(len(X))][:, estimate.encoder.sources[null != 0]] * null[null != 0]
         moves = abs(terms @ signs[null != 0])
         rows = np.flatnonzero(moves > 1e-9 * abs(terms).sum(axis=1))
         if len(rows):  # A moved predictor need not matter: a count behind a closed hurdle does not.
             moved = over_rows(
-                outcome(name), model, coef + null / moves[rows].max(), X[rows], offset[rows]
+                outcome(name), estimate, coef + null / moves[rows].max(), X[rows], offset[rows]
             )
             values[rows] = np.where(
                 np.isclose(moved, values[rows], 1e-9, 1e-9), values[rows], np.nan
@@ -89,12 +129,12 @@ def predict(estimate: JointEstimate, name: str, X: np.ndarray, offset: np.ndarra
 
 
 def errors(
-    estimate: JointEstimate, covariance: "Covariance", name: str, X: np.ndarray, offset: np.ndarray
+    estimate: Estimate, covariance: "Covariance", name: str, X: np.ndarray, offset: np.ndarray
 ) -> np.ndarray:
     """The delta method's, for `predict`, and then their degrees of freedom."""
     f, parts = with_jacobian(outcome(name)), []
     for run in runs(estimate, len(X)):
-        slopes = over_rows(f, estimate.model, estimate.finite_coef, X[run], offset[run])[..., 1:]
+        slopes = over_rows(f, estimate, estimate.finite_coef, X[run], offset[run])[..., 1:]
         rows = (slopes @ estimate.to_coef).reshape(-1, estimate.width)
         se = np.sqrt(np.maximum(np.einsum("ij,ij->i", rows @ covariance.on_basis, rows), 0))
         both = np.broadcast_arrays(se, covariance.df_of(rows))
@@ -102,26 +142,26 @@ def errors(
     return np.concatenate(parts, axis=1)
 
 
-def scores(estimate: JointEstimate) -> np.ndarray:
+def scores(estimate: Estimate) -> np.ndarray:
     """Each row's, at unit weight, on the estimate's basis."""
-    problem, f = estimate.problem, with_jacobian(row_logliks)
-    arrays = estimate.design().X, problem.y, problem.offset
-    return over_rows(f, estimate.model, estimate.solution.params, *arrays)[:, 0, 1:]
+    problem, f = estimate.block, with_jacobian(row_logliks)
+    arrays = _conditioned(estimate), problem.y, problem.offset
+    return over_rows(f, estimate, estimate.solution.params, *arrays)[:, 0, 1:]
 
 
-def _by_predictor(model: Model, coef: Array, design: Columns, y: Array, offset: Array) -> Array:
+def _by_predictor(model: Model, coef: Array, design: Block, y: Array, offset: Array) -> Array:
     """For each predictor, by row: the score, the information, and the predictor's derivatives."""
     family: Any = model.family
 
     def predictors(coef: Array) -> list[Array]:
-        return [value + 0 * y for value in family.predictors(design, y, coef)]
+        return [value + 0 * y for value in family.predictors(design._replace(y=y), coef)]
 
     shapes = [value.shape for value in predictors(coef)]
     ends = np.cumsum([np.prod(shape[:-1], dtype=int) for shape in shapes])
 
     def loglik(stacked: Array) -> Array:
         eta, *further = map(jnp.reshape, jnp.split(stacked, ends[:-1]), shapes)
-        return family.with_extra(further).loglik(y, eta + offset, model.link).sum()
+        return family.at(further).loglik(y, eta + offset, model.link).sum()
 
     stacked, along = jax.linearize(lambda coef: jnp.vstack(predictors(coef)), coef)
     score, bend = jax.linearize(jax.grad(loglik), stacked)
@@ -130,12 +170,12 @@ def _by_predictor(model: Model, coef: Array, design: Columns, y: Array, offset: 
     return jnp.concatenate([score[:, None], -jax.vmap(bend)(units), slopes], axis=1)
 
 
-def whitened(estimate: JointEstimate) -> tuple[np.ndarray, np.ndarray]:
+def whitened(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
     """A row and a residual for each row and predictor, which give the information and the score."""
-    problem, X, parts = estimate.problem, estimate.design().X, []
+    problem, X, parts = estimate.block, _conditioned(estimate), []
     for run in runs(estimate, len(X)):
         arrays = X[run], problem.y[run], problem.offset[run]
-        rows = over_rows(_by_predictor, estimate.model, estimate.solution.params, *arrays)
+        rows = over_rows(_by_predictor, estimate, estimate.solution.params, *arrays)
         score, information, slopes = np.split(rows, [1, 1 + rows.shape[1]], axis=2)
         sizes, axes = np.linalg.eigh(information)
         score, weights = axes.mT @ score, np.sqrt(problem.weights[run, None, None])

@@ -1,0 +1,1 @@
+"""Design matrices. Each kind gives the products of `core.design.Design`."""

@@ -1,0 +1,138 @@
+"""Dense designs on a device, under a trace."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from glmjax.core.block import Run, rows_of
+from glmjax.numerics.control import Array
+from glmjax.numerics.functions import Node
+from glmjax.numerics.linalg import gram, project, total
+
+
+class Columns(NamedTuple):
+    """A dense design held as `X'`, shape (p, n): the faster layout when it has few columns."""
+
+    columns: Array
+
+    @property
+    def width(self) -> int:
+        return self.columns.shape[0]
+
+    @property
+    def compact(self) -> bool:
+        return False
+
+    def times(self, coef: Array) -> Array:
+        return coef @ self.columns
+
+    def project(self, values: Array) -> Array:
+        return project(self.columns, values)
+
+    def gram(self, weights: Array) -> Array:
+        return gram(self.columns, weights)
+
+    def cross(self, other: Any, weights: Array) -> Array:
+        return jax.vmap(lambda column: other.project(column * weights))(self.columns)
+
+    def subset(self, rows: Any) -> "Columns":
+        return Columns(rows_of(self.columns, rows))
+
+    def along(self, rows: Array, directions: Array) -> Array:
+        return self.columns[:, rows].T @ directions
+
+    def extent(self, rows: Array) -> tuple[Array, Array]:
+        low = self.columns.min(axis=1, where=rows, initial=jnp.inf)
+        return low, self.columns.max(axis=1, where=rows, initial=-jnp.inf)
+
+    def scales(self, weights: Array) -> tuple[Array, Array]:
+        mean = self.columns @ weights / weights.sum()
+        variance = (self.columns - mean[:, None]) ** 2 @ weights / weights.sum()
+        return mean, jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
+
+    def triangle(self, weights: Array) -> Array:
+        scaled = (self.columns * jnp.sqrt(weights)).T
+        p = len(self.columns)
+        return jnp.linalg.qr(jnp.pad(scaled, ((0, max(p - len(scaled), 0)), (0, 0))), mode="r")
+
+    def quadratic(self, matrix: Array) -> Array:
+        return ((matrix @ self.columns) * self.columns).sum(axis=0)
+
+    def rebased(self, basis: Any) -> "Columns":
+        return Columns(basis.apply(self.columns.T).T)
+
+
+class Augmented(NamedTuple):
+    """A design that models share, held as `X'`, and a last column that is each model's own."""
+
+    columns: Array
+    candidate: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) + 1
+
+    def times(self, coef: Array) -> Array:
+        return coef[:-1] @ self.columns + coef[-1] * self.candidate
+
+    def project(self, values: Array) -> Array:
+        return jnp.append(project(self.columns, values), total(values * self.candidate))
+
+    def gram(self, weights: Array) -> Array:
+        last = self.project(weights * self.candidate)
+        return jnp.block([[gram(self.columns, weights), last[:-1, None]], [last]])
+
+    def quadratic(self, matrix: Array) -> Array:
+        mixed = 2 * matrix[-1, :-1] @ self.columns + matrix[-1, -1] * self.candidate
+        return Columns(self.columns).quadratic(matrix[:-1, :-1]) + mixed * self.candidate
+
+    def cross(self, other: Any, weights: Array) -> Array:
+        last = other.project(self.candidate * weights)
+        return jnp.vstack([Columns(self.columns).cross(other, weights), last])
+
+    def subset(self, rows: Any) -> "Augmented":
+        return Augmented(*(rows_of(part, rows) for part in self))
+
+
+class Matrix(NamedTuple):
+    """A dense design held as `X`, shape (n, p), for data too large to be worth transposing."""
+
+    X: Array
+
+    @property
+    def width(self) -> int:
+        return self.X.shape[1]
+
+    def times(self, coef: Array) -> Array:
+        return self.X @ coef
+
+    def project(self, values: Array) -> Array:
+        return values @ self.X
+
+    def gram(self, weights: Array) -> Array:
+        if self.width > 64:
+            return (self.X * weights[:, None]).T @ self.X
+        return lax.optimization_barrier(self.X.T * weights) @ self.X  # transposes as it scales
+
+    def cross(self, other: "Matrix", weights: Array) -> Array:
+        return (self.X.T * weights) @ other.X
+
+
+class Flat(Node):
+    """Rows that lie end to end in `values`, from position `shift`.
+
+    A CPU device reads host memory in place if it is aligned, which a run of rows seldom is.
+    """
+
+    leaves = ("values", "shift")
+
+    def __init__(self, values: Array, shift: Array, width: int) -> None:
+        self.values, self.shift, self.width = values, shift, width
+
+    def subset(self, rows: Run) -> Matrix:
+        start, size = self.shift + rows.first * self.width, rows.size
+        return Matrix(
+            lax.dynamic_slice_in_dim(self.values, start, size * self.width).reshape(size, -1)
+        )

@@ -1,0 +1,198 @@
+"""Several predictors, some of which run off to infinity: the limit of the fit, and its finite part.
+
+Besides by separation, a further parameter may reach an end of its range, as when there are no excess
+zeros. The solver runs on, and holds each column whose information dies away. That only nominates
+directions. They count if the rows that they move have all gone one way, and they are called
+separation only if that has been proved.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from glmjax.core.block import Block, Mark
+from glmjax.core.solution import Failure, Solution
+from glmjax.core.solver import Settings, State
+from glmjax.core.sweep import Trial
+from glmjax.diagnosis.cones import Cone, WorkingSet
+from glmjax.diagnosis.margins import Margins
+from glmjax.diagnosis.rank import (
+    NOTICEABLE,
+    ROUNDING,
+    combinations,
+    independent,
+    moved_by,
+    on_terms,
+    probe,
+)
+from glmjax.diagnosis.separation import (
+    Proof,
+    distinct_faces,
+    forced_signs,
+    prove_separation,
+    widest,
+)
+from glmjax.diagnosis.task import Task
+from glmjax.numerics.linalg import masked_inverse
+
+_SPENT = 1e-10  # of one row's information: a step that promises less has nothing left to gain
+_DEAD = (1e-8, 1e-5)  # shares of a direction's information at the origin, tried in turn
+_BLURRED = 1e-5  # the error of a flat direction, while its rows still have a trace of weight
+_GONE = 3.0  # how far a predictor has moved, at the least, once its information has died away
+_OUT_OF_PLAY = 25.0  # and how much further it is then pushed
+_MAX_INFLATION = 1e9
+_SWEEPS = 200
+
+Climb = Callable[[np.ndarray, Settings], State]
+
+
+class _Limit(NamedTuple):
+    """A point to climb from, the columns that are free there, and the others' directions."""
+
+    params: np.ndarray
+    kept: np.ndarray
+    flats: np.ndarray
+    sweeps: int
+
+
+def find_limit(
+    task: Task, start: np.ndarray, climb: Climb, finish: Callable[[Task], State]
+) -> Solution:
+    """`start` is the best point so far. `finish` finds an ordinary maximum, however slight."""
+    family, reach, origin = task.problem.model.family, task.settings.reach, task.params
+    at_origin = task.problem.sweep(Trial(origin, True, 0.0)).information
+    whole = task.span.kept & (at_origin.diagonal() > 0)  # a count behind a closed hurdle has none
+    whole = independent(at_origin, np.diag(ROUNDING * at_origin.diagonal()), whole)
+    aliases = _directions(at_origin, whole, task.span.kept, reach)
+    start = start - aliases @ start[task.span.kept & ~whole]
+    slack = (
+        _SPENT * (at_origin.diagonal() / reach**2)[whole].max(initial=0) / len(task.problem.rows)
+    )
+    cautious = task.problem.model.bounded and np.isfinite(task.anchor.limits).any()
+    settings = task.settings._replace(
+        free=whole, quick=cautious, max_sweeps=_SWEEPS, inflation=_MAX_INFLATION
+    )
+    task = task._replace(settings=settings)
+
+    proof = prove_separation(task)
+    limit, way = _Limit(start, whole, np.zeros((len(whole), 0)), 0), None
+    if proof or not family.categorical:
+        begin = _pushed(task, start, _OUT_OF_PLAY * proof.direction, np.inf) if proof else start
+        limit = _run_out(begin, at_origin, settings._replace(slack=slack), climb)
+        way = (limit.flats.size and not family.categorical and _way_out(task, limit)) or proof
+    diverging = on_terms(task.span.basis, limit.flats).any(axis=1)
+    owners = family.owners(task.problem.rows.first)
+    separates = bool(way) and family.separates(
+        *(np.bincount(owners, v) > 0 for v in (diverging, way.signs < 0))
+    )
+    if not (way and limit.flats.size and (proof or not separates)):
+        state = finish(task._replace(params=start))
+        limit, way = limit._replace(kept=whole), Proof(0 * start, 0 * start)
+    else:
+        pushed = _pushed(task, limit.params, _OUT_OF_PLAY * way.direction, 1e4 * slack)
+        state = climb(pushed, settings._replace(free=limit.kept))
+    inflation = (state.covariance.diagonal() * state.information.diagonal()).max()
+    held, sound = (
+        whole & ~limit.kept,
+        state.converged and (inflation < _MAX_INFLATION or (limit.kept == whole).all()),
+    )
+    flats, direction = np.zeros((len(whole), 0)), 0 * start
+    if held.any() and sound:  # With their rows out of play, the flats are exact.
+        information = task.problem.sweep(Trial(state.params, False, 0.0)).information
+        flats = combinations(information, state.covariance, held, reach)
+        direction = flats @ way.direction[held]
+    null = task.span.null.copy()
+    null[:, task.span.kept & ~whole] = on_terms(task.span.basis, aliases)
+    null[:, held & sound] = on_terms(task.span.basis, flats)
+
+    def marks_of(block: Block) -> np.ndarray:
+        moved = _departures(task, block, state.params, direction, NOTICEABLE).reshape(
+            -1, len(block.y)
+        )
+        return np.int8(Mark.SEPARATED) * moved.any(axis=0)
+
+    return Solution(
+        *(state.params, state.covariance, limit.sweeps + state.sweeps, Failure(not sound)),
+        basis=task.span.basis,
+        kept=limit.kept,
+        aliased=~whole,
+        diverging=null[:, held].any(axis=1),
+        signs=way.signs,
+        null=null,
+        direction=on_terms(task.span.basis, direction[:, None])[:, 0],
+        separates=separates and held.any(),
+        marks=task.problem.rows.map(marks_of),
+    )
+
+
+def _run_out(params: np.ndarray, at_origin: np.ndarray, settings: Settings, climb: Climb) -> _Limit:
+    """Climb, holding each column whose information dies away, until the steps grow short."""
+    kept, sweeps = settings.free, 0
+    while True:
+        state = climb(params, settings._replace(free=kept))
+        params, sweeps, alive = state.params, sweeps + state.sweeps, kept
+        information = state.information
+        for share in _DEAD if 1e-3 < state.size < np.inf else ():
+            if (alive == kept).all():
+                alive = independent(information, share * at_origin, kept)
+        if (alive == kept).all():
+            return _Limit(
+                params, kept, _directions(information, kept, settings.free, settings.reach), sweeps
+            )
+        kept = alive
+
+
+def _way_out(task: Task, limit: _Limit) -> Proof | None:
+    """A direction among the flats that takes further every margin which they move, if there is one."""
+    family, reach = task.problem.model.family, task.settings.reach
+    mixture = probe(limit.flats, reach)
+
+    def cone_of(block: Block) -> Cone:
+        signs = _departures(task, block, limit.params, mixture, _BLURRED)
+        return Cone(Margins(family, block), limit.flats, signs[None])
+
+    faces = distinct_faces(task.problem.rows.map(cone_of), reach, _BLURRED)
+    sizes = abs(faces.first.design.X).max(axis=0, initial=0)
+    sizes += sizes == 0
+    faces = faces.map(lambda cone: cone._replace(to_coef=np.diag(1 / sizes)))
+    count, v = widest(WorkingSet(), faces)
+    if not 0 < count == faces.first.signs.size:
+        return None
+    margins, to_coef = faces.first.margins(v), on_terms(task.span.basis, limit.flats) / sizes
+    signs = forced_signs(lambda *task: WorkingSet()(*task), faces, to_coef, np.sign(to_coef @ v))
+    return Proof(limit.flats @ (v / sizes) * min(1 / margins.min(), 8 / margins.max()), signs)
+
+
+def _departures(
+    task: Task, block: Block, params: np.ndarray, direction: np.ndarray, least: float
+) -> np.ndarray:
+    """By margin: the way that it has run off along `direction`, or zero if it stays."""
+    margins, reach = Margins(task.problem.model.family, block), task.settings.reach
+    moved = moved_by(margins, reach, direction, least) != 0
+    moved = (moved.reshape(-1, len(block.y)) & (block.weights > 0)).ravel()
+    travel = margins.times(params - task.params)
+    return np.sign(travel) * (moved & (abs(travel) > _GONE))
+
+
+def _pushed(task: Task, params: np.ndarray, push: np.ndarray, slack: float) -> np.ndarray:
+    """Further along, as far as the log-likelihood keeps its digits: it may not change for the worse,
+    nor for the better by more than `slack`."""
+    near = task.problem.sweep(Trial(params, False, 0.0)).objective
+    rounding = 1e-12 * abs(near) + min(slack, 1e-6)
+    for share in 0.25 ** np.arange(16):
+        sums = task.problem.sweep(Trial(params + share * push, False, 0.0))
+        if (
+            -rounding < sums.objective - near < slack + rounding
+            and np.isfinite(sums.information).all()
+        ):
+            return params + share * push
+    return params
+
+
+def _directions(
+    information: np.ndarray, kept: np.ndarray, among: np.ndarray, reach: np.ndarray
+) -> np.ndarray:
+    if (kept == among).all():
+        return np.zeros((len(kept), 0))
+    return combinations(information, masked_inverse(information, kept), among & ~kept, reach)

@@ -1,0 +1,1 @@
+"""A dataset as a problem, and a solution with its rows as an `Estimate`."""

@@ -1,0 +1,151 @@
+"""Counts with further predictors: for theta, and for excess zeros."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from glmjax import links
+from glmjax.core.family import Family, Guess
+from glmjax.core.link import POSITIVE, Link, Mean
+from glmjax.errors import InputError
+from glmjax.families.exponential import (
+    EstimatedNegativeBinomial,
+    NegativeBinomial,
+    Poisson,
+    negative_binomial,
+    poisson,
+)
+from glmjax.families.joint import Joint
+from glmjax.numerics.control import Array, namespace
+from glmjax.numerics.linalg import moments
+from glmjax.numerics.special import log1mexp, log1p
+
+
+class Counts(Joint):
+    """Poisson or negative binomial counts. An estimated theta is the last part, with a log link."""
+
+    leaves = ("further", "count")
+    link_name, means, rule = "log", POSITIVE, "a whole number that is not negative"
+    count: Any
+    prefix, concave_in_mean = "", True
+
+    @classmethod
+    def of(cls, count: str | Family) -> "Counts":
+        named = {"poisson": poisson, "negative_binomial": negative_binomial()}
+        family: Any = named.get(count, count) if isinstance(count, str) else count
+        if type(family) not in (Poisson, NegativeBinomial, EstimatedNegativeBinomial):
+            raise InputError(f'The counts are {count!r}. Give "poisson" or "negative_binomial".')
+        theta = ("theta",) * family.nuisance
+        return cls(
+            name=cls.prefix + family.name,
+            count=family,
+            parts=cls.parts + theta,
+            may_vanish=cls.may_vanish + theta,
+        )
+
+    @property
+    def restarts(self) -> int:  # type: ignore[override]
+        return 4 * self.count.nuisance
+
+    @property
+    def counts(self) -> Family:
+        if not self.count.nuisance:
+            return self.count
+        return self.count.replace(alpha=jnp.exp(-self.further[-1]))
+
+    def admits(self, y: Array) -> Array:
+        return (y >= 0) & (y < np.inf) & (y == namespace(y).floor(y))
+
+    def loglik(self, y: Array, eta: Array, link: Link) -> Array:
+        return self.counts.kernel(y, link.mean(eta))
+
+    def constant(self, y: Array) -> Array:
+        return self.counts.peak(y, y, 1.0) - self.counts.kernel(y, Mean.of(y))
+
+    def start(self, guess: Guess) -> list[Array]:
+        zeros = moments((guess.y == 0).astype(guess.y.dtype), guess.weights)[0].clip(0.02, 0.98)
+        levels = {"zero": self.start_zero(zeros), "theta": jnp.zeros_like(zeros)}
+        return [*super().start(guess), *(levels[part] for part in self.parts)]
+
+    def start_zero(self, share: Array) -> Array:
+        return jax.scipy.special.logit(share / 2)
+
+    def scale(self, mean: Mean) -> Array:
+        """What multiplies the counts' own probability of each positive number."""
+        return jnp.ones_like(mean.mu)
+
+    def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
+        mean, inverses = link.mean(eta), {"zero": jax.nn.sigmoid, "theta": jnp.exp}
+        own = {part: inverses[part](v) for part, v in zip(self.parts, self.further, strict=True)}
+        return {"response": self.scale(mean) * mean.mu, "count": mean.mu, **own}
+
+
+class ZeroInflated(Counts):
+    """The part `zero` is the logit of the probability of a structural zero."""
+
+    prefix, restarts = "zero_inflated_", 12
+    parts = may_vanish = ("zero",)
+
+    def loglik(self, y: Array, eta: Array, link: Link) -> Array:
+        zero = links.logit.mean(self.further[0])
+        counted = zero.log1m + super().loglik(y, eta, link)
+        structural = (y == 0) & (zero.log > counted)
+        larger = jnp.where(structural, zero.log, counted)
+        gap = jnp.where(structural, counted, zero.log) - larger
+        return larger + jnp.where(y == 0, log1p(jnp.exp(jnp.where(y == 0, gap, 0))), 0)
+
+    def scale(self, mean: Mean) -> Array:
+        return jax.nn.sigmoid(-self.further[0])
+
+    def outward(self, y: Array, ends: Array) -> Array:
+        signs = super().outward(y, ends)
+        signs[1] = np.where(y == 0, 1, -1)
+        return signs
+
+
+class Hurdle(Counts):
+    """The part `zero` is the logit of the probability of a positive count."""
+
+    prefix, parts = "hurdle_", ("zero",)
+
+    def loglik(self, y: Array, eta: Array, link: Link) -> Array:
+        crossing = links.logit.mean(self.further[0])
+        truncated = super().loglik(y, eta, link) - self._log_positive(link.mean(eta))
+        return jnp.where(y == 0, crossing.log1m, crossing.log + truncated)
+
+    def _log_positive(self, mean: Mean) -> Array:
+        return log1mexp(self.counts.log_zero(mean.mu))  # type: ignore[attr-defined]
+
+    def outward(self, y: Array, ends: Array) -> Array:
+        signs = np.where(y == 0, np.nan, super().outward(y - 1, ends))
+        signs[1] = np.where(y == 0, -1, 1)
+        return signs
+
+    def separates(self, runaway: np.ndarray, falling: np.ndarray) -> bool:
+        """As theta falls to zero the counts' mean does too, toward the logarithmic series."""
+        logarithmic = falling[2:].any() & (np.arange(len(runaway)) == 0)
+        return super().separates(runaway & ~logarithmic, falling)
+
+    def start_zero(self, share: Array) -> Array:
+        return -jax.scipy.special.logit(share)
+
+    def scale(self, mean: Mean) -> Array:
+        return jnp.exp(jax.nn.log_sigmoid(self.further[0]) - self._log_positive(mean))
+
+
+def zero_inflated(count: str | Family = "poisson") -> Family:
+    """Counts mixed with structural zeros, whose probability has the formula called `"zero"`.
+
+    `count` is `"poisson"`, `"negative_binomial"`, or a negative binomial with a given theta.
+    """
+    return ZeroInflated.of(count)
+
+
+def hurdle(count: str | Family = "poisson") -> Family:
+    """Counts without their zeros, behind a logistic model of being positive, called `"zero"`.
+
+    `count` is as for `zero_inflated`.
+    """
+    return Hurdle.of(count)

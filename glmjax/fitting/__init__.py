@@ -1,0 +1,1 @@
+"""From a `Problem` to its `Solution`, under a trace or on the host."""

@@ -1,0 +1,86 @@
+"""Control flow that runs both on NumPy arrays and under a JAX trace.
+
+The solver's step and the handling of hard cases are written once, against these functions.
+`gj.fit` traces them; `gj.glm` runs them on the host, where they need no compilation.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+Array: TypeAlias = Any  # a NumPy or JAX array, or a scalar
+T = TypeVar("T")
+
+
+def namespace(*arrays: Array) -> Any:
+    """`jax.numpy` if any argument is a JAX array, and `numpy` otherwise."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def epsilon(array: Array) -> float:
+    return float(np.finfo(array.dtype).eps)
+
+
+def without_gradient(tree: T) -> T:
+    return jax.tree.map(lambda x: lax.stop_gradient(x) if isinstance(x, jax.Array) else x, tree)
+
+
+def each(f: Callable[[Array], Array], arrays: Array) -> Array:
+    """`f` along the first axis."""
+    return jax.vmap(f)(arrays) if isinstance(arrays, jax.Array) else np.array(list(map(f, arrays)))
+
+
+def select(condition: Array, if_true: T, if_false: T) -> T:
+    """One of two pytrees, both already computed."""
+    if isinstance(condition, jax.Array):
+        return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+    return if_true if condition else if_false
+
+
+def when(condition: Array, update: Callable[[T], T], state: T) -> T:
+    """`update(state)` if the condition holds, and `state` otherwise."""
+    if isinstance(condition, jax.Array):
+        return lax.cond(condition, update, lambda same: same, state)
+    return update(state) if condition else state
+
+
+def repeat(unfinished: Callable[[T], Array], update: Callable[[T], T], state: T) -> T:
+    """Apply `update` for as long as `unfinished(state)` holds."""
+    if namespace(*jax.tree.leaves(state)) is jnp:
+        return lax.while_loop(unfinished, update, state)
+    while unfinished(state):
+        state = update(state)
+    return state
+
+
+def rarely(update: Callable[[Any], T]) -> Callable[[Array, Any, T], T]:
+    """Make `(needed, inputs, default) -> update(inputs) if needed else default`, cheap under vmap.
+
+    A batched `cond` runs both branches for every member. This visits only the members that need
+    it, one at a time, so a hard model costs its neighbours neither time nor memory.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def gated(needed: Array, inputs: Any, default: T) -> T:
+        return lax.cond(needed, lambda: update(inputs), lambda: default)
+
+    @gated.def_vmap
+    def _(size: int, batched: Any, *arguments: Any) -> tuple[T, Any]:
+        def member(index: Array) -> T:
+            pick = lambda is_batched, leaf: leaf[index] if is_batched else leaf  # noqa: E731
+            return gated(*jax.tree.map(pick, tuple(batched), arguments))
+
+        def spread(is_batched: bool, leaf: Array) -> Array:
+            return leaf if is_batched else jnp.broadcast_to(leaf, (size, *leaf.shape))
+
+        default = jax.tree.map(spread, batched[2], arguments[2])
+        result = lax.cond(
+            jnp.any(arguments[0]), lambda: lax.map(member, jnp.arange(size)), lambda: default
+        )
+        return result, jax.tree.map(lambda _: True, result)
+
+    return gated

@@ -1,0 +1,1 @@
+"""Steps that the solver may take in place of Newton's."""
