@@ -1,7 +1,10 @@
 """The names that `import glmjax` offers. Add a public name here."""
 
 from glmjax import families, links
-from glmjax.batched import glm_by, glm_many, glm_scan
+from glmjax.api.glm import glm
+from glmjax.api.many import glm_by, glm_many, glm_scan
+from glmjax.api.path import glm_path
+from glmjax.api.pure import Fit, fit
 from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
 from glmjax.contingency import two_by_two
 from glmjax.core.family import Family
@@ -9,9 +12,6 @@ from glmjax.core.link import Link
 from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
 from glmjax.errors import ConvergenceError, FitWarning, InputError
-from glmjax.labelled import glm
-from glmjax.paths import glm_path
-from glmjax.pure import Fit, fit
 from glmjax.results.bootstrap import Bootstrap
 from glmjax.results.hypotheses import compare
 from glmjax.results.many import Results

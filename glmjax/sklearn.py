@@ -18,14 +18,14 @@ except ImportError as error:
         'glmjax.sklearn needs scikit-learn, from the extra `sklearn`: pip install ".[sklearn]"'
     ) from error
 
-from glmjax.arguments import float64_model
+from glmjax.api.arguments import float64_model
+from glmjax.api.glm import glm
 from glmjax.core.family import Family
 from glmjax.core.link import REAL, Link
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
 from glmjax.errors import InputError
 from glmjax.inference.finite import FiniteFit, class_coef, deviance_explained, predictor_at
-from glmjax.labelled import glm
 from glmjax.storage.encoders import encoder_from_json
 from glmjax.storage.fits import result_from_json, result_to_json
 

@@ -13,7 +13,7 @@ import pytest
 from scipy import sparse
 
 import glmjax as gj
-from glmjax import large
+from glmjax.api import files
 from glmjax.data import sources, split
 from glmjax.data.formula import coded
 from tests.cases import assert_close, quietly
@@ -133,7 +133,7 @@ def test_a_sparse_matrix_takes_a_penalty():
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """Files of unequal sizes, read in small batches."""
-    monkeypatch.setattr(large, "IN_MEMORY_CELLS", 0)
+    monkeypatch.setattr(files, "IN_MEMORY_CELLS", 0)
     monkeypatch.setattr(sources, "BATCH_CELLS", 20_000)
     for i, rows in enumerate((slice(0, 1), slice(1, 3000), slice(3000, None))):
         DATA[rows].to_parquet(tmp_path / f"part{i}.parquet", index=False)
@@ -206,7 +206,7 @@ def test_a_small_file_is_simply_read(tmp_path):
 @pytest.mark.parametrize("batched", [False, True])
 def test_files_as_pandas_writes_them(tmp_path, monkeypatch, batched):
     """Equal halves of an even ramp have equal spreads, and each half has its own types."""
-    monkeypatch.setattr(large, "IN_MEMORY_CELLS", 0 if batched else 10**9)
+    monkeypatch.setattr(files, "IN_MEMORY_CELLS", 0 if batched else 10**9)
     monkeypatch.setattr(sources, "BATCH_CELLS", 1000)
     data = DATA.loc[:999, ["years", "fleet", "agent"]].assign(t=np.arange(1000.0))
     data = data.assign(size=pd.Categorical(3 - DATA.make[:1000] % 3)).set_index(data.t.rename("id"))

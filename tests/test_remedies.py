@@ -126,7 +126,7 @@ def predict(more="", of=None):
 
 def in_batches(question, **options):
     PEOPLE.to_parquet("people.parquet")
-    with patch("glmjax.large.IN_MEMORY_CELLS", 0):
+    with patch("glmjax.api.files.IN_MEMORY_CELLS", 0):
         return ask(question, of={"data": "people.parquet"} | options.pop("of", {}), **options)()
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from glmjax.api.glm import glm
 from glmjax.classification.scored import Scored, read_scores
 from glmjax.errors import FitWarning, InputError
 from glmjax.inference import wald
-from glmjax.labelled import glm
 from glmjax.results.summary import Summary
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from glmjax.core.link import UNIT
 from glmjax.data.columns import is_vector
+from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
 from glmjax.data.response import read_response
-from glmjax.data.rows import Rows
 from glmjax.errors import InputError
 from glmjax.results.predictions import Predictions
 
@@ -36,7 +36,7 @@ class Scored:
     weights: np.ndarray  # the sampling weights, whose scale changes no standard error
     response: str
     success: str
-    rows: Rows
+    rows: Ledger
 
     @cached_property
     def tally(self) -> Tally:
@@ -87,7 +87,7 @@ def read_scores(
     for argument in options.names:
         raise InputError(f"There is no table to find `{argument}` in. Pass the values.")
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
-    rows = Rows(len(y), None, missing)
+    rows = Ledger(len(y), None, missing)
     y, score = rows.align(y, name), rows.align(score, "score")
     rows.drop_missing(y, name)
     rows.drop_missing(score, "score")

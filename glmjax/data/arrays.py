@@ -12,10 +12,10 @@ import pandas as pd
 from glmjax.data.columns import Column, as_array, is_numeric
 from glmjax.data.dataset import Dataset, gather
 from glmjax.data.encoder import Encoder
+from glmjax.data.ledger import Ledger
 from glmjax.data.memory import allocate
 from glmjax.data.options import Options
 from glmjax.data.response import read_response
-from glmjax.data.rows import Rows
 from glmjax.data.split import Split, is_worth_splitting
 from glmjax.data.tables import column_names, is_table, read_table
 from glmjax.errors import InputError
@@ -80,7 +80,7 @@ class ArrayEncoder(Encoder):
 
     def _encode_complete(
         self, new: Any, options: Options, compact: bool
-    ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
+    ) -> tuple[np.ndarray, np.ndarray | None, Ledger]:
         matrix, _, columns, rows = _read_matrix(
             new, self.terms if self.named else None, options, compact
         )
@@ -98,7 +98,7 @@ class _Matrix(NamedTuple):
     values: Any  # an array or a `Split`: float64, NaN where missing
     terms: tuple[str, ...]
     columns: dict[str, Column]  # empty unless X is a table
-    rows: Rows
+    rows: Ledger
 
 
 def _read_matrix(
@@ -130,7 +130,7 @@ def _read_array(X: Any, compact: bool, missing: str) -> _Matrix:
         X = X.reshape(-1, 1) if X.ndim == 1 else X
         if compact and is_worth_splitting(X.shape[0], X.shape[1], X.nnz):
             terms = tuple(f"x{j}" for j in range(X.shape[1]))
-            return _Matrix(Split.of(X), terms, {}, Rows(X.shape[0], None, missing))
+            return _Matrix(Split.of(X), terms, {}, Ledger(X.shape[0], None, missing))
         dense = allocate(
             X.shape[0], X.shape[1], "A sparse X is made dense: use fewer columns or rows."
         )
@@ -140,12 +140,12 @@ def _read_array(X: Any, compact: bool, missing: str) -> _Matrix:
         X = np.asarray(X)[:, None]
     if X.ndim != 2:
         raise InputError(f"X has shape {X.shape}. Give an array of shape (rows, columns).")
-    terms, rows = tuple(f"x{j}" for j in range(X.shape[1])), Rows(len(X), None, missing)
+    terms, rows = tuple(f"x{j}" for j in range(X.shape[1])), Ledger(len(X), None, missing)
     values = X.astype(np.float64, copy=False) if is_numeric(X) else _stack(X.T, terms, rows)
     return _Matrix(values, terms, {}, rows)
 
 
-def _stack(columns: Any, terms: tuple[str, ...], rows: Rows) -> np.ndarray:
+def _stack(columns: Any, terms: tuple[str, ...], rows: Ledger) -> np.ndarray:
     """Columns of mixed types as one matrix, with NaN where they are missing."""
     matrix = np.full((rows.n_input, len(terms)), np.nan, order="F")
     for target, column, term in zip(matrix.T, columns, terms, strict=True):
@@ -175,7 +175,7 @@ def _surely_finite(X: np.ndarray) -> bool:
         )
 
 
-def _drop_missing(X: np.ndarray, terms: tuple[str, ...], rows: Rows) -> list[int]:
+def _drop_missing(X: np.ndarray, terms: tuple[str, ...], rows: Ledger) -> list[int]:
     """Drop the rows that hold NaN, and return the columns that may still hold infinities."""
     if _surely_finite(X):
         return []
@@ -186,7 +186,7 @@ def _drop_missing(X: np.ndarray, terms: tuple[str, ...], rows: Rows) -> list[int
     return suspects
 
 
-def _select(X: np.ndarray, terms: tuple[str, ...], suspects: list[int], rows: Rows) -> np.ndarray:
+def _select(X: np.ndarray, terms: tuple[str, ...], suspects: list[int], rows: Ledger) -> np.ndarray:
     """The rows that are still in, contiguous and finite."""
     X = rows.select(X)
     for j in suspects:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from glmjax.data.encoder import Encoder
+from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
 from glmjax.data.response import Response
-from glmjax.data.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Dataset:
     success: str | None  # the label that counts as 1
     encoder: Encoder
     frame: pd.DataFrame | None  # with a formula, the columns used; read it, never write to it
-    _rows: Rows = field(repr=False)
+    _rows: Ledger = field(repr=False)
     groups: tuple[np.ndarray, pd.Index] | None = None  # with `by`: each row's code, and the labels
     classes: tuple[Any, ...] = ()  # the labels of a categorical response, whose numbers `y` holds
     further: Mapping[str, tuple[np.ndarray, Encoder]] = field(default_factory=dict)  # by formula
@@ -80,7 +80,7 @@ def gather(
     X: np.ndarray,
     response: Response,
     options: Options,
-    rows: Rows,
+    rows: Ledger,
     encoder: Encoder,
     frame: pd.DataFrame | None = None,
     formula_offset: np.ndarray | None = None,

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
-from glmjax.data.rows import Rows
 from glmjax.data.split import Split
 from glmjax.data.tables import column_names, is_table
 from glmjax.errors import InputError
@@ -74,7 +74,7 @@ class Encoder(ABC):
     @abstractmethod
     def _encode_complete(
         self, new: Any, options: Options, compact: bool
-    ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
+    ) -> tuple[np.ndarray, np.ndarray | None, Ledger]:
         """The design and total offset of the rows with no missing value, and which those are."""
 
     def _source(self, key: str, given: Any, new: Any) -> Any:
@@ -97,7 +97,7 @@ class Encoder(ABC):
         return column
 
 
-def _spread(values: Any, rows: Rows) -> Any:
+def _spread(values: Any, rows: Ledger) -> Any:
     """Put rows back in their places, with NaN for those that were dropped."""
     if rows.kept is None:
         return values

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glmjax.data.columns import Column, factorize
-from glmjax.data.rows import Rows
+from glmjax.data.ledger import Ledger
 from glmjax.data.tables import column_names, is_table
 from glmjax.errors import InputError
 
@@ -46,7 +46,7 @@ class Options:
         """For the offset and the exposure, if given: its column, or None for an array."""
         return {key: self.names.get(key) for key in ("offset", "exposure") if key in self}
 
-    def read(self, columns: Mapping[str, Column], rows: Rows) -> None:
+    def read(self, columns: Mapping[str, Column], rows: Ledger) -> None:
         """Find each option's values, and drop the rows where one is missing."""
         for key, value in self._given.items():
             if key in self.names and value not in columns:
@@ -56,7 +56,7 @@ class Options:
             self._columns[key] = columns[value] if key in self.names else rows.align(value, key)
             rows.drop_missing(self._columns[key], self.names.get(key, key))
 
-    def drop_weightless(self, rows: Rows, keys: Iterable[str] = tuple(_ZERO_MEANS)) -> None:
+    def drop_weightless(self, rows: Ledger, keys: Iterable[str] = tuple(_ZERO_MEANS)) -> None:
         """Check the weights and trials, and drop the rows where one is zero."""
         for key in keys:
             if (values := self.numbers(key, rows)) is not None:
@@ -64,13 +64,15 @@ class Options:
                 self._require(key, np.isfinite(values) & (values >= 0), values, rows, remedy)
                 rows.drop(values == 0, _ZERO_MEANS[key])
 
-    def numbers(self, key: str, rows: Rows) -> np.ndarray | None:
+    def numbers(self, key: str, rows: Ledger) -> np.ndarray | None:
         """A copy of one option's values in the rows that are still in."""
         if key not in self:
             return None
         return rows.numbers(rows.select(self._columns[key]), self.names.get(key, key))
 
-    def total_offset(self, rows: Rows, from_formula: np.ndarray | None = None) -> np.ndarray | None:
+    def total_offset(
+        self, rows: Ledger, from_formula: np.ndarray | None = None
+    ) -> np.ndarray | None:
         """The sum of the formula's offset, the offset option and the log of the exposure."""
         parts = [] if from_formula is None else [from_formula]
         if (offset := self.numbers("offset", rows)) is not None:
@@ -84,12 +86,12 @@ class Options:
             parts.append(np.log(exposure))
         return sum(parts[1:], parts[0]) if parts else None
 
-    def clusters(self, rows: Rows) -> tuple[np.ndarray, ...]:
+    def clusters(self, rows: Ledger) -> tuple[np.ndarray, ...]:
         """Each clustering, as codes from zero."""
         given = {self.names.get(key, key): self._columns[key] for key in _CLUSTERS if key in self}
         return tuple(cluster_codes(rows.select(column), name) for name, column in given.items())
 
-    def groups(self, rows: Rows) -> tuple[np.ndarray, pd.Index] | None:
+    def groups(self, rows: Ledger) -> tuple[np.ndarray, pd.Index] | None:
         """Each row's group under `by`, as a code, and the groups' labels in sorted order."""
         if not self._by:
             return None
@@ -100,7 +102,7 @@ class Options:
         return grouped.ngroup().to_numpy(), grouped.size().index
 
     def _require(
-        self, key: str, valid: np.ndarray, values: np.ndarray, rows: Rows, remedy: str
+        self, key: str, valid: np.ndarray, values: np.ndarray, rows: Ledger, remedy: str
     ) -> None:
         rows.require(valid, values, self.names.get(key, key), remedy)
 

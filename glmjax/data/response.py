@@ -18,7 +18,7 @@ from glmjax.data.columns import (
     show,
     show_some,
 )
-from glmjax.data.rows import Rows
+from glmjax.data.ledger import Ledger
 from glmjax.errors import InputError
 
 MOST_CLASSES = 200
@@ -39,7 +39,9 @@ class Classes(NamedTuple):
     ordered: bool
 
 
-def read_response(column: Column, name: str, levels: Sequence[Any] | None, rows: Rows) -> Response:
+def read_response(
+    column: Column, name: str, levels: Sequence[Any] | None, rows: Ledger
+) -> Response:
     """A copy of the response in float64. Of two labels, the later counts as 1."""
     column = narrow(column)
     if isinstance(levels, Classes):
@@ -59,7 +61,7 @@ def read_response(column: Column, name: str, levels: Sequence[Any] | None, rows:
     return Response(name, is_success[codes], str(order[1]))
 
 
-def _two_labels(column: Column, labels: Column, name: str, rows: Rows) -> list[Any]:
+def _two_labels(column: Column, labels: Column, name: str, rows: Ledger) -> list[Any]:
     if isinstance(column, pd.Categorical) and len(column.categories) == 2:
         return column.categories.tolist()
     if len(labels) == 1:
@@ -78,7 +80,7 @@ def _two_labels(column: Column, labels: Column, name: str, rows: Rows) -> list[A
     return in_order(labels)
 
 
-def _read_classes(column: Column, name: str, wanted: Classes, rows: Rows) -> Response:
+def _read_classes(column: Column, name: str, wanted: Classes, rows: Ledger) -> Response:
     refuse_unusable(column, name)
     codes, distinct = factorize(column, name)
     labels, order = distinct.tolist(), wanted.levels
@@ -115,7 +117,7 @@ def _read_classes(column: Column, name: str, wanted: Classes, rows: Rows) -> Res
     return Response(name, y, classes=tuple(order))
 
 
-def read_counts(successes: np.ndarray, failures: np.ndarray, name: str, rows: Rows) -> Response:
+def read_counts(successes: np.ndarray, failures: np.ndarray, name: str, rows: Ledger) -> Response:
     """A response of successes and failures. Rows with neither are dropped."""
     for counts in (successes, failures):
         rows.require(counts >= 0, counts, name, "Successes and failures must not be negative.")

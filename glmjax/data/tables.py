@@ -10,7 +10,7 @@ import pandas as pd
 
 from glmjax.data.categories import as_written
 from glmjax.data.columns import Column, is_foreign, is_vector, show_some
-from glmjax.data.rows import Rows
+from glmjax.data.ledger import Ledger
 from glmjax.data.sources import Source, is_source, open_source
 from glmjax.errors import InputError
 
@@ -57,7 +57,7 @@ def column_names(data: Any) -> list[str]:
 
 def read_table(
     data: Any, wanted: Iterable[str], missing: str = "drop"
-) -> tuple[dict[str, Column], Rows]:
+) -> tuple[dict[str, Column], Ledger]:
     """The `wanted` columns, which may share the caller's memory, and a ledger of the rows."""
     names, wanted = column_names(data), list(dict.fromkeys(wanted))
     counts = Counter(names)
@@ -68,14 +68,14 @@ def read_table(
             raise InputError(f"The data has duplicate columns named `{name}`. Rename or drop one.")
     if is_foreign(data) or isinstance(data, Source):
         found = _read_foreign(data, wanted or names[:1])  # any column gives the number of rows
-        rows = Rows(_length(found.values()), None, missing)
+        rows = Ledger(_length(found.values()), None, missing)
     else:
         keys = dict(zip(names, data, strict=True))
         found = {name: data[keys[name]] for name in wanted}
         if isinstance(data, pd.DataFrame):
-            rows = Rows(len(data), data.index, missing)
+            rows = Ledger(len(data), data.index, missing)
         else:
-            rows = Rows(_length(chain(found.values(), data.values())), None, missing)
+            rows = Ledger(_length(chain(found.values(), data.values())), None, missing)
     return {name: rows.align(found[name], name) for name in wanted}, rows
 
 

@@ -14,7 +14,7 @@ from glmjax.data.formula.design import fill
 from glmjax.data.formula.encoder import FormulaEncoder, select_finite
 from glmjax.data.formula.factors import Factor, Values
 from glmjax.data.formula.transforms import TRANSFORMS
-from glmjax.data.rows import Rows
+from glmjax.data.ledger import Ledger
 from glmjax.data.tables import read_table
 from glmjax.errors import InputError
 from glmjax.inference.duals import Dual, piecewise_polynomial
@@ -56,7 +56,7 @@ def tangents(formula: FormulaEncoder, frame: pd.DataFrame, name: str) -> np.ndar
 
 
 def _of_factor(
-    factor: Factor, name: str, columns: Mapping[str, Column], rows: Rows
+    factor: Factor, name: str, columns: Mapping[str, Column], rows: Ledger
 ) -> list[np.ndarray]:
     """Each column's derivative, which is not finite in a row where it jumps or is vertical."""
     expression, x = factor.expression, np.asarray(columns[name], np.float64)

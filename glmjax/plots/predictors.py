@@ -36,7 +36,7 @@ def distinct(column: pd.Series) -> list[Any]:
 
 def median(fit: Result, values: Any) -> Any:
     """Over the fitted rows, with their weights. It is always a value seen."""
-    weights = fit._estimate.problem.weights
+    weights = fit._estimate.block.weights
     return np.quantile(values, 0.5, method="inverted_cdf", weights=weights).item()
 
 

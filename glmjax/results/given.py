@@ -9,8 +9,8 @@ import pandas as pd
 
 from glmjax.data import Dataset
 from glmjax.data.columns import Column, as_series, is_numeric, narrow
+from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
-from glmjax.data.rows import Rows
 from glmjax.data.tables import column_names, is_table, read_table
 from glmjax.errors import InputError
 from glmjax.inference.words import rows_named
@@ -70,7 +70,7 @@ def _was_rearranged(table: Any, data: Dataset) -> bool:
     )
 
 
-def _require_all(data: Dataset, rows: Rows, name: str) -> None:
+def _require_all(data: Dataset, rows: Ledger, name: str) -> None:
     if len(rows) < len(data.y):
         lost = data.index[~np.isin(data.positions, np.asarray(rows.kept))]
         raise InputError(

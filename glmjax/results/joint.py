@@ -1,7 +1,7 @@
 """The result of a family with several linear predictors."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd

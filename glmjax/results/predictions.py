@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from glmjax.catalogue import choose
+from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
-from glmjax.data.rows import Rows
 from glmjax.data.tables import hold, read_table
 from glmjax.errors import FitWarning, InputError
 from glmjax.inference import distributions, prediction, wald
@@ -127,7 +127,7 @@ class Predictions(Base):
                 if key not in self._given.names:
                     raise InputError(f"The fit had {key}. Pass `{key}=` for the new rows too.")
                 given[key] = self._given.names[key]
-        options, rows = Options(**given), Rows(len(index), index)
+        options, rows = Options(**given), Ledger(len(index), index)
         options.read(read_table(new, options.names.values())[0] if options.names else {}, rows)
         options.drop_weightless(rows)
         parts = [part for key in given if (part := options.numbers(key, rows)) is not None]

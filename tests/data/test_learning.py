@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import glmjax as gj
-from glmjax import large
+from glmjax.api import files
 from glmjax.data import from_formula, sources
 from glmjax.data.formula.learning import Sample
 
@@ -123,12 +123,12 @@ def test_weighted_quantiles(rows, count):
 @pytest.mark.parametrize("options", [{}, {"freq_weights": "n"}, {"weights": "n"}])
 def test_batches_learn_what_the_whole_table_does(tmp_path, monkeypatch, options):
     """The rows are sorted by `x`, so no batch resembles the whole, and the sample is small."""
-    monkeypatch.setattr(large, "IN_MEMORY_CELLS", 0)
+    monkeypatch.setattr(files, "IN_MEMORY_CELLS", 0)
     monkeypatch.setattr(sources, "BATCH_ROWS", 150)
     DATA.to_parquet(path := tmp_path / "data.parquet")
     options = {"levels": None, "missing": "drop", "cluster": None, **options}
     for term in TERMS:
-        reader = large.open_rows(f"y ~ {term}", path, {}, options, False, True)
+        reader = files.open_rows(f"y ~ {term}", path, {}, options, False, True)
 
         def fold(note, reader=reader):
             notes, *rest = (note(*batch) for batch in reader.batches())

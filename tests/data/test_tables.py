@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import glmjax as gj
-from glmjax import large
+from glmjax.api import files
 from glmjax.data import queries, sources
 
 N = 240
@@ -134,7 +134,7 @@ def test_no_order_index_library_file_or_type_changes_a_result(expected, store, s
 
 @pytest.mark.parametrize("store", ["files", "partitioned-by-polars", "lazy"])
 def test_batches_agree_too(expected, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(large, "IN_MEMORY_CELLS", 0)
+    monkeypatch.setattr(files, "IN_MEMORY_CELLS", 0)
     monkeypatch.setattr(queries, "WHOLE_CELLS", 0)
     monkeypatch.setattr(sources, "BATCH_ROWS", 50)
     fit = gj.glm(FORMULA, STORES[store](DATA[::-1], tmp_path), "poisson", freq_weights="n")
@@ -157,7 +157,7 @@ def test_a_query_too_large_to_keep_is_matched_to_its_first_reading(expected, mon
 @pytest.mark.parametrize("cells", [0, 10**9])
 def test_a_large_query_whose_rows_change_is_refused(monkeypatch, cells):
     monkeypatch.setattr(queries, "WHOLE_CELLS", 0)
-    monkeypatch.setattr(large, "IN_MEMORY_CELLS", cells)
+    monkeypatch.setattr(files, "IN_MEMORY_CELLS", cells)
     sampled = shuffling(DATA).head(200)
     with pytest.raises(gj.InputError, match=r"other rows when it ran again.*\.collect\(\)"):
         gj.glm("y ~ x", sampled, "poisson").with_cov("HC0", cluster="clinic")
@@ -245,7 +245,7 @@ def test_a_category_keeps_its_order(store, ordered, tmp_path):
 
 @pytest.mark.parametrize("cells", [0, 10**9])
 def test_files_that_each_hold_some_levels(tmp_path, monkeypatch, cells):
-    monkeypatch.setattr(large, "IN_MEMORY_CELLS", cells)
+    monkeypatch.setattr(files, "IN_MEMORY_CELLS", cells)
     monkeypatch.setattr(sources, "BATCH_ROWS", 20)
     data = DATA.assign(outcome=ILL)
     for i, label in enumerate(["ill", "well"]):

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import glmjax as gj
-from glmjax import large
 from glmjax.inference import satterthwaite, streamed
+from glmjax.api import files
 from tests.cases import assert_close, assert_p_values, fit_case, quietly, reference
 
 UNEQUAL = [10, 10, 15, 15, 20, 30, 40, 60, 100, 200]
@@ -163,7 +163,7 @@ def test_a_fit_in_batches_gathers_its_clusters_in_several_passes(tmp_path, monke
     table = clinics([9000, 7000, 300, 200, 100, 20, 5])
     table.to_parquet(path := tmp_path / "rows.parquet", row_group_size=2000)
     want = gj.glm("yes ~ x + treated", table, "binomial", cluster="clinic")
-    monkeypatch.setattr(large, "IN_MEMORY_CELLS", 0)
+    monkeypatch.setattr(files, "IN_MEMORY_CELLS", 0)
     monkeypatch.setattr(streamed, "_HELD_CELLS", 20_000)
     got = gj.glm("yes ~ x + treated", path, "binomial", cluster="clinic")
     assert_close([got.se, got.df], [want.se, want.df], 1e-6)

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import glmjax as gj
-from glmjax import large
+from glmjax.api import files
 from tests.cases import assert_close, quietly, read
 
 NUMBERS = ["estimate", "se", "statistic", "p_value", "lower", "upper"]
@@ -56,7 +56,7 @@ def test_the_default_in_every_route(people, response, family, options, cov, tmp_
     fit, want = (gj.glm(formula, people, family, cov=kind, **options) for kind in (None, cov))
     fit.save(tmp_path / "fit.json")
     people.to_parquet(tmp_path / "rows.parquet")
-    monkeypatch.setattr(large, "IN_MEMORY_CELLS", 0)
+    monkeypatch.setattr(files, "IN_MEMORY_CELLS", 0)
     streamed = gj.glm(formula, tmp_path / "rows.parquet", family, **options)
     for got in (fit.with_cov(), gj.load(tmp_path / "fit.json"), streamed):
         assert_close(got.se, want.se, 1e-7)

@@ -142,7 +142,7 @@ def test_tests_of_coefficients(reload):
     ],
 )
 def test_built_in_parameters(family, link):
-    from glmjax.labelled import float64_model
+    from glmjax.api.glm import float64_model
     from glmjax.storage.models import model_from_json, model_to_json
 
     model = float64_model(family, link, "ml")

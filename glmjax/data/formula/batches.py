@@ -27,9 +27,9 @@ from glmjax.data.formula.parsing import Parsed, parse
 from glmjax.data.formula.scope import Scope
 from glmjax.data.formula.tracing import Reach
 from glmjax.data.formula.values import Labels, evaluate, is_rowwise
+from glmjax.data.ledger import Ledger
 from glmjax.data.memory import check_width
 from glmjax.data.options import Options
-from glmjax.data.rows import Rows
 from glmjax.data.sources import Source, in_batches
 from glmjax.data.tables import unknown_name
 from glmjax.errors import InputError
@@ -146,7 +146,7 @@ class Reader:
             ]
             raise NotYetLearnt
 
-        def levels(expression: Expression, among: Rows, teacher: Teacher) -> dict[Any, None]:
+        def levels(expression: Expression, among: Ledger, teacher: Teacher) -> dict[Any, None]:
             own = replace(expression, state=deepcopy(expression.state))
             value = evaluate(own, select_finite(columns, own.variables, among), among, teacher)
             if not isinstance(value, Labels):
@@ -175,7 +175,7 @@ class Reader:
         return where[new]
 
     def _teach(
-        self, expression: Expression, notes: Notes, columns: Mapping[str, Column], rows: Rows
+        self, expression: Expression, notes: Notes, columns: Mapping[str, Column], rows: Ledger
     ) -> bool:
         """Set the state that a pass gathered. True if another is needed, for more or for levels."""
         if not any(text == expression.text for text, _ in notes.lessons):
@@ -203,7 +203,7 @@ class Reader:
         )
         return data, rows.dropped
 
-    def _read(self, first: int, table: Any, options: Options) -> tuple[Any, Rows, Rows]:
+    def _read(self, first: int, table: Any, options: Options) -> tuple[Any, Ledger, Ledger]:
         labels = pd.RangeIndex(first, first + len(table))
         return read_columns([self._parsed], table, {}, options, self._missing, labels)
 

@@ -18,9 +18,9 @@ from glmjax.data.formula.factors import subset
 from glmjax.data.formula.parsing import Parsed, parse
 from glmjax.data.formula.scope import Scope
 from glmjax.data.formula.values import Labels, evaluate, is_rowwise
+from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
 from glmjax.data.response import Classes, Response, read_counts, read_response
-from glmjax.data.rows import Rows
 from glmjax.data.tables import column_names, read_table
 from glmjax.errors import InputError
 
@@ -99,7 +99,7 @@ def extend(
     parsed: Parsed,
     encoder: FormulaEncoder,
     columns: Mapping[str, Column],
-    rows: Rows,
+    rows: Ledger,
     options: Options,
     levels: Sequence[Any] | None,
 ) -> Dataset | None:
@@ -123,7 +123,7 @@ def read_columns(
     options: Options,
     missing: str,
     labels: pd.Index | None = None,
-) -> tuple[dict[str, Column], Rows, Rows]:
+) -> tuple[dict[str, Column], Ledger, Ledger]:
     """The columns used, the rows with no missing value, and those of them that have weight."""
     used = [name for own in formulas for part in own.expressions for name in part.variables]
     known = set(column_names(data))
@@ -143,7 +143,7 @@ def read_columns(
 def _response(
     expression: Expression | None,
     columns: Mapping[str, Column],
-    rows: Rows,
+    rows: Ledger,
     options: Options,
     levels: Sequence[Any] | None,
 ) -> Response:
@@ -182,8 +182,8 @@ def _learn(
     parsed: Parsed,
     columns: Mapping[str, Column],
     variables: Sequence[str],
-    complete: Rows,
-    rows: Rows,
+    complete: Ledger,
+    rows: Ledger,
     options: Options,
 ) -> Learnt:
     """Learn means and knots from `rows`, which have weight, and levels from the `complete` rows.
@@ -213,7 +213,7 @@ def _uncounted(text: str) -> InputError:
 
 
 def _frame(
-    columns: Mapping[str, Column], rows: Rows, X: np.ndarray, encoder: FormulaEncoder
+    columns: Mapping[str, Column], rows: Ledger, X: np.ndarray, encoder: FormulaEncoder
 ) -> pd.DataFrame:
     """A copy of the columns used. Those that are in the design as they stand are views of it."""
     index, copies, plain = rows.select(rows.index), {}, encoder.groups.keys() & encoder.variables

@@ -10,14 +10,14 @@ import scipy
 
 from glmjax.data.formula.design import Block, fill
 from glmjax.data.formula.factors import ID_REMEDY, Values
+from glmjax.data.ledger import Ledger
 from glmjax.data.memory import check_width
-from glmjax.data.rows import Rows
 from glmjax.data.split import Split, is_worth_splitting
 
 _FEWEST_CELLS = 5
 
 
-def fill_compactly(blocks: Sequence[Block], values: Mapping[str, Values], rows: Rows) -> Any:
+def fill_compactly(blocks: Sequence[Block], values: Mapping[str, Values], rows: Ledger) -> Any:
     """The design as a `Split` if that saves much, and otherwise as an array."""
     widths = np.array([block.width for block in blocks])
     cells = np.array([_cells(block, values) for block in blocks])

@@ -10,8 +10,8 @@ import numpy as np
 
 from glmjax.data.formula.factors import ID_REMEDY, Coding, Factor, Values, column
 from glmjax.data.formula.parsing import Term
+from glmjax.data.ledger import Ledger
 from glmjax.data.memory import allocate
-from glmjax.data.rows import Rows
 from glmjax.errors import InputError
 
 # The factors of a product, each with whether it takes its reduced coding.
@@ -88,7 +88,7 @@ def name_columns(blocks: Iterable[Block]) -> tuple[tuple[str, ...], dict[str, tu
     return tuple(names), groups
 
 
-def fill(blocks: Sequence[Block], values: Mapping[str, Values], rows: Rows) -> np.ndarray:
+def fill(blocks: Sequence[Block], values: Mapping[str, Values], rows: Ledger) -> np.ndarray:
     """The design, written one column at a time into its final place."""
     if not blocks:
         return np.empty((len(rows), 0))

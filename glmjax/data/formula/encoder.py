@@ -17,8 +17,8 @@ from glmjax.data.formula.factors import Factor, Values
 from glmjax.data.formula.parsing import Parsed, Term
 from glmjax.data.formula.tracing import Reach
 from glmjax.data.formula.values import evaluate, evaluate_numbers, is_rowwise
+from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
-from glmjax.data.rows import Rows
 from glmjax.data.tables import read_table
 from glmjax.errors import InputError
 
@@ -40,7 +40,7 @@ class FormulaEncoder(Encoder):
 
     def _encode_complete(
         self, new: Any, options: Options, compact: bool
-    ) -> tuple[np.ndarray, np.ndarray | None, Rows]:
+    ) -> tuple[np.ndarray, np.ndarray | None, Ledger]:
         for text in self.unrepeatable:
             raise _unrepeatable(text)
         columns, rows = read_table(new, (*self.variables, *options.names.values()))
@@ -58,7 +58,7 @@ class FormulaEncoder(Encoder):
                 raise _unrepeatable(text)
         return X, options.total_offset(rows, offset), rows
 
-    def design(self, columns: Mapping[str, Column], rows: Rows, compact: bool) -> tuple[Any, Any]:
+    def design(self, columns: Mapping[str, Column], rows: Ledger, compact: bool) -> tuple[Any, Any]:
         """Of the rows that are still in, and the formula's own offset."""
         used = select_finite(columns, self.variables, rows)
         values = {name: factor.values(used, rows) for name, factor in self.factors.items()}
@@ -81,7 +81,7 @@ class Learnt(NamedTuple):
 
 
 def learn(
-    parsed: Parsed, columns: Mapping[str, Column], rows: Rows, counts: np.ndarray | None
+    parsed: Parsed, columns: Mapping[str, Column], rows: Ledger, counts: np.ndarray | None
 ) -> Learnt:
     """Evaluate the right-hand side for the first time, which fixes its levels, means and knots.
 
@@ -99,7 +99,7 @@ def learn(
 
 
 def select_finite(
-    columns: Mapping[str, Column], names: Iterable[str], rows: Rows
+    columns: Mapping[str, Column], names: Iterable[str], rows: Ledger
 ) -> dict[str, Column]:
     """These columns in the rows that are still in, which may hold no infinity."""
     selected = {name: narrow(rows.select(columns[name])) for name in names}

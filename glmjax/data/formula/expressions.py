@@ -13,7 +13,7 @@ from glmjax.data.columns import Column, as_series, first_non_number, is_numeric,
 from glmjax.data.formula import tracing
 from glmjax.data.formula.learning import LEARNERS, OutOfRange, Sample
 from glmjax.data.formula.transforms import TRANSFORMS, widen
-from glmjax.data.rows import Rows
+from glmjax.data.ledger import Ledger
 from glmjax.errors import InputError
 
 FACTORS = ("C", "factor")
@@ -88,7 +88,7 @@ class Expression:
         return ast.fix_missing_locations(tree), foreign
 
     def evaluate(
-        self, columns: Mapping[str, Column], rows: Rows, teacher: Teacher | None = None
+        self, columns: Mapping[str, Column], rows: Ledger, teacher: Teacher | None = None
     ) -> Any:
         """The value on `columns`, which hold the rows that are still in."""
         if self.code is None:
@@ -123,7 +123,7 @@ class Expression:
             column.flags.writeable = False  # `np.log(x, z)` would overwrite the caller's z
         return as_series(column)
 
-    def _text_hint(self, columns: Mapping[str, Column], rows: Rows) -> str:
+    def _text_hint(self, columns: Mapping[str, Column], rows: Ledger) -> str:
         for name in self.variables:
             if not is_numeric(columns[name]) and self.function not in FACTORS:
                 row = first_non_number(columns[name])

@@ -13,8 +13,8 @@ from glmjax.data.columns import Column, in_order, show, show_some
 from glmjax.data.formula.expressions import Expression
 from glmjax.data.formula.transforms import C
 from glmjax.data.formula.values import Labels, Numbers, evaluate, evaluate_numbers
+from glmjax.data.ledger import Ledger
 from glmjax.data.memory import check_width
-from glmjax.data.rows import Rows
 from glmjax.errors import InputError
 
 # A numeric factor's columns, or a categorical one's codes.
@@ -41,7 +41,7 @@ class Factor:
         ranked = sorted(enumerate(self.levels or ()), key=lambda pair: pair[0] in coded)
         return tuple(level for _, level in ranked)
 
-    def values(self, columns: Mapping[str, Column], rows: Rows) -> Values:
+    def values(self, columns: Mapping[str, Column], rows: Ledger) -> Values:
         """The factor's values on new data."""
         text = self.expression.text
         if self.levels is None:
@@ -65,7 +65,7 @@ def subset(values: Values, rows: np.ndarray) -> Values:
     return [part[rows] for part in values] if isinstance(values, list) else values[rows]
 
 
-def learn(expression: Expression, value: Numbers | Labels, rows: Rows) -> tuple[Factor, Values]:
+def learn(expression: Expression, value: Numbers | Labels, rows: Ledger) -> tuple[Factor, Values]:
     """A factor's levels and codings, and its values on the data that they were learnt from."""
     if isinstance(value, Numbers):
         full: Coding = {name: j for j, name in enumerate(value.columns)}
@@ -93,7 +93,9 @@ def learn(expression: Expression, value: Numbers | Labels, rows: Rows) -> tuple[
     return Factor(expression, tuple(levels), full, reduced_or_none), codes
 
 
-def _codes(value: Labels, levels: tuple[Any, ...], text: str, rows: Rows, fault: str) -> np.ndarray:
+def _codes(
+    value: Labels, levels: tuple[Any, ...], text: str, rows: Ledger, fault: str
+) -> np.ndarray:
     known = {level: code for code, level in enumerate(levels)}
     recode = np.array([known.get(label, -1) for label in value.distinct.tolist()], np.int32)
     if (recode < 0).any():
@@ -128,7 +130,7 @@ def _coding(contrasts: Contrasts, levels: list[Any], text: str, reduced: bool) -
     return dict(zip(names, matrix.T, strict=True))
 
 
-def _refuse_numbers_as_text(value: Labels, expression: Expression, rows: Rows) -> None:
+def _refuse_numbers_as_text(value: Labels, expression: Expression, rows: Ledger) -> None:
     """Refuse text if most of its distinct values look like numbers."""
     sample = [str(label) for label in value.distinct[:1000].tolist()]
     if 2 * sum(bool(_NUMBER.fullmatch(label)) for label in sample) <= len(sample):

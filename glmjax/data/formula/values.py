@@ -19,7 +19,7 @@ from glmjax.data.columns import (
 from glmjax.data.formula.expressions import Expression, Teacher
 from glmjax.data.formula.tracing import Reach
 from glmjax.data.formula.transforms import C
-from glmjax.data.rows import Rows
+from glmjax.data.ledger import Ledger
 from glmjax.errors import InputError
 
 _PLAIN = FactorValuesMetadata()
@@ -40,7 +40,7 @@ class Labels(NamedTuple):
 def evaluate(
     expression: Expression,
     columns: Mapping[str, Column],
-    rows: Rows,
+    rows: Ledger,
     teacher: Teacher | None = None,
 ) -> Numbers | Labels:
     """The value of `expression` in each of the rows that are still in."""
@@ -69,7 +69,7 @@ def evaluate(
 def evaluate_numbers(
     expression: Expression,
     columns: Mapping[str, Column],
-    rows: Rows,
+    rows: Ledger,
     teacher: Teacher | None = None,
 ) -> Numbers:
     """As `evaluate`, where labels will not do."""
@@ -81,7 +81,7 @@ def evaluate_numbers(
     return value
 
 
-def _column(value: Any, text: str, rows: Rows) -> Column:
+def _column(value: Any, text: str, rows: Ledger) -> Column:
     column = as_array(getattr(value, "__wrapped__", value), text)
     if column.shape != (len(rows),):
         raise InputError(
@@ -96,7 +96,7 @@ def _labels(
     marked: C | None,
     expression: Expression,
     columns: Mapping[str, Column],
-    rows: Rows,
+    rows: Ledger,
 ) -> Labels:
     codes, distinct = factorize(column, expression.text)
     _require_defined(codes >= 0, "has no level", expression, columns, rows)
@@ -104,7 +104,11 @@ def _labels(
 
 
 def _require_defined(
-    valid: np.ndarray, fault: str, expression: Expression, columns: Mapping[str, Column], rows: Rows
+    valid: np.ndarray,
+    fault: str,
+    expression: Expression,
+    columns: Mapping[str, Column],
+    rows: Ledger,
 ) -> None:
     if not valid.all():
         row = valid.argmin()
@@ -115,7 +119,7 @@ def _require_defined(
         )
 
 
-def is_rowwise(expression: Expression, columns: Mapping[str, Column], rows: Rows) -> bool:
+def is_rowwise(expression: Expression, columns: Mapping[str, Column], rows: Ledger) -> bool:
     """Whether a row's value depends on that row alone, as it does not in `x - x.mean()`.
 
     Where tracing cannot tell, the rows must keep their values in other company.
@@ -127,7 +131,7 @@ def is_rowwise(expression: Expression, columns: Mapping[str, Column], rows: Rows
     for some in _companies(np.argsort(key, kind="stable")):
         apart = {name: columns[name][some] for name in expression.variables}
         try:
-            if not _agree(value, some, evaluate(expression, apart, Rows(len(some)))):
+            if not _agree(value, some, evaluate(expression, apart, Ledger(len(some)))):
                 return False
         except InputError:
             return False

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from glmjax.arguments import callers_names, float64_model, hold_table, read_rows
+from glmjax.api.arguments import callers_names, float64_model, hold_table, read_rows
 from glmjax.catalogue import WIDEST, choose_solver
 from glmjax.checks import (
     check_response,
@@ -125,20 +125,20 @@ def glm(
             "distributed=True needs a formula and a table. For arrays, shard gj.fit's."
         )
     if isinstance(formula, str) and (distributed or is_source(data)):
-        from glmjax import large  # which imports the readers
+        from glmjax.api import files  # which imports the readers
 
         distributed = jax.process_count() > 1 and distributed is not False
         batchable = optimizer is None and not model.family.joint
-        data = large.open_rows(
+        data = files.open_rows(
             formula, data, context, options | {"cluster": cluster}, distributed, batchable
         )
-        if isinstance(data, large.Reader):
-            sample, stream = large.open_stream(model, data, distributed)
+        if isinstance(data, files.Reader):
+            sample, stream = files.open_stream(model, data, distributed)
             fitted = _estimate(model, sample, request, stream)
             if fitted.penalty:
                 return _penalized(fitted, cov, cluster, information)
             return _result(
-                large.covariance(announce(fitted), distributed, information, cov), Given()
+                files.covariance(announce(fitted), distributed, information, cov), Given()
             )
     formula, data, table = hold_table(formula, data)
     read = partial(

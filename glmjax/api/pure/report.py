@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from glmjax.api.pure.inputs import Checked
 from glmjax.core.block import Block
 from glmjax.core.solution import Solution
 from glmjax.core.solver import max_inflation
@@ -12,7 +13,6 @@ from glmjax.core.statistics import Fitted, log_likelihood, totals
 from glmjax.core.status import Status, status_of, theta_of
 from glmjax.fitting.implicit import coef_covariance
 from glmjax.numerics.linalg import standard_errors
-from glmjax.pure.inputs import Checked
 
 
 class Fit(NamedTuple):

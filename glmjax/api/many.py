@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.arguments import callers_names, float64_model, hold_table, join, read_rows
+from glmjax.api.arguments import callers_names, float64_model, hold_table, join, read_rows
 from glmjax.catalogue import choose
 from glmjax.checks import check_categorical, check_response, check_trials, require_one_predictor
 from glmjax.core.family import Family
@@ -17,8 +17,8 @@ from glmjax.core.model import Model
 from glmjax.core.status import Status, endings
 from glmjax.data import Dataset
 from glmjax.data.cells import Cells, columns_taken, is_matrix, read_cells
+from glmjax.data.ledger import Ledger
 from glmjax.data.response import Classes, read_response
-from glmjax.data.rows import Rows
 from glmjax.data.tables import is_table, read_table
 from glmjax.errors import FitWarning, InputError
 from glmjax.families.categorical import Categorical
@@ -279,7 +279,7 @@ def _as_classes(model: Model, rows: Dataset, y: Cells, levels: Any) -> tuple[Mod
     values = y.columns(np.arange(len(y.names))).T
     present = ~np.isnan(values)
     coded = read_response(
-        values[present], "responses", Classes(levels, False), Rows(int(present.sum()))
+        values[present], "responses", Classes(levels, False), Ledger(int(present.sum()))
     )
     codes = np.full(values.shape, np.nan)
     codes[present] = coded.y

@@ -20,7 +20,7 @@ from glmjax.errors import InputError
 
 
 @dataclass
-class Rows:
+class Ledger:
     """Keeps columns aligned while rows are dropped.
 
     `align`, `select` and `drop_missing` take a value for every input row. The other methods

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec, auto_axes
 
+from glmjax.api.pure.inputs import Checked, Data, as_array, check, dtype_of
+from glmjax.api.pure.report import Fit, report
 from glmjax.catalogue import WIDEST, build_model, choose, choose_solver
 from glmjax.core.family import Family
 from glmjax.core.link import Link
@@ -22,8 +24,6 @@ from glmjax.fitting.fit import fit as fit_problem
 from glmjax.fitting.implicit import differentiable, row_major
 from glmjax.numerics.compiling import jit, usual_settings
 from glmjax.numerics.control import Array
-from glmjax.pure.inputs import Checked, Data, as_array, check, dtype_of
-from glmjax.pure.report import Fit, report
 
 
 class _Options(NamedTuple):

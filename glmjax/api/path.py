@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.arguments import callers_names, float64_model, read_rows
+from glmjax.api.arguments import callers_names, float64_model, read_rows
 from glmjax.checks import check_response, check_shrinkage
 from glmjax.core.block import Block
 from glmjax.core.family import Family

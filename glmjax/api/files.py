@@ -14,10 +14,10 @@ from glmjax.data.formula.batches import Reader, columns_used
 from glmjax.data.sources import Source, open_source
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
+from glmjax.estimation.stream import Stream
 from glmjax.inference.covariance import Covariance, covariance_of
 from glmjax.inference.streamed import Cells
 from glmjax.numerics import processes
-from glmjax.estimation.stream import Stream
 
 IN_MEMORY_CELLS = 2**25  # up to this, the columns used are simply read, and every feature works
 
