@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import glmjax as gj
-from glmjax.inference import satterthwaite, streamed
 from glmjax.api import files
+from glmjax.inference import satterthwaite, streamed
 from tests.cases import assert_close, assert_p_values, fit_case, quietly, reference
 
 UNEQUAL = [10, 10, 15, 15, 20, 30, 40, 60, 100, 200]
