@@ -237,7 +237,7 @@ class _Profile:
         outcome = chunks.solve(chunk, plan)
         misfits = np.where(outcome.converged, outcome.misfit, np.nan)
         if patient and self.model.family.estimates_dispersion:  # which divides only the deviance
-            deviances = batch.solve(chunk._replace(start=outcome.params), Plan("known")).misfit
+            deviances = chunks.solve(chunk._replace(start=outcome.params), Plan("known")).misfit
             misfits = deviances + (misfits - deviances) * estimate.dispersion
         return outcome.params[:count, : estimate.width], misfits[:count]
 
