@@ -129,6 +129,15 @@ class Family(Node):
         """What can be predicted, by name. `"response"` is the mean."""
         return {"response": link.inverse(eta)}
 
+    @property
+    def ranges(self) -> dict[str, Interval]:
+        """Of each of the `outcomes`."""
+        return {"response": self.means}
+
+    def arranged(self, runs: Sequence[Array]) -> tuple[Array, Sequence[Array]]:
+        """The `eta` and `further` of `outcomes`, from a predictor for each of the `runs`."""
+        return runs[0], runs[1:]
+
     def deviance(self, y: Array, mean: Mean) -> Array:
         """A row's unit deviance."""
         return 2 * (self.peak(y, jnp.ones_like(y), 1.0) - self.kernel(y, mean))

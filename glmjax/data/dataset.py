@@ -1,22 +1,26 @@
 """The rows that a model uses."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from glmjax.data.columns import as_series, narrow
 from glmjax.data.encoder import Encoder
 from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
 from glmjax.data.response import Response
+from glmjax.data.tables import read_table
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """The rows that a model uses, aligned. Only `X` may share the caller's memory."""
+
+    VECTORS: ClassVar = ("y", "weights", "freq_weights", "trials", "offset", "exposure")
 
     X: Any  # (n, p) float64, finite, in C or Fortran order; or a `Split`, if that was allowed
     y: np.ndarray  # (n,) float64; with trials, the count of successes
@@ -35,6 +39,7 @@ class Dataset:
     further: Mapping[str, tuple[np.ndarray, Encoder]] = field(default_factory=dict)  # by formula
     exposure: np.ndarray | None = None  # its logarithm is part of `offset`
     named: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
+    batch: Any = field(default=None, repr=False)  # of a stream: its table, which stands for `frame`
 
     @property
     def n_input(self) -> int:
@@ -62,10 +67,19 @@ class Dataset:
         """The rows' labels, which are their positions unless the input was from pandas."""
         return self._rows.select(self._rows.index)
 
+    def columns(self, names: Iterable[str]) -> pd.DataFrame:
+        """Variables of a formula, in the rows used."""
+        if self.frame is not None:
+            return self.frame[list(names)]
+        columns, _ = read_table(self.batch, names := list(names))
+        own = {
+            name: as_series(narrow(self._rows.select(columns[name])), self.index) for name in names
+        }
+        return pd.DataFrame(own, self.index, copy=False)
+
     def take(self, rows: np.ndarray) -> "Dataset":
         """The rows at these positions, or under this mask, with the same encoder."""
-        per_row = ("X", "y", "weights", "freq_weights", "trials", "offset", "exposure")
-        arrays = {name: getattr(self, name) for name in per_row}
+        arrays = {name: getattr(self, name) for name in ("X", *self.VECTORS)}
         return replace(
             self,
             **{name: values[rows] for name, values in arrays.items() if values is not None},

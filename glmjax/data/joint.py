@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmjax.data.encoder import Encoded, Encoder
+from glmjax.data.split import side_by_side
 from glmjax.data.tables import hold
 from glmjax.errors import InputError
 
@@ -106,11 +107,16 @@ class JointEncoder(Encoder):
             )
         return columns
 
-    def encode(self, new: Any, *, offset: Any = None, exposure: Any = None, **_: Any) -> Encoded:
+    def encode(
+        self, new: Any, *, offset: Any = None, exposure: Any = None, compact: bool = False
+    ) -> Encoded:
         new = hold(new)
-        X, total, index = self.main.encode(new, offset=offset, exposure=exposure)
-        others = (own.encode(new).X for own in self.further.values() if own)
-        return Encoded(np.hstack([X[:, self.skipped :], *others]), total, index)
+        X, total, index = self.main.encode(new, offset=offset, exposure=exposure, compact=compact)
+        others = [own.encode(new, compact=compact).X for own in self.further.values() if own]
+        missing = np.isnan(sum(own @ np.zeros(own.shape[1]) for own in (X, *others)))
+        X = side_by_side([X[:, self.skipped :] if self.skipped else X, *others])
+        getattr(X, "dense", X)[missing] = np.nan
+        return Encoded(X, total, index)
 
     def with_column(self, name: str) -> "JointEncoder":
         return self.of(self.main.with_column(name), self.further, self.classes, self.ordered)

@@ -90,6 +90,10 @@ class Split:
         scaled.data *= by_column[scaled.indices]
         return Split(self.dense * by_column[self.positions], self.positions, scaled)
 
+    def __sub__(self, other: Any) -> "Split":
+        subtracted = other.tocsr() if isinstance(other, Split) else scipy.sparse.csr_array(other)
+        return Split.of(self.tocsr() - subtracted)
+
     def __abs__(self) -> "Split":
         return Split(abs(self.dense), self.positions, abs(self.sparse))
 

@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from glmjax.core.block import Block
+from glmjax.core.block import Block, Mark
 from glmjax.core.family import Family
 from glmjax.core.model import Model
 from glmjax.core.penalty import Shrinkage
@@ -21,6 +22,7 @@ from glmjax.core.statistics import Fitted, Totals, log_likelihood
 from glmjax.core.status import Status, status_of, theta_of
 from glmjax.core.sweep import Trial
 from glmjax.data import Dataset
+from glmjax.data.ledger import Ledger
 from glmjax.data.memory import check_width
 from glmjax.designs.dense import Dense
 from glmjax.designs.sparse import design_of
@@ -32,6 +34,7 @@ from glmjax.estimation.stream import Stream
 from glmjax.estimation.totals import sum_totals
 from glmjax.fitting.fit import Route, fit
 from glmjax.fitting.path import Tracker
+from glmjax.numerics import processes
 from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import masked_inverse
 from glmjax.numerics.sizes import sizes
@@ -75,6 +78,12 @@ def secure(data: Dataset, of: Callable[[Dataset], "Estimate"]) -> "Estimate":
         if shared and not fitted.family.joint:
             vars(fitted)["_witness"] = fitted.finite_eta
     return fitted
+
+
+def _stacked(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    return (np.concatenate if isinstance(parts[0], np.ndarray) else pd.concat)(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,10 +184,43 @@ class Estimate:
             return f(self)
         return self.stream.fold(lambda batch: f(self._on(batch)), merge)
 
-    def map(self, f: Callable[["Estimate"], np.ndarray]) -> np.ndarray:
-        """The same, for a function whose first axis runs over the rows."""
-        parts = self.fold(lambda part: [f(part)], operator.iadd)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def map(self, f: Callable[["Estimate"], T]) -> T:
+        """The same, for a function that gives an array or a pandas object by row. Of several
+        processes, each gets its own rows."""
+        return _stacked(self._own.fold(lambda part: [f(part)], operator.iadd))
+
+    @property
+    def _own(self) -> "Estimate":
+        """On this process's rows."""
+        if self.stream is None:
+            return self
+        return replace(self, stream=replace(self.stream, everyone=processes.alone))
+
+    @cached_property
+    def vectors(self) -> "Estimate":
+        """With this process's labels, responses, weights, offsets and marks in memory. Those of a
+        stream come without their design."""
+        if self.stream is None:
+            return self
+
+        def of_part(part: Estimate) -> pd.DataFrame:
+            given = {k: v for k in Dataset.VECTORS if (v := getattr(part.data, k)) is not None}
+            marks = np.select([part.separated, part.boundary], [Mark.SEPARATED, Mark.ON_BOUNDARY])
+            return pd.DataFrame(given | {"marks": marks.astype(np.int8)}, part.data.index)
+
+        table = self.map(of_part)
+        rows = Ledger(self.stream.reader.source.n_rows, kept=table.index.to_numpy())
+        own: Any = {name: values.to_numpy() for name, values in table.items()}
+        solution = self.solution._replace(marks=Whole(own.pop("marks")))
+        data = replace(self.data, X=np.empty((len(table), 0)), frame=None, _rows=rows, **own)
+        return Estimate(self.model, data, solution, self.penalty)
+
+    def place_of(self, batch: Dataset) -> slice:
+        """Among the `vectors`."""
+        if self.stream is None:
+            return slice(None)
+        first = int(self.vectors.data.positions.searchsorted(batch.index[0]))
+        return slice(first, first + len(batch.y))
 
     def _on(self, batch: Dataset) -> "Estimate":
         marked = self.solution.touches or self.diverging.any()

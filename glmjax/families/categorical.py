@@ -68,6 +68,9 @@ class Multinomial(Categorical):
     def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
         return {"response": jax.nn.softmax(jnp.pad(eta, ((1, 0), (0, 0))), axis=0)}
 
+    def arranged(self, runs: Sequence[Array]) -> tuple[Array, Sequence[Array]]:
+        return jnp.stack(runs), ()
+
     def margins(self, y: Array, predictors: Array) -> Array:
         return self._own(y, predictors) - np.pad(predictors, ((1, 0), (0, 0)))
 
@@ -103,13 +106,16 @@ class Ordinal(Categorical):
 
     def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
         """Here `further` is every threshold."""
-        cuts = jnp.pad(self.further[0], 1)
+        cuts = jnp.pad(self.further[0], ((1, 1), (0, 0)))
 
         def probability(k: Array) -> Array:
             around = [jax.lax.dynamic_slice_in_dim(cuts, k, 2)]
             return jnp.exp(self.at(around).loglik(k, eta, link))
 
         return {"response": jax.vmap(probability)(jnp.arange(self.classes))}
+
+    def arranged(self, runs: Sequence[Array]) -> tuple[Array, Sequence[Array]]:
+        return runs[0], [jnp.stack(runs[1:])]
 
     def margins(self, y: Array, predictors: Array) -> Array:
         below, above = predictors[1:] - predictors[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmjax import links
 from glmjax.core.family import Family, Guess
-from glmjax.core.link import POSITIVE, Link, Mean
+from glmjax.core.link import POSITIVE, UNIT, Interval, Link, Mean
 from glmjax.errors import InputError
 from glmjax.families.exponential import (
     EstimatedNegativeBinomial,
@@ -80,6 +80,11 @@ class Counts(Joint):
         mean, inverses = link.mean(eta), {"zero": jax.nn.sigmoid, "theta": jnp.exp}
         own = {part: inverses[part](v) for part, v in zip(self.parts, self.further, strict=True)}
         return {"response": self.scale(mean) * mean.mu, "count": mean.mu, **own}
+
+    @property
+    def ranges(self) -> dict[str, Interval]:
+        own = {part: UNIT if part == "zero" else POSITIVE for part in self.parts}
+        return {"response": POSITIVE, "count": POSITIVE, **own}
 
 
 class ZeroInflated(Counts):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from glmjax.core.family import Family, Guess
-from glmjax.core.link import Link
+from glmjax.core.link import POSITIVE, REAL, UNIT, Interval, Link
 from glmjax.families.joint import Joint
 from glmjax.numerics.control import Array
 from glmjax.numerics.functions import Program
@@ -39,6 +39,11 @@ class Custom(Joint):
         pairs = zip((link, *self.links), (eta, *self.further), strict=True)
         values = (link.inverse(predictor) for link, predictor in pairs)
         return dict(zip(("response", *self.parts), values, strict=True))
+
+    @property
+    def ranges(self) -> dict[str, Interval]:
+        own = ({"log": POSITIVE, "logit": UNIT}.get(link.name, REAL) for link in self.links)
+        return {"response": self.means, **dict(zip(self.parts, own, strict=True))}
 
     def loglik(self, y: Array, eta: Array, link: Link) -> Array:
         return self._loglik(y, *self.outcomes(eta, link).values())

@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 
 from glmjax.core.family import Guess
-from glmjax.core.link import UNIT, Link
+from glmjax.core.link import POSITIVE, UNIT, Interval, Link
 from glmjax.families.joint import Joint
 from glmjax.numerics.control import Array
 from glmjax.numerics.special import stirling_error
@@ -38,6 +38,10 @@ class Beta(Joint):
 
     def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
         return {"response": link.inverse(eta), "precision": jnp.exp(self.further[0])}
+
+    @property
+    def ranges(self) -> dict[str, Interval]:
+        return {"response": UNIT, "precision": POSITIVE}
 
 
 beta = Beta()

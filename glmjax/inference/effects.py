@@ -1,22 +1,27 @@
 """Average effects: the slope of the mean in a variable, and the contrast of two of its values."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from glmjax.catalogue import choose
-from glmjax.designs.dense import Dense
+from glmjax.core.model import Model
+from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import prediction, wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.duals import Dual
 from glmjax.inference.population import Population
-from glmjax.inference.remedies import safe_link
-from glmjax.inference.variables import Variable
-from glmjax.inference.words import rows_named
+from glmjax.inference.predictors import Predictors
+from glmjax.inference.remedies import for_separation, safe_link
+from glmjax.inference.variables import Change, Variable, change_of, require_variable
+from glmjax.inference.words import listing, rows_named
+from glmjax.numerics.control import Array
 
 if TYPE_CHECKING:
     from glmjax.inference.bootstrap import Resamples
@@ -36,134 +41,194 @@ SCALES = {
 }
 
 
-def choose_scale(scale: str, estimate: Estimate) -> _Scale:
-    y = estimate.block.y
-    is_share = getattr(estimate.model.family, "classes", 0) or 0 <= y.min() <= y.max() <= 1
-    if choose("scale", scale, SCALES) == "odds_ratio" and not is_share:
+def choose_scale(scale: str, estimate: Estimate) -> str:
+    def is_share(part: Estimate) -> bool:
+        return part.family.categorical or 0 <= part.block.y.min() <= part.block.y.max() <= 1
+
+    if choose("scale", scale, SCALES) == "odds_ratio" and not estimate.fold(is_share, min):
         raise InputError('An odds ratio needs a response from 0 to 1. Use scale="ratio".')
-    return SCALES[scale]
+    return scale
 
 
-class _Point(NamedTuple):
-    """A fit or a replicate of it: its coefficients, its predictor and each row's share."""
-
-    coef: np.ndarray
-    eta: np.ndarray
-    shares: np.ndarray
+_MEAN = prediction.outcome("response")
 
 
-class Effect(ABC):
-    """An average over each group of a population."""
-
-    is_ratio = False  # if so, `values` are logarithms
-
-    def __init__(self, population: Population, name: str) -> None:
-        self.population, self.estimate = population, (estimate := population.estimate)
-        self.variable, self.design = Variable(estimate, name), estimate.design()
-        self.to_coef = estimate.to_coef[self.variable.columns]
-        coef = self.to_coef @ estimate.solution.params[: estimate.width]
-        self.fitted = _Point(coef, estimate.eta, population.shares())
-
-    @abstractmethod
-    def values(self, point: _Point) -> np.ndarray:
-        """For each group. NaN if a mean is out of range."""
-
-    @abstractmethod
-    def expand(self) -> tuple[np.ndarray, np.ndarray]:
-        """The fit's own values, and their derivatives in the basis's parameters."""
-
-    def replicate(self, params: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        """The values for a bootstrap replicate, averaged over its own rows."""
-        params = params[: self.estimate.width]
-        eta = self.design.times(params) + self.estimate.block.offset
-        return self.values(_Point(self.to_coef @ params, eta, self.population.shares(weights)))
-
-    def _average(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return np.bincount(self.population.groups, np.where(shares == 0, 0, shares * values))
-
-    def _gradient(self, by_design: np.ndarray, by_change: np.ndarray, change: np.ndarray) -> Any:
-        """The average of the design's rows times `by_design`, and the change's by `by_change`."""
-        shares, groups = self.fitted.shares, self.population.groups
-        moved = Dense(change).sum_by(shares * by_change, groups)[:, :-1] @ self.to_coef
-        return self.design.sum_by(shares * by_design, groups) + moved
+def _slope(model: Model, *both: Array) -> Array:
+    """Of the mean, from the predictors and then their own slopes."""
+    return prediction.along(_MEAN, model, both[: len(both) // 2], both[len(both) // 2 :])
 
 
-class Slope(Effect):
-    def __init__(self, population: Population, name: str) -> None:
-        super().__init__(population, name)
-        self.change = self.variable.derivative()
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """An average by group and class: of the mean's slope, or of the means at two `settings`."""
 
-    def values(self, point: _Point) -> np.ndarray:
-        first, _ = prediction.slopes(self.estimate, point.eta)
-        return self._average(first * _shift(self.change, point), point.shares)
+    estimate: Estimate
+    population: Callable[[Estimate], Population]  # of each batch
+    name: str
+    settings: tuple[Any, ...] = ()
+    scale: str = "difference"
 
-    def expand(self) -> tuple[np.ndarray, np.ndarray]:
-        first, second = prediction.slopes(self.estimate, self.fitted.eta)
-        shift = _shift(self.change, self.fitted)
-        values = self._average(first * shift, self.fitted.shares)
-        return values, self._gradient(second * shift, first, self.change)
+    @property
+    def is_ratio(self) -> bool:
+        """If so, its values are logarithms."""
+        return self.scale != "difference"
 
+    def _changes(self, part: Estimate) -> list[Change]:
+        require_variable(part.encoder, self.name)
+        ways = [partial(Variable.change_to, value=value) for value in self.settings]
+        changes = [change_of(part.data, self.name, how) for how in ways or [Variable.derivative]]
+        lost = any(part.diverging[slots].any() for _, slots, _ in changes[0].pieces)
+        if lost and not part.family.joint:  # its predictor is infinite, and would hide that
+            raise InputError(
+                f"Separation leaves a coefficient of `{self.name}` without a finite estimate, so "
+                f"its effect has no standard error: {for_separation(part.model)}."
+            )
+        return changes
 
-class Contrast(Effect):
-    def __init__(
-        self, population: Population, name: str, settings: tuple[Any, Any], scale: str
-    ) -> None:
-        super().__init__(population, name)
-        self.scale, self.is_ratio = choose_scale(scale, self.estimate), scale != "difference"
-        changes = [self.variable.change_to(setting) for setting in settings]
-        self.changes, self.standardized = changes, list(map(self._standardize, settings, changes))
+    def _by_row(
+        self, part: Estimate, predictors: Sequence[np.ndarray], change: Change, coef: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """What is averaged, the rows that have no mean, and the arguments that it came from."""
+        shifts = change.shifts(coef, len(predictors))
+        if not self.settings:
+            both = [*predictors, *shifts]
+            return by_row(_slope, part.fixed_model, *both), np.zeros(0, bool), both
+        moved = list(map(np.add, predictors, shifts))
+        return *prediction.outcomes(part, "response", moved), moved
+
+    def _average(self, totals_of: Callable[..., np.ndarray]) -> tuple[pd.Index, np.ndarray]:
+        """`totals_of` a batch runs first over its groups, and last over their people and sums."""
+
+        def of_part(part: Estimate) -> tuple[pd.Index, np.ndarray]:
+            population = self.population(part)
+            return population.labels, totals_of(part, population)
+
+        labels, totals = self.estimate.fold(of_part, _add_by_label)
+        if not totals[..., 0].reshape(len(labels), -1).any(axis=1).all():
+            raise InputError("`weights` must not be all zero in a group.")
+        return labels, totals[..., 1:] / totals[..., :1]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def averages(self) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+        """The groups' labels. Then by setting, and by group and class: the averages, and their
+        derivatives in the coefficients."""
+        labels, both = self._average(lambda *rows: np.stack([*self._totals(*rows)], axis=1))
+        both = np.moveaxis(both, 1, 0).reshape(both.shape[1], -1, both.shape[-1])
+        return labels, both[..., 0], both[..., 1:]
+
+    def _totals(self, part: Estimate, population: Population) -> Iterator[np.ndarray]:
+        rows, people = Predictors.fitted(part), population.reweighting * part.block.weights
+        slopes_of = prediction.slopes_of(_MEAN if self.settings else _slope)
+        for k, change in enumerate(self._changes(part)):
+            values, outside, at = self._by_row(part, rows.values, change, part.finite_coef)
+            if outside.any():
+                raise self._no_mean(self.settings[k], part.data.index[outside])
+            totals, count = _sums(population, people, values), len(rows.raw)
+            if part.penalty is None:
+                gradients = np.zeros((*totals.shape[:2], part.width))
+                pieces = [(j, slots, design) for j, (design, slots) in enumerate(rows.raw)]
+                pieces += [(j - count, slots, design) for j, slots, design in change.pieces]
+                for outcome, slopes in enumerate(by_row(slopes_of, part.fixed_model, *at)):
+                    for j, slots, design in pieces:
+                        sums = design.sum_by(_weighted(people, slopes[j]), population.groups)
+                        gradients[:, outcome, slots] += sums
+                totals = np.concatenate([totals, gradients], axis=-1)
+            yield totals
+
+    def _no_mean(self, setting: Any, rows: pd.Index) -> InputError:
+        model = self.estimate.model
+        return InputError(
+            f"With `{self.name}` set to {setting}, the {model.link.name} link gives a mean outside "
+            f"the {model.family.name} family's range in {rows_named(rows)}, so there is no average "
+            f"to take. Fit with the {safe_link(model.family)} link, and use `contrast` for the "
+            "difference or the ratio."
+        )
 
     @np.errstate(all="ignore")
-    def _standardize(self, setting: Any, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The average mean with every row at one setting, and its derivatives."""
-        estimate, eta = self.estimate, self.fitted.eta + _shift(change, self.fitted)
-        mu, outside = prediction.mean(estimate, eta)
-        if outside.any():
-            model = estimate.model
-            raise InputError(
-                f"With `{self.variable.name}` set to {setting}, the {model.link.name} link gives a "
-                f"mean outside the {model.family.name} family's range in "
-                f"{rows_named(estimate.data.index[outside])}, so there is no average to take. Fit "
-                f"with the {safe_link(model.family)} link, and use `contrast` for the difference "
-                "or the ratio."
-            )
-        slope, _ = prediction.slopes(estimate, eta)
-        return self._average(mu, self.fitted.shares), self._gradient(slope, slope, change)
-
-    def values(self, point: _Point) -> np.ndarray:
-        def average(change: np.ndarray) -> np.ndarray:
-            mu, _ = prediction.mean(self.estimate, point.eta + _shift(change, point))
-            return self.scale.transform(self._average(mu, point.shares))
-
-        return average(self.changes[1]) - average(self.changes[0])
-
     def expand(self) -> tuple[np.ndarray, np.ndarray]:
-        return contrast_of(self.standardized, self.scale)
+        """Its values, and their derivatives in the coefficients."""
+        (_, means, gradients), scale = self.averages, SCALES[self.scale]
+        if not self.settings:
+            return means[0], self._determined(gradients[0])
+        both = scale.transform(Dual.seed(means.ravel()))
+        ends, slopes = both.value.reshape(2, -1), both.tangent.reshape(2, -1, 1)
+        if not np.isfinite(ends).all():
+            finite = np.isfinite(means).all()
+            remedy = 'Use scale="difference"' if finite else "Use less extreme values"
+            raise InputError(
+                f"This contrast needs average means that are {scale.needs}, and one is "
+                f"{means[~np.isfinite(ends)][0]:g}. {remedy}."
+            )
+        self._determined(gradients.reshape(means.size, -1))
+        return ends[1] - ends[0], slopes[1] * gradients[1] - slopes[0] * gradients[0]
+
+    def _determined(self, gradients: np.ndarray) -> np.ndarray:
+        """No change of the coefficients that leaves the fit as it is may move the averages."""
+        estimate, free = self.estimate, ~self.estimate.kept
+        if free.any():
+            null, sizes = estimate.solution.null[:, free], estimate.column_sizes
+            largest = abs(gradients / sizes).max() * (sizes @ abs(null))
+            noise = np.where(estimate.aliased[free], 1e-9, 1e-6) * largest
+            if (lost := (abs(gradients @ null) > noise).any(axis=0)).any():
+                cause = "aliasing" if estimate.aliased[free][lost].all() else "separation"
+                names = listing(np.array(estimate.encoder.terms)[free][lost].tolist())
+                raise InputError(
+                    f"The data do not determine the effect of `{self.name}`, because of the "
+                    f"{cause} of {names}. Drop or merge the terms that have no finite estimate."
+                )
+        return gradients
+
+    @np.errstate(all="ignore")
+    def replicates(self, resamples: "Resamples") -> np.ndarray:
+        """Its values for each bootstrap replicate, averaged over the replicate's own rows."""
+        estimate, whole = self.estimate, resamples.scheme.estimate
+        coefs = resamples.params[:, : estimate.width]
+        coefs = coefs if estimate.solution.basis is None else coefs @ estimate.to_coef.T
+
+        def totals_of(part: Estimate, population: Population) -> np.ndarray:
+            rows, changes, totals = Predictors.fitted(part), self._changes(part), []
+            for i, (params, coef) in enumerate(zip(resamples.params, coefs, strict=True)):
+                drawn, predictors = resamples.scheme.draw(i)[1], rows.at(params)
+                weights = part.block.weights if drawn is None else drawn[whole.place_of(part.data)]
+                people = population.reweighting * weights
+                by_setting = (self._by_row(part, predictors, own, coef)[0] for own in changes)
+                totals.append([_sums(population, people, values) for values in by_setting])
+            return np.moveaxis(totals, 2, 0)
+
+        means = self._average(totals_of)[1].transpose(2, 1, 0, 3, 4)
+        means = SCALES[self.scale].transform(means.reshape(*means.shape[:2], -1))
+        return means[1] - means[0] if self.settings else means[0]
 
 
-def contrast_of(standardized: list[Any], scale: _Scale) -> tuple[np.ndarray, np.ndarray]:
-    """From two averages with their derivatives, the contrast with its own."""
-    means, gradients = map(np.array, zip(*standardized, strict=True))
-    both = scale.transform(Dual.seed(means.ravel()))
-    ends, slopes = both.value.reshape(2, -1), both.tangent.reshape(2, -1, 1)
-    if not np.isfinite(ends).all():
-        remedy = 'Use scale="difference"' if np.isfinite(means).all() else "Use less extreme values"
-        raise InputError(
-            f"This contrast needs average means that are {scale.needs}, and one is "
-            f"{means[~np.isfinite(ends)][0]:g}. {remedy}."
-        )
-    return ends[1] - ends[0], slopes[1] * gradients[1] - slopes[0] * gradients[0]
+def _weighted(people: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A row that stands for nobody may hold anything."""
+    return people * values if people.all() else np.where(people == 0, 0, people * values)
 
 
-def _shift(change: np.ndarray, point: _Point) -> np.ndarray:
-    """What a change of the variable's columns and of the offset does to the predictor."""
-    return change @ np.append(point.coef, 1)
+def _sums(population: Population, people: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """By group and class: the people's exposure, and their total of `values`."""
+    exposure = np.bincount(population.groups, people * population.exposure)
+    sums = [(exposure, np.bincount(population.groups, _weighted(people, own))) for own in values]
+    return np.transpose(sums, (2, 0, 1))
+
+
+def _add_by_label(*parts: tuple[pd.Index, np.ndarray]) -> tuple[pd.Index, np.ndarray]:
+    labels = parts[0][0].union(parts[1][0])
+    total = np.zeros((len(labels), *parts[0][1].shape[1:]))
+    for own, sums in parts:
+        total[labels.get_indexer(own)] += sums
+    return labels, total
 
 
 @np.errstate(all="ignore")
 def by_delta(effect: Effect, covariance: Covariance, level: float) -> dict[str, np.ndarray]:
     """The covariates are taken as fixed. A ratio's interval and test are on the log scale."""
     values, gradients = effect.expand()
+    if effect.estimate.penalty is not None:
+        return {"estimate": np.exp(values) if effect.is_ratio else values}
+    if effect.estimate.solution.basis is not None:
+        gradients = gradients @ effect.estimate.to_coef
     table = wald.table(values, covariance.errors(gradients), level, covariance.df_of(gradients))
     if effect.is_ratio:
         table |= {name: np.exp(table[name]) for name in ("estimate", "lower", "upper")}
@@ -174,10 +239,7 @@ def by_delta(effect: Effect, covariance: Covariance, level: float) -> dict[str, 
 @np.errstate(all="ignore")
 def by_bootstrap(effect: Effect, resamples: "Resamples", level: float) -> dict[str, np.ndarray]:
     """Percentile limits, and the p-value at which one of them would touch no effect."""
-    values = effect.expand()[0]
-    draws = np.array(
-        [effect.replicate(p, resamples.scheme.draw(i)[1]) for i, p in enumerate(resamples.params)]
-    )
+    values, draws = effect.expand()[0], effect.replicates(resamples)
     beyond = np.minimum((draws <= 0).sum(axis=0), (draws >= 0).sum(axis=0))
     p_value = np.minimum(2 * (beyond + 1) / ((~np.isnan(draws)).sum(axis=0) + 1), 1)
     if effect.is_ratio:

@@ -1,10 +1,11 @@
 """Whom an effect is averaged over, and whether it is a mean for each row or a rate."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from glmjax.core.link import UNIT
 from glmjax.data import Dataset
@@ -16,21 +17,14 @@ from glmjax.inference.terms import formulas_of
 _LOG_OFFSET = re.compile(r"offset\((?:np\.|numpy\.)?log\(([^,]+)\)\)")
 
 
-@dataclass(frozen=True)
-class Population:
-    """The fitted rows in groups. A group's average is its total over its people, or its rate is
+class Population(NamedTuple):
+    """Some fitted rows in groups. A group's average is its total over its people, or its rate is
     that total over their exposure."""
 
-    estimate: Estimate
     groups: np.ndarray  # a code for each row
+    labels: pd.Index
     exposure: np.ndarray | float = 1.0
     reweighting: np.ndarray | float = 1.0  # multiplies the fit's weights
-
-    @np.errstate(all="ignore")
-    def shares(self, drawn: np.ndarray | None = None) -> np.ndarray:
-        """What each row counts for in its group: in the fit, or with a replicate's weights."""
-        people = self.reweighting * (self.estimate.block.weights if drawn is None else drawn)
-        return people / np.bincount(self.groups, people * self.exposure)[self.groups]
 
 
 def exposures(estimate: Estimate) -> dict[str, str]:
@@ -54,14 +48,23 @@ def offset_parts(data: Dataset) -> dict[str, Any]:
     for formula in formulas_of(data.encoder):
         for text in formula.offsets:
             factor = formula.factors[text]
-            parts[text] = sum(factor.values(*read_table(data.frame, factor.expression.variables)))
+            names = factor.expression.variables
+            parts[text] = sum(factor.values(*read_table(data.columns(names), names)))
     return parts | {"offset": data.offset - sum(parts.values())}
 
 
-def exposure_for(
+def exposure_in(data: Dataset, named: Mapping[str, str]) -> np.ndarray | float:
+    """Each row's product of these exposures."""
+    if not named:
+        return 1.0
+    parts: Any = {"offset": data.offset} if "offset" in named else offset_parts(data)
+    return np.exp(sum(parts[key] for key in named))
+
+
+def exposures_for(
     estimate: Estimate, variable: str, per: str | None
-) -> tuple[np.ndarray | float, str | None]:
-    """Each row's exposure in an effect of `variable`, or 1, and the unit that the effect is in.
+) -> tuple[dict[str, str], str | None]:
+    """The exposures that divide an effect of `variable`, and the unit that the effect is in.
 
     By default an effect is a rate if the model has an exposure that the variable leaves alone.
     """
@@ -72,12 +75,10 @@ def exposure_for(
     for formula in formulas_of(data.encoder):
         sources |= {text: [*formula.factors[text].expression.variables] for text in formula.offsets}
     if named and per != "row" and not any(variable in sources.get(key, ()) for key in named):
-        parts = offset_parts(data)
-        logs: Any = data.offset if "offset" in named else sum(parts[key] for key in named)
-        return np.exp(logs), f"{data.response} per unit of {' * '.join(named.values())}"
+        return named, f"{data.response} per unit of {' * '.join(named.values())}"
     if per == "exposure":
         raise InputError(
             f"A rate needs an exposure, or an offset with the log link, that `{variable}` leaves "
             "alone. Leave out `per`."
         )
-    return 1.0, None if data.offset is None else f"{data.response} per row"
+    return {}, None if data.offset is None else f"{data.response} per row"

@@ -1,108 +1,160 @@
-"""Linear predictors and means at new rows, with their intervals."""
+"""What a fit predicts. Each outcome is a function of a row's predictors, differentiated there."""
 
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy
 
+from glmjax.core.link import POSITIVE, REAL, UNIT, Interval
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
-from glmjax.designs.dense import Dense
-from glmjax.designs.sparse import design_of
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.distributions import distribution, variance
-from glmjax.numerics.calculus import expand, slope
+from glmjax.inference.predictors import Predictors, runs_of
+from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
 
-_NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
-_MIXTURES = 4
 _OVERFLOW = 700  # a predictor whose exponential is no longer finite
 
-
-def on_basis(estimate: Estimate, X: np.ndarray) -> Dense:
-    """New rows of the design, in the coordinates of the estimate's parameters and covariance."""
-    basis = estimate.solution.basis
-    return design_of(X) if basis is None else design_of(X).rebased(basis)
+# Of a model and vectors by row, for `by_row`. It gives a row for each class, or else one row.
+OfRows = Callable[..., Array]
 
 
-@np.errstate(invalid="ignore")
-def linear_predictor(estimate: Estimate, X: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
-    """NaN where the fit does not determine it, and infinite along a direction of separation."""
-    solution = estimate.solution
-    eta = on_basis(estimate, X).times(solution.params[: estimate.width])
-    eta = eta if offset is None else eta + offset
-    if estimate.kept.all():
-        return eta
+@cache
+def outcome(name: str) -> OfRows:
+    """Of the predictors: `"link"`, or one of the family's `outcomes`."""
 
-    def moved_by(changes: np.ndarray) -> np.ndarray:
-        if changes.shape[1] > _MIXTURES:  # a row that any of them moves is moved by a mixture
-            shares = np.random.default_rng(0).uniform(1, 2, (changes.shape[1], _MIXTURES))
-            changes = changes / np.abs(changes).max(axis=0) @ shares
-        terms = abs(X) @ np.abs(changes)
-        noise = _NOTICEABLE * terms + 1e-12 * np.nanmax(terms, axis=0, initial=0)
-        return (np.abs(X @ changes) > noise).any(axis=1)
+    def of(model: Model, *predictors: Array) -> Array:
+        eta, further = model.family.arranged(predictors)
+        outcomes = model.family.at(further).outcomes(eta, model.link)
+        return jnp.atleast_2d(eta if name == "link" else outcomes[name])
 
-    eta[moved_by(solution.null[:, ~estimate.kept])] = np.nan
-    receding = moved_by(solution.direction[:, None]) & ~moved_by(solution.null[:, estimate.aliased])
-    eta[receding] = np.inf * (X[receding] @ solution.direction)
-    return eta
+    return of
 
 
-def _inverse_link(model: Model, eta: Array) -> Array:
-    return model.link.inverse(eta)
+def along(f: OfRows, model: Model, at: Sequence[Array], direction: Sequence[Array]) -> Array:
+    """The derivative of `f`, which vanishes where a predictor has reached an infinite limit."""
+    rate = jax.jvp(lambda *values: f(model, *values), tuple(at), tuple(direction))[1]
+    far = reduce(jnp.logical_or, (abs(own) > _OVERFLOW for own in at))
+    return jnp.where(jnp.isinf(at[0]) | (far & jnp.isnan(rate)), 0, rate)
 
 
-def mean(estimate: Estimate, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The means, and the rows that are NaN because `eta` lies beyond what the family allows.
+@cache
+def slopes_of(f: OfRows) -> OfRows:
+    """Its derivatives, by outcome, argument and row."""
+
+    def slopes(model: Model, *at: Array) -> Array:
+        units = jnp.eye(len(at))[..., None] + jnp.zeros_like(at[0])
+        return jax.vmap(lambda unit: along(f, model, at, list(unit)), out_axes=1)(units)
+
+    return slopes
+
+
+def outcomes(
+    estimate: Estimate, name: str, predictors: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """By outcome and row, and the rows that are NaN because the link gives no mean there.
 
     A predictor that passes a limit by rounding alone gives the limit.
     """
-    model = estimate.model
-    mu, outside = by_row(_inverse_link, model, eta), np.zeros(len(eta), bool)
-    if not model.bounded and not np.isinf(eta).any():
-        return mu, outside
-    limits, ends = estimate.limits, model.family.means
-    rounding = 1e-9 * estimate.reach
+    model, eta = estimate.fixed_model, predictors[0]
+    outside = np.zeros(len(eta), bool)
+    if name == "link" and len(predictors) == 1:
+        return eta[None].copy(), outside
+    values = by_row(outcome(name), model, *predictors)
+    if name != "response" or not (model.bounded or np.isinf(eta).any()):
+        return values, outside
+    limits, rounding = estimate.limits, 1e-9 * estimate.reach
     outside = (eta < limits.min() - rounding) | (eta > limits.max() + rounding)
-    for limit, end, other in zip(limits, ends, limits[::-1], strict=True):
+    for limit, end, other in zip(limits, model.family.means, limits[::-1], strict=True):
         if np.isfinite(end):
-            mu[eta <= limit if limit < other else eta >= limit] = end
-    return np.where(outside, np.nan, mu), outside
+            values[:, eta <= limit if limit < other else eta >= limit] = end
+    return np.where(outside, np.nan, values), outside
 
 
-def _link_slopes(model: Model, eta: Array) -> tuple[Array, Array]:
-    return expand(model.link.inverse, eta)[1:]
-
-
-def slopes(estimate: Estimate, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean's first and second derivatives in `eta`, which vanish where that is infinite."""
-    first, second = by_row(_link_slopes, estimate.model, eta)
-    flat = np.isinf(eta) | (np.isnan(first) & (abs(eta) > _OVERFLOW))
-    first[flat] = second[flat] = 0
-    return first, second
+@np.errstate(invalid="ignore")
+def predict(rows: Predictors, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """`outcomes`, and NaN where a value is missing or aliasing leaves the outcome open."""
+    estimate = rows.estimate
+    values, outside = outcomes(estimate, name, rows.values)
+    if estimate.family.joint:
+        values[:, np.isnan(rows.values[0])] = np.nan
+    if estimate.family.joint and estimate.aliased.any():
+        # A moved predictor need not matter: a count behind a closed hurdle does not.
+        for drift in rows.drift(estimate.solution.null[:, estimate.aliased], 1e-9):
+            size = abs(drift).max(axis=0)
+            moved, _ = outcomes(estimate, name, list(rows.values + drift / (size + (size == 0))))
+            values[~np.isclose(moved, values, 1e-9, 1e-9)] = np.nan
+    return values, outside
 
 
 class Band(NamedTuple):
+    """Each by outcome and row."""
+
     estimate: np.ndarray
     se: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
 
 
-@np.errstate(invalid="ignore")
-def link_errors(covariance: Covariance, design: Dense, eta: np.ndarray) -> np.ndarray:
-    """Standard errors of the predictor `eta` of the rows of `design`, which is on the basis."""
-    variances, finite = design.quadratic(covariance.on_basis), np.isfinite(eta)
+@np.errstate(all="ignore")
+def band(
+    covariance: Covariance, rows: Predictors, name: str, values: np.ndarray, level: float
+) -> Band:
+    """Wald's interval around `values`, made on a scale that keeps it within the outcome's range.
+
+    That is the link's scale if the outcome depends on a lone predictor.
+    """
+    model, lone = rows.estimate.fixed_model, not rows.estimate.family.joint
+    slopes = None if lone else by_row(slopes_of(outcome(name)), model, *rows.values)
+    known = np.isfinite(rows.values[0]) & ~np.isnan(values)
+    se = _errors(covariance, rows, slopes, known)
+    quantile = wald.quantile(level, _df(covariance, rows, slopes))
+    if lone and name == "response":
+        quantile = np.broadcast_to(quantile, se[0].shape)
+        return Band(
+            values, *np.atleast_2d(*by_row(_carry_over, model, *rows.values, *se, quantile))
+        )
+    bounds, reach = model.family.ranges.get(name, REAL), quantile * se
+    return Band(values, se, _within(bounds, values, -reach), _within(bounds, values, reach))
+
+
+def _errors(covariance: Covariance, rows: Predictors, slopes: Array, known: Array) -> np.ndarray:
+    variances = rows.variances(slopes, covariance.on_basis)
     if covariance.finding:
-        variances[variances < design.quadratic(covariance.floor)] = np.nan
-    se = np.sqrt(variances, out=variances)
-    if (np.isnan(se) & finite).any():
+        variances[variances < rows.variances(slopes, covariance.floor)] = np.nan
+    elif not covariance.robust:
+        variances[variances < 0] = 0  # by rounding
+    if (np.isnan(variances) & known).any():
         covariance.warn_of_missing_errors()
-    se[~finite] = np.nan
-    return se
+    variances[~known] = np.nan
+    return np.sqrt(variances, out=variances)
+
+
+def _df(covariance: Covariance, rows: Predictors, slopes: Array) -> Any:
+    if slopes is None or not covariance.corrected:
+        return covariance.df_of(rows.on_basis[0].design)
+    runs = runs_of(slopes.shape[-1], rows.estimate.width)
+    return np.block(
+        [[covariance.df_of(rows.gradients(own, run)) for run in runs] for own in slopes]
+    )
+
+
+def _within(bounds: Interval, values: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """`values + reach`, on the logit scale for a probability and the log scale if positive."""
+    if bounds == UNIT:
+        ends = scipy.special.expit(scipy.special.logit(values) + reach / (values * (1 - values)))
+    elif bounds == POSITIVE:
+        ends = values * np.exp(reach / values)
+    else:
+        return values + reach
+    return np.where(np.isin(values, bounds), values, ends)
 
 
 def _carry_over(model: Model, eta: Array, se: Array, quantile: Array) -> tuple[Array, ...]:
@@ -123,18 +175,8 @@ def _carry_over(model: Model, eta: Array, se: Array, quantile: Array) -> tuple[A
     return abs(rise) * se, *ends
 
 
-def mean_band(
-    covariance: Covariance, eta: np.ndarray, se: np.ndarray, mu: np.ndarray, quantile: Any
-) -> Band:
-    """Wald's interval for the predictor, cut at the link's limits and carried over to `mu`."""
-    quantile = np.broadcast_to(quantile, len(eta))
-    if (unknown := np.isnan(mu)).any():
-        se = np.where(unknown, np.nan, se)
-    return Band(mu, *by_row(_carry_over, covariance.estimate.model, eta, se, quantile))
-
-
 def prediction_limits(
-    covariance: Covariance, means: Band, precision: np.ndarray, level: float
+    covariance: Covariance, rows: Predictors, means: Band, precision: np.ndarray, level: float
 ) -> np.ndarray:
     """Limits for a new response, of shape (2, rows).
 
@@ -142,6 +184,13 @@ def prediction_limits(
     the response's own, and at the tail area that turns a normal quantile into Student's. For the
     Gaussian family that is the exact interval.
     """
+    if rows.estimate.family.joint:
+        from glmjax.inference.joint import laws
+
+        X = rows.new if rows.is_new else rows.estimate.data.X
+        offset = np.zeros(len(X)) if rows.offset is None else rows.offset
+        return np.array(laws.distribution(rows.estimate, X, offset).limits(wald.tail_area(level)))
+    means = Band(*(own[0] for own in means))
     estimate, known = covariance.estimate, np.isfinite(means.se * precision)
     mu, se, precision = means.estimate[known], means.se[known], precision[known]
     own = variance(estimate, mu)

@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmjax.data.columns import Column
-from glmjax.data.formula.design import fill
+from glmjax.data.formula.coded import fill_compactly
 from glmjax.data.formula.encoder import FormulaEncoder, select_finite
 from glmjax.data.formula.factors import Factor, Values
 from glmjax.data.formula.transforms import TRANSFORMS
@@ -26,8 +27,10 @@ _ON_DUALS = {
 }
 
 
-def tangents(formula: FormulaEncoder, frame: pd.DataFrame, name: str) -> np.ndarray:
-    """A column for each of the formula's, and a last one for its offset."""
+def tangents(
+    formula: FormulaEncoder, frame: pd.DataFrame, name: str
+) -> tuple[list[tuple[tuple[int, ...], Any]], np.ndarray]:
+    """Designs, each with the columns of the formula's that it adds to; and the offset's."""
     columns, rows = read_table(frame, formula.variables)
     columns = select_finite(columns, formula.variables, rows)
 
@@ -35,11 +38,11 @@ def tangents(formula: FormulaEncoder, frame: pd.DataFrame, name: str) -> np.ndar
     def value(text: str) -> Values:
         return formula.factors[text].values(columns, rows)
 
-    slopes = np.zeros((len(rows), sum(block.width for block in formula.blocks) + 1), order="F")
+    designs, offset = [], np.zeros(len(rows))
     for text, factor in formula.factors.items():
         if name not in factor.expression.variables:
             continue
-        own, first = _of_factor(factor, name, columns, rows), 0
+        own = _of_factor(factor, name, columns, rows)
         if not (smooth := np.isfinite(sum(own))).all():
             raise InputError(
                 f"The model jumps or is vertical in `{name}` at {rows_named(frame.index[~smooth])}"
@@ -48,11 +51,11 @@ def tangents(formula: FormulaEncoder, frame: pd.DataFrame, name: str) -> np.ndar
         for block in formula.blocks:  # each is linear in every one of its factors
             if text in block.codings:
                 values = {other: own if other == text else value(other) for other in block.codings}
-                slopes[:, first : first + block.width] += fill([block], values, rows)
-            first += block.width
+                X = fill_compactly([block], values, rows)
+                designs.append((formula.groups[block.term.name], X))
         if text in formula.offsets:
-            slopes[:, -1] += sum(own)
-    return slopes
+            offset += sum(own)
+    return designs, offset
 
 
 def _of_factor(

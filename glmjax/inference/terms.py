@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from glmjax.data import Encoder
-from glmjax.data.joint import JointEncoder
+from glmjax.data.joint import JointEncoder, Part
 from glmjax.estimation.estimate import Estimate
 
 if TYPE_CHECKING:  # formulaic is slow to import
@@ -21,12 +21,14 @@ def formula_of(encoder: Encoder) -> "FormulaEncoder | None":
 
 def formulas_of(encoder: Encoder) -> "list[FormulaEncoder]":
     """The formula of each predictor that has one."""
-    owners = (
-        (encoder.main, *encoder.further.values())
-        if isinstance(encoder, JointEncoder)
-        else (encoder,)
-    )
+    owners = {id(part.encoder): part.encoder for part in parts_of(encoder)}.values()
     return [formula for own in owners if own and (formula := formula_of(own))]
+
+
+def parts_of(encoder: Encoder) -> tuple[Part, ...]:
+    """The runs of coefficients."""
+    whole = Part("", encoder, slice(0, len(encoder.terms)))
+    return encoder.parts if isinstance(encoder, JointEncoder) else (whole,)
 
 
 def intercept_of(estimate: Estimate) -> str | None:

@@ -4,22 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from glmjax.data import Encoder
+from glmjax.data import Dataset, Encoder
 from glmjax.data.columns import show, show_some
+from glmjax.designs.dense import Dense
+from glmjax.designs.sparse import design_of
 from glmjax.errors import InputError
-from glmjax.estimation.estimate import Estimate
 from glmjax.inference import terms
 from glmjax.inference.duals import Dual
 from glmjax.inference.population import offset_parts
-from glmjax.inference.remedies import for_separation
 from glmjax.inference.words import listing
 
 _IN_OFFSET: dict[str, Callable[[Any], Any]] = {"offset": np.positive, "exposure": np.log}
+_Columns = tuple[list[Any], np.ndarray]  # designs, each after its columns of a formula; an offset
 
 
 def variables_of(encoder: Encoder) -> list[str]:
@@ -35,36 +36,55 @@ def require_variable(encoder: Encoder, name: str) -> None:
         )
 
 
+class Change(NamedTuple):
+    """What becomes of some rows' designs and offset."""
+
+    pieces: list[tuple[int, np.ndarray, Dense]]  # a predictor, its coefficients, and their columns
+    offset: np.ndarray
+
+    def shifts(self, coef: np.ndarray, count: int) -> list[np.ndarray]:
+        """Of each of `count` predictors."""
+        shifts = [self.offset] + [np.zeros_like(self.offset)] * (count - 1)
+        for predictor, slots, design in self.pieces:
+            shifts[predictor] = shifts[predictor] + design.times(coef[slots])
+        return shifts
+
+
+def change_of(data: Dataset, name: str, how: Callable[["Variable"], _Columns]) -> Change:
+    """Through every formula that the variable enters. `how` is a method of `Variable`."""
+    pieces, by_formula = [], {}
+    for predictor, (_, encoder, slots) in enumerate(terms.parts_of(data.encoder)):
+        if encoder and name in variables_of(encoder):
+            if id(encoder) not in by_formula:
+                by_formula[id(encoder)] = how(Variable(data, encoder, name))
+            first = slots.stop - len(encoder.terms)
+            own, _ = by_formula[id(encoder)]
+            pieces += [(predictor, first + np.array(at), design_of(X)) for at, X in own if len(at)]
+    return Change(pieces, sum(offset for _, offset in by_formula.values()))
+
+
 @dataclass(frozen=True)
 class Variable:
-    """A variable of the model. Only the columns that it enters are ever built again.
+    """A variable of one formula. Only the columns that it enters are ever built again."""
 
-    Its changes have a column for each of those, and a last one for the offset.
-    """
-
-    estimate: Estimate
+    data: Dataset
+    encoder: Encoder
     name: str
 
     def __post_init__(self) -> None:
-        require_variable(self.estimate.data.encoder, self.name)
         if not (self.columns or self._options or self._encoder.offsets):
             raise InputError(f"`{self.name}` has no coefficient, so the model gives it no effect.")
-        if self.estimate.diverging[self.columns].any():
-            raise InputError(
-                f"Separation leaves a coefficient of `{self.name}` without a finite estimate, so "
-                f"its effect has no standard error: {for_separation(self.estimate.model)}."
-            )
 
     @property
     def _options(self) -> list[str]:
         """Those of `offset=` and `exposure=` that name the variable."""
-        sources = self.estimate.data.encoder.offset_sources
+        sources = self.encoder.offset_sources
         return [option for option, column in sources.items() if column == self.name]
 
     @cached_property
     def _factors(self) -> set[str]:
         """The formula's factors and offsets that use the variable."""
-        formula = terms.formula_of(self.estimate.data.encoder)
+        formula = terms.formula_of(self.encoder)
         factors = formula.factors if formula else {}
         return {
             text for text, factor in factors.items() if self.name in factor.expression.variables
@@ -73,13 +93,13 @@ class Variable:
     @property
     def _levels(self) -> tuple[Any, ...]:
         """Of the first categorical factor that uses the variable, if one does."""
-        levels = self.estimate.data.encoder.levels
+        levels = self.encoder.levels
         return next((levels[text] for text in levels if text in self._factors), ())
 
     @cached_property
     def _encoder(self) -> Any:
         """The fit's encoder, cut down to the variable's part; None for a matrix."""
-        if (formula := terms.formula_of(self.estimate.data.encoder)) is None:
+        if (formula := terms.formula_of(self.encoder)) is None:
             return None
         blocks = tuple(b for b in formula.blocks if b.width and self._factors & {*b.term.factors})
         offsets = tuple(text for text in formula.offsets if text in self._factors)
@@ -99,40 +119,34 @@ class Variable:
     @cached_property
     def columns(self) -> list[int]:
         if self._encoder is None:
-            return list(self.estimate.data.encoder.groups.get(self.name, ()))
+            return list(self.encoder.groups.get(self.name, ()))
         return [j for columns in self._encoder.groups.values() for j in columns]
 
     @cached_property
     def _observed(self) -> Any:
-        data = self.estimate.data
-        if self.name in data.encoder.variables:
-            return data.X[:, self.columns[0]] if data.frame is None else data.frame[self.name].array
-        return data.exposure if "exposure" in self._options else offset_parts(data)["offset"]
-
-    @property
-    def _table(self) -> pd.DataFrame:
-        frame: Any = self.estimate.data.frame
-        return frame[list(self._encoder.variables)]
-
-    def _at(self, values: Any) -> np.ndarray:
-        """The variable's columns and its part of the offset, if it had these values."""
-        parts = np.zeros((len(self.estimate.data.y), len(self.columns) + 1), order="F")
-        if self._factors:
-            parts[:, :-1], offset, _ = self._encoder.encode(
-                self._table.assign(**{self.name: values})
-            )
-            parts[:, -1] = 0 if offset is None else offset
-        elif self.columns:
-            parts[:, 0] = values
-        for option in self._options:
-            parts[:, -1] += _IN_OFFSET[option](np.asarray(values, float))
-        return parts
+        data = self.data
+        if self.name not in self.encoder.variables:
+            return data.exposure if "exposure" in self._options else offset_parts(data)["offset"]
+        if self._encoder is None:
+            return data.X[:, self.columns[0]]
+        return data.columns([self.name])[self.name].array
 
     @cached_property
-    def _as_fitted(self) -> np.ndarray:
-        return self._at(self._observed)
+    def _table(self) -> pd.DataFrame:
+        return self.data.columns(self._encoder.variables)
 
-    def change_to(self, value: Any) -> np.ndarray:
+    def _at(self, values: Any) -> tuple[Any, np.ndarray]:
+        """The variable's columns and its part of the offset, if it had these values."""
+        n, offset = len(self.data.y), None
+        if self._factors:
+            table = self._table.assign(**{self.name: values})
+            X, offset, _ = self._encoder.encode(table, compact=True)
+        else:
+            X = np.broadcast_to(np.reshape(values, (-1, 1)), (n, len(self.columns))).astype(float)
+        options = (_IN_OFFSET[option](np.asarray(values, float)) for option in self._options)
+        return X, sum(options, np.zeros(n) if offset is None else offset)
+
+    def change_to(self, value: Any) -> _Columns:
         """The change from setting the variable to `value` in every row."""
         least = 0 if "exposure" in self._options else -np.inf
         is_number = isinstance(value, Real | np.bool_) and least < float(value) < np.inf
@@ -143,9 +157,9 @@ class Variable:
         if isinstance(dtype, pd.CategoricalDtype) and value in dtype.categories:
             code = dtype.categories.get_loc(value)
             values = pd.Categorical.from_codes(np.full(len(self._observed), code), dtype=dtype)
-        as_fitted = self._as_fitted
+        as_fitted, own_offset = self._at(self._observed)
         try:
-            change = self._at(values) - as_fitted
+            X, offset = self._at(values)
         except InputError:
             if not self._levels:
                 raise
@@ -153,9 +167,9 @@ class Variable:
                 f"`{self.name}` set to {show(value)} gives a level that was not seen in fitting. "
                 f"The levels are {show_some(self._levels)}."
             ) from None
-        return self._estimable(change, f"at {show(value)}")
+        return [(self.columns, X - as_fitted)], offset - own_offset
 
-    def derivative(self) -> np.ndarray:
+    def derivative(self) -> _Columns:
         """The change for each unit of the variable."""
         if self._levels:
             raise InputError(
@@ -163,29 +177,13 @@ class Variable:
                 f"`contrast({self.name!r}, reference, level)`."
             )
         if not self._factors:
-            slopes = np.zeros((len(self._observed), len(self.columns) + 1), order="F")
-            slopes[:, :-1] = 1
+            n = len(self.data.y)
+            designs, offset = [(self.columns, np.ones((n, len(self.columns))))], np.zeros(n)
         else:
             from glmjax.inference.tangents import tangents  # formulaic is slow to import
 
             self._encoder.encode(self._table[:1])  # which refuses a factor that mixes the rows
-            slopes = tangents(self._encoder, self._table, self.name)
+            designs, offset = tangents(self._encoder, self._table, self.name)
         for option in self._options:
-            slopes[:, -1] += _IN_OFFSET[option](
-                Dual.seed(np.asarray(self._observed, float))
-            ).tangent
-        return self._estimable(slopes, "alone")
-
-    def _estimable(self, change: np.ndarray, how: str) -> np.ndarray:
-        estimate = self.estimate
-        if estimate.aliased.any() and self.columns:
-            sizes = estimate.column_sizes
-            null, scaled = terms.aliases(estimate, sizes), change[:, :-1] / sizes[self.columns]
-            lost = abs(scaled @ null[self.columns]).max(axis=0) > 1e-7 * abs(scaled).max()
-            if lost.any():
-                names = np.array(estimate.data.encoder.terms)[estimate.aliased][lost].tolist()
-                raise InputError(
-                    f"The data do not determine the effect of `{self.name}` {how}, because of the "
-                    f"aliasing of {listing(names)}. Drop or merge the terms that overlap."
-                )
-        return change
+            offset += _IN_OFFSET[option](Dual.seed(np.asarray(self._observed, float))).tangent
+        return designs, offset

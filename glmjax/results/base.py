@@ -197,9 +197,9 @@ class Base:
     @property
     def boundary_rows(self) -> list[Any]:
         """The labels of the rows whose fitted mean sits on a limit."""
-        return self._estimate.data.index[self._estimate.boundary].tolist()
+        return self._estimate.map(lambda part: part.data.index[part.boundary].to_series()).tolist()
 
     @property
     def separated_rows(self) -> list[Any]:
         """The labels of the rows that are fitted perfectly in the limit."""
-        return self._estimate.data.index[self._estimate.separated].tolist()
+        return self._estimate.map(lambda part: part.data.index[part.separated].to_series()).tolist()

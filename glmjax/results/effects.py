@@ -1,16 +1,20 @@
 """The methods of a result that give average effects and bootstrap replicates."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from glmjax.catalogue import choose
+from glmjax.data.options import cluster_codes
 from glmjax.errors import InputError
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference import effects, wald
-from glmjax.inference.population import Population, exposure_for
-from glmjax.results.base import Base
+from glmjax.inference.population import Population, exposure_in, exposures_for
+from glmjax.results.given import reading
+from glmjax.results.predictions import Predictions, by_class
 
 if TYPE_CHECKING:
     from glmjax.results.bootstrap import Bootstrap
@@ -18,9 +22,13 @@ if TYPE_CHECKING:
 _RESAMPLING = ("n", "seed", "kind", "cluster", "strata")
 
 
-class Effects(Base):
-    _effects: ClassVar[Any] = effects  # the module whose `Slope` and `Contrast` suit the family
+def _grouped(columns: list[pd.Series]) -> tuple[np.ndarray, pd.Index]:
+    """Each row's group as a code, and the groups' labels."""
+    grouped = columns[0].groupby(columns, observed=True)
+    return grouped.ngroup().to_numpy(), grouped.size().index
 
+
+class Effects(Predictions):
     def slope(
         self,
         variable: str,
@@ -36,7 +44,8 @@ class Effects(Base):
 
         It passes through transforms and interactions, and is averaged over the fitted rows with
         their weights. The columns are `estimate`, `se`, `lower`, `upper` and `p_value`. With an
-        exposure or an offset, the table's `columns.name` gives the unit.
+        exposure or an offset, the table's `columns.name` gives the unit. A penalised fit
+        gives only the `estimate`, unless by the bootstrap.
 
         Args:
             variable: The data's column, without any transform.
@@ -48,10 +57,8 @@ class Effects(Base):
             method: `"delta"`, or `"bootstrap"` for percentile intervals.
             resampling: For the bootstrap, its `n`, `seed`, `kind`, `cluster` and `strata`.
         """
-        codes, index = self._groups(by, variable)
-        population, unit = self._population(variable, codes, weights, per)
-        table = self._infer(self._effects.Slope(population, variable), level, method, resampling)
-        return pd.DataFrame(table, self._effect_index(index)).rename_axis(columns=unit)
+        effect, unit = self._effect(variable, variable, by, weights, per)
+        return self._table(effect, self._infer(effect, level, method, resampling), unit)
 
     def contrast(
         self,
@@ -73,15 +80,17 @@ class Effects(Base):
         log scale, and its `se` is that of the ratio itself. The two averages are in the columns
         `mean_reference` and `mean_value`. The rest is as for `slope`.
         """
-        codes, index = self._groups(by, f"{variable}: {value} vs {reference}")
         if scale == "odds_ratio" and (per := per or "row") == "exposure":
             raise InputError('A rate has no odds. Use scale="ratio", or leave out `per`.')
-        population, unit = self._population(variable, codes, weights, per)
-        effect = self._effects.Contrast(population, variable, (reference, value), scale)
-        (first, _), (second, _) = effect.standardized
-        table = self._infer(effect, level, method, resampling)
-        table |= {"mean_reference": first, "mean_value": second}
-        return pd.DataFrame(table, self._effect_index(index)).rename_axis(columns=unit)
+        effect, unit = self._effect(
+            variable, f"{variable}: {value} vs {reference}", by, weights, per
+        )
+        scale = effects.choose_scale(scale, self._estimate)
+        effect = replace(effect, settings=(reference, value), scale=scale)
+        table, (_, means, _) = self._infer(effect, level, method, resampling), effect.averages
+        return self._table(
+            effect, table | {"mean_reference": means[0], "mean_value": means[1]}, unit
+        )
 
     def bootstrap(
         self,
@@ -104,44 +113,56 @@ class Effects(Base):
         """
         from glmjax.results.bootstrap import bootstrap
 
+        estimate, codes = self._estimate, None
+        if strata is not None:
+            parts = [self._given.columns(estimate, own, "strata") for own in self._several(strata)]
+            codes = _grouped(parts)[0]
+        return bootstrap(estimate, self._clusters(cluster), n, seed, kind, codes, statistic)
+
+    def _clusters(self, cluster: Any) -> tuple[np.ndarray, ...]:
+        """Codes by row: of these clusters, or else of the fit's own."""
         estimate = self._estimate
-        clusters = self._given.clusters(estimate.data, cluster) or self._covariance.clusters
-        codes = self._groups(strata, "strata", "strata")[0]
-        return bootstrap(estimate, clusters, n, seed, kind, codes, statistic)
+        if estimate.stream is None:
+            return self._given.clusters(estimate.data, cluster) or self._covariance.clusters
+        given = estimate.stream.reader.clusters if cluster is None else self._several(cluster)
+        columns = (self._given.columns(estimate, own, "cluster") for own in given)
+        return tuple(cluster_codes(own.array, str(own.name)) for own in columns)
 
-    def _population(
-        self, variable: str, groups: np.ndarray | None, weights: Any, per: str | None
-    ) -> tuple[Population, str | None]:
-        """Whom an effect of `variable` is averaged over, and the unit that it is in."""
-        estimate, data = self._estimate, self._estimate.data
-        groups = np.zeros(len(data.y), int) if groups is None else groups
+    def _several(self, by: Any) -> list[Any]:
+        """The columns, of which a list of names holds several."""
+        rows = self._estimate.census.rows + sum(self._estimate.census.dropped.values())
+        names = isinstance(by, list | tuple) and 0 < len(by) < rows
+        return list(by) if names and all(isinstance(name, str) for name in by) else [by]
+
+    def _effect(
+        self, variable: str, label: str, by: Any, weights: Any, per: str | None
+    ) -> tuple[effects.Effect, str | None]:
+        """The slope in `variable`, and its unit. Without groups, its one row has the `label`."""
         per = None if per is None else choose("per", per, ("row", "exposure"))
-        exposure, unit = exposure_for(estimate, variable, per)
-        if weights is None:
-            return Population(estimate, groups, exposure), unit
-        column = self._given.column(data, weights, "weights")
-        given = pd.to_numeric(column, errors="coerce").to_numpy(float)
-        if not (((given >= 0) & (given < np.inf)).all() and np.bincount(groups, given).all()):
-            raise InputError(
-                "`weights` must be finite numbers that are not negative, nor all zero in a group."
+        named, unit = exposures_for(self._estimate, variable, per)
+        keys = [] if by is None else self._several(by)
+
+        def population(part: Estimate) -> Population:
+            data = part.data
+            parts = [self._given.column(data, own, "by") for own in keys]
+            groups = _grouped(parts) if keys else (np.zeros(len(data.y), int), pd.Index([label]))
+            everyone = Population(*groups, exposure_in(data, named))
+            if weights is None:
+                return everyone
+            column = self._given.column(data, weights, "weights")
+            given = pd.to_numeric(column, errors="coerce").to_numpy(float)
+            if not ((given >= 0) & (given < np.inf)).all():
+                raise InputError("`weights` must be finite numbers that are not negative.")
+            return everyone._replace(
+                reweighting=given / (1 if data.weights is None else data.weights)
             )
-        fitted = 1 if data.weights is None else data.weights
-        return Population(estimate, groups, exposure, given / fitted), unit
 
-    def _effect_index(self, groups: Any) -> Any:
-        return groups
+        estimate = reading(reading(self._estimate, keys, "by"), [weights], "weights")
+        return effects.Effect(estimate, population, variable), unit
 
-    def _groups(self, by: Any, label: str, option: str = "by") -> tuple[np.ndarray | None, Any]:
-        """Each row's group as a code, and the groups' labels. Without groups, just `label`."""
-        if by is None:
-            return None, [label]
-        names = isinstance(by, list | tuple) and 0 < len(by) < self._estimate.data.n_input
-        several = names and all(isinstance(name, str) for name in by)
-        parts = [
-            self._given.column(self._estimate.data, c, option) for c in (by if several else [by])
-        ]
-        grouped = parts[0].groupby(parts, observed=True)
-        return grouped.ngroup().to_numpy(), grouped.size().index
+    def _table(self, effect: effects.Effect, columns: Any, unit: str | None) -> pd.DataFrame:
+        index = by_class(effect.averages[0], self.classes)
+        return pd.DataFrame(columns, index).rename_axis(columns=unit)
 
     def _infer(
         self, effect: effects.Effect, level: float, method: str, resampling: dict[str, Any]

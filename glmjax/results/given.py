@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from glmjax.data import Dataset
-from glmjax.data.columns import Column, as_series, is_numeric, narrow
+from glmjax.data.columns import Column, as_array, as_series, is_numeric, narrow
 from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
 from glmjax.data.tables import column_names, is_table, read_table
 from glmjax.errors import InputError
+from glmjax.estimation.estimate import Estimate
 from glmjax.inference.words import rows_named
 
 _ROWS_COMPARED = 1000
@@ -41,20 +42,42 @@ class Given:
         """A column's values in the fitted rows, from its name or a value for each input row."""
         rows = replace(data._rows, missing="drop")
         name = given if isinstance(given, str) else option
+        if data.batch is not None and name is not given and np.ndim(given):
+            given = as_array(given, name)[rows.index]
         values = self._columns(data, [name])[name] if name is given else rows.align(given, name)
         rows.drop_missing(values, name)
         _require_all(data, rows, name)
         return as_series(rows.select(values)).rename(name)
 
+    def columns(self, estimate: Estimate, given: Any, option: str) -> pd.Series:
+        """`column`, in the rows of every batch."""
+        estimate = reading(estimate, [given], option)
+        return estimate.map(lambda part: self.column(part.data, given, option))
+
     def _columns(self, data: Dataset, names: Iterable[str]) -> dict[str, Column]:
         if not (names := list(names)):
             return {}
+        if data.batch is not None:
+            return read_table(data.batch, names)[0]
         if self.table is None:
             raise InputError(f"The fit has no table to find `{names[0]}` in. Pass the values.")
         columns, rows = read_table(self.table, names)
         if rows.n_input != data.n_input or _was_rearranged(self.table, data):
             raise InputError("The table has changed since the fit. Fit again, or pass the values.")
         return columns
+
+
+def reading(estimate: Estimate, given: Iterable[Any], option: str) -> Estimate:
+    """The estimate, with batches in which `Given.column` can find each of these."""
+    if (stream := estimate.stream) is None:
+        return estimate
+    names = []
+    for own in given:
+        if isinstance(own, str):
+            names.append(own)
+        elif np.ndim(own):
+            Ledger(stream.reader.source.n_rows).align(own, option)
+    return replace(estimate, stream=replace(stream, reader=stream.reader.with_columns(names)))
 
 
 def _was_rearranged(table: Any, data: Dataset) -> bool:

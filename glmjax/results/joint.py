@@ -1,20 +1,18 @@
 """The result of a family with several linear predictors."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from glmjax.catalogue import choose
-from glmjax.core.link import POSITIVE, UNIT
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.families.categorical import Multinomial
-from glmjax.inference import distributions, residuals, wald
+from glmjax.inference import distributions, residuals
 from glmjax.inference.covariance import Covariance
-from glmjax.inference.joint import effects, laws, outcomes
+from glmjax.inference.joint import laws
 from glmjax.results.given import Given
 from glmjax.results.result import Result
 
@@ -36,69 +34,11 @@ class JointResult(Result):
         return self._estimate
 
     @property
-    def classes(self) -> tuple[Any, ...]:
-        """Of a categorical response, in order. A multinomial model's baseline is the first."""
-        return self._joint.encoder.classes
-
-    @property
     def theta_se(self) -> float | None:
         """Of a count family's estimated theta, unless that has a formula."""
         if self.theta is None or "theta" not in self._joint.family.parts:
             return None
         return self.theta * float(self._covariance.se[-1])
-
-    def predict(
-        self, new: Any = None, scale: str = "response", *, offset: Any = None, exposure: Any = None
-    ) -> Any:
-        """The mean of each row, or a DataFrame of its classes' probabilities.
-
-        `scale` may also be `"link"`, for the main predictor; `"class"`, for the likeliest class;
-        `"count"`, for the mean of the counts before their zeros are changed; or the name of a
-        further parameter, such as `"zero"`, for its value.
-        """
-        X, offset, index = self._rows(new, offset, exposure)
-        choose("scale", scale, [*outcomes.names(self._joint), *["class"] * bool(self.classes)])
-        values = outcomes.predict(self._joint, scale.replace("class", "response"), X, offset)
-        if scale == "class":
-            codes = np.where(np.isnan(values).any(axis=1), -1, values.argmax(axis=1))
-            return pd.Series(self._labelled(codes), index, name=self._estimate.data.response)
-        if labels := self._labels(scale):
-            return pd.DataFrame(values, index, labels, copy=False)
-        name = self._estimate.data.response if scale == "response" else scale
-        return pd.Series(values[:, 0], index, name=name)
-
-    def predict_interval(  # type: ignore[override]
-        self,
-        new: Any = None,
-        kind: str = "confidence",
-        level: float = 0.95,
-        scale: str = "response",
-        *,
-        offset: Any = None,
-        exposure: Any = None,
-    ) -> pd.DataFrame:
-        """`predict`, with an interval. With classes, there is a row for each row and class.
-
-        A confidence interval is the delta method's, made on the logit scale for a probability and
-        on the log scale for a positive quantity. A prediction interval takes the fitted
-        distribution as known.
-        """
-        X, offset, index = self._rows(new, offset, exposure)
-        values = outcomes.predict(
-            self._joint, choose("scale", scale, outcomes.names(self._joint)), X, offset
-        )
-        if choose("kind", kind, ("confidence", "prediction")) == "prediction":
-            if self.classes or scale != "response":
-                raise InputError("A prediction interval is for a numeric response. Use `predict`.")
-            lower, upper = laws.distribution(self._joint, X, offset).limits(wald.tail_area(level))
-            return pd.DataFrame({"estimate": values[:, 0], "lower": lower, "upper": upper}, index)
-        se, df = outcomes.errors(self._joint, self._covariance, scale, X, offset)
-        se = se + 0 * values
-        reach = np.multiply.outer([-1, 1], wald.quantile(level, df) * se)
-        lower, upper = _within(self._range(scale), values, reach)
-        columns = {"estimate": values, "se": se, "lower": lower, "upper": upper}
-        index = _crossed(index, self._labels(scale))
-        return pd.DataFrame({name: column.ravel() for name, column in columns.items()}, index)
 
     def simulate(self, n: int = 1, seed: int = 0) -> pd.DataFrame:
         """`n` responses drawn from the fitted model: a column for each, and a row for each row."""
@@ -122,11 +62,6 @@ class JointResult(Result):
         law = laws.distribution(self._joint, X, offset)
         return pd.Series(residuals.quantile(law, y, np.random.default_rng(seed)), index, name=kind)
 
-    _effects: ClassVar[Any] = effects
-
-    def _effect_index(self, groups: Any) -> Any:
-        return _crossed(groups, self._labels("response"))
-
     def _rows(
         self, new: Any = None, offset: Any = None, exposure: Any = None
     ) -> tuple[np.ndarray, np.ndarray, pd.Index]:
@@ -139,44 +74,3 @@ class JointResult(Result):
             else data.encoder.encode(new, offset=offset, exposure=exposure)
         )
         return X, np.zeros(len(X)) if offset is None else offset, index
-
-    def _labels(self, scale: str) -> list[Any]:
-        """Of a row's predictions, if it has several."""
-        if scale == "link":
-            return list(self.classes[1:]) if isinstance(self.family, Multinomial) else []
-        return list(self.classes)
-
-    def _labelled(self, values: np.ndarray) -> Any:
-        if not self.classes:
-            return values
-        return pd.Categorical.from_codes(
-            values.astype(int), self.classes, self._joint.encoder.ordered
-        )
-
-    def _range(self, scale: str) -> Any:
-        family: Any = self.family
-        if scale in ("response", "count"):
-            return family.means
-        if scale != "link" and hasattr(family, "links"):
-            return {"log": POSITIVE, "logit": UNIT}.get(
-                family.links[family.parts.index(scale)].name
-            )
-        return {"link": None, "zero": UNIT}.get(scale, POSITIVE)
-
-
-@np.errstate(all="ignore")
-def _within(bounds: Any, values: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """`values + reach`, taken on a scale that keeps it inside the bounds."""
-    if bounds == UNIT:
-        ends = scipy.special.expit(scipy.special.logit(values) + reach / (values * (1 - values)))
-    else:
-        ends = values * np.exp(reach / values) if bounds == POSITIVE else values + reach
-    return np.where(np.isin(values, bounds or ()), values, ends)
-
-
-def _crossed(index: Any, classes: list[Any]) -> Any:
-    if not classes:
-        return index
-    rows = pd.Index(index).repeat(len(classes))
-    levels = [rows.get_level_values(k) for k in range(rows.nlevels)]
-    return pd.MultiIndex.from_arrays([*levels, pd.Index(classes * len(index), name="class")])

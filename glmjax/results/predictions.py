@@ -1,6 +1,7 @@
 """The methods of a result that predict and simulate."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,31 +12,56 @@ from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
 from glmjax.data.tables import hold, read_table
 from glmjax.errors import FitWarning, InputError
-from glmjax.inference import distributions, prediction, wald
+from glmjax.estimation.estimate import Estimate
+from glmjax.inference import distributions, prediction
+from glmjax.inference.predictors import Predictors
 from glmjax.inference.remedies import safe_link
 from glmjax.inference.rows import precisions
 from glmjax.inference.words import rows_named
 from glmjax.results.base import Base
 
-_SCALES = ("response", "link")
+
+def by_class(index: Any, classes: Sequence[Any]) -> Any:
+    """Each label once for each class, if there are classes."""
+    if not classes:
+        return index
+    rows = pd.Index(index).repeat(len(classes))
+    levels = [rows.get_level_values(k) for k in range(rows.nlevels)]
+    return pd.MultiIndex.from_arrays([*levels, pd.Index([*classes] * len(index), name="class")])
 
 
 class Predictions(Base):
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """Of a categorical response, in order. A multinomial model's baseline is the first."""
+        return self._estimate.encoder.classes if self.family.categorical else ()
+
     def predict(
         self, new: Any = None, scale: str = "response", *, offset: Any = None, exposure: Any = None
-    ) -> pd.Series:
-        """The mean (`scale="response"`) or linear predictor (`"link"`) of each row of `new`.
+    ) -> Any:
+        """The mean of each row of `new` as a Series, or a DataFrame of its classes' probabilities.
+
+        `scale` may also be `"link"`, for the main linear predictor; `"class"`, for the likeliest
+        class; `"count"`, for the mean of counts before their zeros are changed; or the name of a
+        further parameter, such as `"zero"`, for its value.
 
         Without `new`, of each row used in the fit. A row gives NaN if it has a missing value, if
         aliasing leaves it undetermined, or if its mean would be outside the family's range.
         An offset or exposure that the fit took as an array must be given again.
         """
-        _, eta, index = self._encode(new, offset, exposure)
-        if choose("scale", scale, _SCALES) == "link":
-            return pd.Series(eta, index, name="link", copy=False)
-        return pd.Series(
-            self._mean(eta, index), index, name=self._estimate.data.response, copy=False
-        )
+        choose("scale", scale, [*self._scales, *["class"] * bool(self.classes)])
+        name = self._estimate.data.response if scale in ("response", "class") else scale
+
+        def table(rows: Predictors, index: pd.Index) -> Any:
+            values = self._predict(rows, index, "response" if scale == "class" else scale)
+            if scale == "class":
+                codes = np.where(np.isnan(values).any(axis=0), -1, values.argmax(axis=0))
+                return pd.Series(self._labelled(codes), index, name=name)
+            if labels := self._labels(scale):
+                return pd.DataFrame(values.T, index, labels, copy=False)
+            return pd.Series(values[0], index, name=name, copy=False)
+
+        return self._for_rows(table, scale, new, offset, exposure)
 
     def predict_interval(
         self,
@@ -54,31 +80,34 @@ class Predictions(Base):
         `kind="confidence"` is for the mean, and gives `estimate`, `se`, `lower` and `upper`.
         `"prediction"` is for a new response, and has no `se`. It needs the new rows' `weights` and
         `trials` if the fit had them, unless `new` has the columns that the fit named. With trials,
-        its limits are proportions.
+        its limits are proportions. With classes, there is a row for each row and class.
         """
-        estimate, covariance = self._estimate, self._covariance
+        covariance, given = self._covariance, {"weights": weights, "trials": trials}
         for_mean = choose("kind", kind, ("confidence", "prediction")) == "confidence"
-        if choose("scale", scale, _SCALES) == "link" and not for_mean:
-            raise InputError("A prediction interval is for a response, so it has no link scale.")
+        if choose("scale", scale, self._scales) != "response" and not for_mean:
+            raise InputError(
+                f"A prediction interval is for a response, so it has no {scale} scale."
+            )
+        if self.classes and not for_mean:
+            raise InputError("A prediction interval is for a numeric response. Use `predict`.")
         if for_mean and (weights is not None or trials is not None):
             raise InputError(
                 "`weights` and `trials` do not change the interval for a mean. Leave them out, or "
                 'pass kind="prediction".'
             )
-        X, eta, index = self._encode(new := hold(new), offset, exposure)
-        design = estimate.design() if X is None else prediction.on_basis(estimate, X)
-        se = prediction.link_errors(covariance, design, eta)
-        df = covariance.df_of(design) if for_mean else covariance.df
-        if scale == "link":
-            band = prediction.Band(eta, se, *wald.interval(eta, se, level, df))
-        else:
-            mu = self._mean(eta, index)
-            band = prediction.mean_band(covariance, eta, se, mu, wald.quantile(level, df))
-        if for_mean:
-            return pd.DataFrame(band._asdict(), index, copy=False)
-        precision = self._precision(new, index, {"weights": weights, "trials": trials})
-        lower, upper = prediction.prediction_limits(covariance, band, precision, level)
-        return pd.DataFrame({"estimate": band.estimate, "lower": lower, "upper": upper}, index)
+        new, _ = hold(new), covariance.on_basis  # which the batches of a stream then share
+
+        def table(rows: Predictors, index: pd.Index) -> pd.DataFrame:
+            values = self._predict(rows, index, scale)
+            band = prediction.band(covariance, rows, scale, values, level)
+            if for_mean:
+                columns = {name: own.T.ravel() for name, own in band._asdict().items()}
+                return pd.DataFrame(columns, by_class(index, self._labels(scale)), copy=False)
+            precision = self._precision(rows.estimate, new, index, dict(given))
+            lower, upper = prediction.prediction_limits(covariance, rows, band, precision, level)
+            return pd.DataFrame({"estimate": values[0], "lower": lower, "upper": upper}, index)
+
+        return self._for_rows(table, scale, new, offset, exposure)
 
     def simulate(self, n: int = 1, seed: int = 0) -> pd.DataFrame:
         """`n` responses drawn from the fitted model: a column for each, and a row for each row.
@@ -88,38 +117,60 @@ class Predictions(Base):
         rows, draws = distributions.simulate(self._estimate, n, np.random.default_rng(seed))
         return pd.DataFrame(draws.T, self._estimate.data.index[rows], copy=False)
 
-    def _encode(
-        self, new: Any, offset: Any, exposure: Any
-    ) -> tuple[np.ndarray | None, np.ndarray, pd.Index]:
-        """The design (None for the fit's own), the linear predictor and the rows' labels."""
-        estimate = self._estimate
-        if new is None:
-            if offset is not None or exposure is not None:
-                raise InputError("An offset or exposure needs `new`, the rows that it belongs to.")
-            return None, estimate.eta.copy(), estimate.data.index
-        X, total, index = estimate.data.encoder.encode(
-            new, offset=offset, exposure=exposure, compact=True
-        )
-        return X, prediction.linear_predictor(estimate, X, total), index
+    @property
+    def _scales(self) -> list[str]:
+        return [*{"response": 0, "link": 0} | self.family.ranges]
 
-    def _mean(self, eta: np.ndarray, index: pd.Index) -> np.ndarray:
-        mu, outside = prediction.mean(self._estimate, eta)
+    def _labels(self, scale: str) -> list[Any]:
+        """Of a row's predictions, if it has several."""
+        if scale == "link":
+            return [] if self.family.has_thresholds else list(self.classes[1:])
+        return list(self.classes)
+
+    def _labelled(self, values: np.ndarray) -> Any:
+        if not self.classes:
+            return values
+        ordered = self._estimate.encoder.ordered
+        return pd.Categorical.from_codes(values.astype(int), self.classes, ordered)
+
+    def _for_rows(
+        self,
+        table: Callable[[Predictors, pd.Index], Any],
+        scale: str,
+        new: Any,
+        offset: Any,
+        exposure: Any,
+    ) -> Any:
+        estimate, centred = self._estimate, scale != "link"
+        if new is not None:
+            encoded = estimate.encoder.encode(new, offset=offset, exposure=exposure, compact=True)
+            return table(Predictors(estimate, encoded.X, encoded.offset, centred), encoded.index)
+        if offset is not None or exposure is not None:
+            raise InputError("An offset or exposure needs `new`, the rows that it belongs to.")
+        return estimate.map(lambda part: table(Predictors.fitted(part, centred), part.data.index))
+
+    def _predict(self, rows: Predictors, index: pd.Index, scale: str) -> np.ndarray:
+        values, outside = prediction.predict(rows, scale)
         if outside.any():
             warnings.warn(
                 f"The prediction is NaN in {rows_named(index[outside])}: there the "
                 f"{self.link.name} link gives a mean outside the {self.family.name} family's "
                 f"range. The {safe_link(self.family)} link avoids this.",
                 FitWarning,
-                stacklevel=3,
+                stacklevel=5,
             )
-        return mu
+        return values
 
-    def _precision(self, new: Any, index: pd.Index, given: dict[str, Any]) -> np.ndarray:
+    def _precision(
+        self, part: Estimate, new: Any, index: pd.Index, given: dict[str, Any]
+    ) -> np.ndarray:
         """The new rows' weights times their trials: NaN where one is missing or zero."""
         if new is None:
             if any(value is not None for value in given.values()):
                 raise InputError("Weights or trials need `new`, the rows that they belong to.")
-            return precisions(self._estimate)
+            return precisions(part)
+        if self.family.joint and given == {"weights": None, "trials": None}:
+            return np.ones(len(index))  # its weights multiply the likelihood, and leave the law
         if given["trials"] is not None and not self.family.takes_trials:
             raise InputError(f"`trials` is for the binomial family, not {self.family.name}.")
         for key, value in given.items():

@@ -5,9 +5,9 @@ every level. A transform of a transform takes a further pass. The formula is lea
 with the whole table's means and knots, and then encodes any batch.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
@@ -92,6 +92,14 @@ class Reader:
 
     def options(self) -> Options:
         return Options(by=self.clusters, **self._options)
+
+    def with_columns(self, names: Sequence[str]) -> "Reader":
+        """A reader whose batches hold these too."""
+        for name in set(names) - set(self.source.columns):
+            raise unknown_name(name, self.source.columns)
+        wider = copy(self)
+        wider.names = list(dict.fromkeys([*self.names, *names]))
+        return wider
 
     def batches(self) -> Iterator[tuple[int, Any]]:
         """Each batch, after the number of its first row."""
@@ -201,7 +209,7 @@ class Reader:
             if len(rows)
             else None
         )
-        return data, rows.dropped
+        return data and replace(data, batch=table), rows.dropped
 
     def _read(self, first: int, table: Any, options: Options) -> tuple[Any, Ledger, Ledger]:
         labels = pd.RangeIndex(first, first + len(table))

@@ -66,7 +66,7 @@ def _outcome(name: str, model: Model, coef: Array, design: Block, offset: Array)
     family: Any = model.family
     eta, *further = family.predictors(design._replace(y=jnp.zeros_like(offset)), coef)
     if family.classes and further:  # every threshold, rather than those around one class
-        further = [coef[design.design.width :]]
+        further = [coef[design.design.width :, None]]
     eta = eta + offset
     values = {"link": eta, **family.at(further).outcomes(eta, model.link)}[name]
     return jnp.atleast_2d(values + 0 * offset)

@@ -1,0 +1,145 @@
+"""The linear predictors of some rows, each a design times its own run of a fit's parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, combinations_with_replacement, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmjax.core.basis import Basis
+from glmjax.designs.dense import Dense
+from glmjax.estimation.estimate import Estimate
+from glmjax.estimation.posing import designs_of
+
+_NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
+_MIXTURES = 4
+_RUN_CELLS = 2**22
+
+
+class Predictor(NamedTuple):
+    design: Dense
+    slots: slice
+
+    def covariances(self, other: "Predictor", matrix: np.ndarray) -> np.ndarray:
+        """Of the two predictors in each row, given that of the parameters."""
+        block = matrix[self.slots, other.slots]
+        if self.design is other.design:
+            return self.design.quadratic(block if self is other else (block + block.T) / 2)
+        if self.design.width > other.design.width:
+            return other.covariances(self, matrix)
+        return np.concatenate(
+            [
+                np.einsum("ij,ij->i", self.design.take(run), other.design.along(run, block.T))
+                for run in runs_of(len(self.design.X), len(block))
+            ]
+        )
+
+
+def runs_of(rows: int, width: int) -> list[slice]:
+    """Of as many rows as may be filled in at once."""
+    step = _RUN_CELLS // (width or 1) + 1
+    return [slice(first, first + step) for first in range(0, rows or 1, step)]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """Of new rows, or without `new` of the rows that an estimate has in memory."""
+
+    estimate: Estimate
+    new: Any = None  # their design
+    offset: np.ndarray | None = None
+    centred: bool = True  # against any thresholds, which moves no outcome and keeps its digits
+
+    @classmethod
+    def fitted(cls, estimate: Estimate, centred: bool = True) -> "Predictors":
+        return cls(estimate, None, estimate.data.offset, centred)
+
+    @property
+    def is_new(self) -> bool:
+        return self.new is not None
+
+    @cached_property
+    def raw(self) -> list[Predictor]:
+        """As functions of the coefficients."""
+        estimate = self.estimate
+        if not self.is_new:
+            estimate.design()  # which refuses an X that has been changed
+        designs = designs_of(estimate.encoder, self.new) if self.is_new else estimate.block.designs
+        runs = estimate.family.runs(designs, Dense(np.broadcast_to(1.0, (len(designs[0].X), 1))))
+        del runs[len(runs) - estimate.family.nuisance :]
+        ends = pairwise(accumulate((design.width for design in runs), initial=0))
+        return [Predictor(design, slice(*pair)) for design, pair in zip(runs, ends, strict=True)]
+
+    @cached_property
+    def on_basis(self) -> list[Predictor]:
+        """As functions of the solution's parameters, whose covariance is well conditioned."""
+        estimate, basis, rebased = self.estimate, self.estimate.solution.basis, {}
+        if basis is None:
+            return self.raw
+        if not self.is_new and len(self.raw) == 1:
+            return [self.raw[0]._replace(design=estimate.design())]
+
+        def moved(design: Dense, slots: slice) -> Predictor:
+            if id(design) not in rebased:
+                own = basis.constant[slots], basis.centre[slots], basis.rotation[slots, slots]
+                rebased[id(design)] = design.rebased(Basis(*own))
+            return Predictor(rebased[id(design)], slots)
+
+        (design, slots), *further = (moved(*own) for own in self.raw)
+        if self.centred and estimate.family.has_thresholds:  # whose rows hold the centre
+            centre = basis.rotation[-1, slots]
+            design = design.rebased(Basis(0 * centre, centre, np.eye(len(centre))))
+        return [Predictor(design, slots), *further]
+
+    def at(self, params: np.ndarray) -> list[np.ndarray]:
+        """With the offset, for parameters on the basis."""
+        eta, *further = (design.times(params[slots]) for design, slots in self.on_basis)
+        return [eta if self.offset is None else eta + self.offset, *further]
+
+    @cached_property
+    @np.errstate(invalid="ignore")
+    def values(self) -> list[np.ndarray]:
+        """Several predictors stay finite, far along any direction of separation. A lone one goes
+        to its limit, and is NaN where the fit leaves it open."""
+        estimate, solution = self.estimate, self.estimate.solution
+        if not (self.is_new or estimate.family.joint):
+            return [estimate.eta]
+        values = self.at(solution.params)
+        if estimate.kept.all() or estimate.family.joint:
+            return values
+        (eta,), (away,) = values, self.drift(solution.direction[:, None])[0]
+        eta[self.drift(solution.null[:, ~estimate.kept]).any(axis=(0, 1))] = np.nan
+        receding = (away != 0) & ~self.drift(solution.null[:, estimate.aliased]).any(axis=(0, 1))
+        eta[receding] = np.inf * away[receding]
+        return values
+
+    @np.errstate(invalid="ignore")
+    def drift(self, changes: np.ndarray, rounding: float = _NOTICEABLE) -> np.ndarray:
+        """What changes of the coefficients do beyond rounding, by change, predictor and row."""
+        if changes.shape[1] > _MIXTURES:  # a row that any of them moves is moved by a mixture
+            shares = np.random.default_rng(0).uniform(1, 2, (changes.shape[1], _MIXTURES))
+            changes = changes / np.abs(changes).max(axis=0) @ shares
+        moves = np.array([design.X @ changes[slots] for design, slots in self.raw])
+        terms = np.array([abs(design.X) @ abs(changes[slots]) for design, slots in self.raw])
+        if self.estimate.family.has_thresholds:  # which move as one, against the main predictor
+            moves, terms = moves - moves[-1], terms + terms[-1]
+        noise = rounding * terms + 1e-12 * np.nanmax(terms, axis=(0, 1), initial=0)
+        return np.where(abs(moves) > noise, moves, 0).transpose(2, 0, 1)
+
+    def variances(self, slopes: np.ndarray | None, matrix: np.ndarray) -> np.ndarray:
+        """By outcome and row, from `slopes` by outcome, predictor and row, and the parameters'
+        covariance. Without slopes, of the first predictor."""
+        each, total = self.on_basis, 0
+        if slopes is None:
+            return each[0].covariances(each[0], matrix)[None]
+        for j, k in combinations_with_replacement(np.flatnonzero(slopes.any(axis=(0, 2))), 2):
+            both = slopes[:, j] * slopes[:, k] * each[j].covariances(each[k], matrix)
+            total = total + (1 if j == k else 2) * both
+        return total + 0 * slopes[:, 0]
+
+    def gradients(self, slopes: Sequence[np.ndarray], rows: slice) -> np.ndarray:
+        """Of one outcome in a few rows, in the parameters on the basis."""
+        pairs = zip(self.on_basis, slopes, strict=True)
+        return np.hstack([slope[rows, None] * own.design.take(rows) for own, slope in pairs])
