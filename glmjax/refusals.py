@@ -13,6 +13,27 @@ class Refusal(Enum):
         "it needs the expected information, which a log-likelihood alone does not give",
         'Use test="lr" or "wald".',
     )
+    QUASI_LAW = (
+        "A draw, a quantile or a prediction interval of a quasi family",
+        "it gives only a mean and a variance, and no distribution",
+        "Use a full family, such as the negative binomial for overdispersed counts, or resample "
+        "rows with the bootstrap.",
+    )
+    NO_SUPPORT = (
+        "The distribution of a family of your own that has no `support`",
+        "a log-likelihood does not say which values the response can have",
+        'Give gj.Family `support=`: "real", "positive", "unit", "counts" or "binary".',
+    )
+    UNORDERED_QUANTILE = (
+        "A quantile of unordered classes",
+        "no class is below another",
+        'Use kind="response" for residuals, and `predict` for the probabilities.',
+    )
+    INFINITE_VARIANCE = (
+        "A Pearson residual of a distribution with such heavy tails",
+        "its variance is infinite",
+        'Use kind="quantile".',
+    )
 
     def __init__(self, subject: str, reason: str, remedy: str) -> None:
         self.subject, self.reason, self.remedy = subject, reason, remedy

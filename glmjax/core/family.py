@@ -8,11 +8,17 @@ import numpy as np
 from jax.tree_util import Partial
 
 from glmjax.core.block import Block
+from glmjax.core.law import Law
 from glmjax.core.link import POSITIVE, REAL, UNIT, Interval, Link, Mean
 from glmjax.core.predictors import Constant
+from glmjax.core.quadrature import Numerical
+from glmjax.core.support import SUPPORTS
 from glmjax.errors import InputError
 from glmjax.numerics.control import Array, epsilon, namespace
 from glmjax.numerics.functions import Node, Program
+from glmjax.refusals import Refusal
+
+Outcomes = dict[str, Array]  # what can be predicted, by name. `"response"` is the mean.
 
 
 class Moments(NamedTuple):
@@ -42,8 +48,10 @@ class Family(Node):
     Args:
         loglik: A row's log-likelihood, `(y, mu) -> float`.
         link: The link to use when a fit names none.
-        means: The range of `mu`: `(-inf, inf)`, `(0, inf)` or `(0, 1)`. With it, separation and
-            maxima on a boundary are recognised.
+        support: The values that the response can have: `"real"`, `"positive"`, `"unit"`, `"counts"`
+            or `"binary"`. With it, the family has a variance, quantiles and draws.
+        means: The range of `mu`: `(-inf, inf)`, `(0, inf)` or `(0, 1)`, by default the support's.
+            With it, separation and maxima on a boundary are recognised.
         parameters: Further arguments of `loglik`, in order, each with its link. They are fitted
             with the coefficients, and each may have a formula.
         name: What summaries call the family.
@@ -60,7 +68,7 @@ class Family(Node):
     _link: Link | None = None
     parameters: Any = ()
     means = REAL
-    rule = "finite"  # completes "the response must be ..."
+    support: str | None = None
     exponential = False  # the log-likelihood is affine in y, up to terms without mu
     canonical = ""  # the link whose observed and expected information agree
     estimates_dispersion = False
@@ -76,6 +84,7 @@ class Family(Node):
 
     # A row has a linear predictor for its mean, and one for each further parameter.
     parts: tuple[str, ...] = ()  # the further parameters' names
+    links: tuple[Link, ...] = ()  # theirs, if the family is `joint`
     further: tuple[Array, ...] = ()  # their predictors' values, which `at` sets
     may_vanish: tuple[str, ...] = ()  # those for which an infinite predictor is a boundary
     nuisance = 0  # how many, all constant, are reported on their own and not among the coefficients
@@ -85,10 +94,14 @@ class Family(Node):
         loglik: Callable[..., Array],
         link: str | Link = "identity",
         *,
-        means: Interval = REAL,
+        support: str | None = None,
+        means: Interval | None = None,
         parameters: Mapping[str, str | Link] | None = None,
         name: str = "custom",
     ) -> None:
+        if support not in (None, *SUPPORTS):
+            raise InputError(f"support is {support!r}; use {', '.join(map(repr, SUPPORTS))}.")
+        self.support, means = support, SUPPORTS[support or "real"].ends if means is None else means
         if tuple(means) not in (REAL, POSITIVE, UNIT):
             raise InputError(f"means is {means}; use (-inf, inf), (0, inf) or (0, 1).")
         self._loglik: Any = Partial(loglik)
@@ -113,9 +126,14 @@ class Family(Node):
         """The family as a fit uses it: with its function fixed as it behaves now."""
         return self.replace(_loglik=Program(self._loglik, 2, dtype), _link=None)
 
+    @property
+    def rule(self) -> str:
+        """Completes "the response must be ..."."""
+        return SUPPORTS[self.support or "real"].rule
+
     def admits(self, y: Array) -> Array:
         """Which responses the family allows."""
-        return abs(y) < jnp.inf
+        return SUPPORTS[self.support or "real"].admits(y)
 
     def kernel(self, y: Array, mean: Mean) -> Array:
         """A row's log-likelihood at unit dispersion. Terms without `mu` may be left out."""
@@ -125,14 +143,25 @@ class Family(Node):
         """`kernel`, from the linear predictor."""
         return self.kernel(y, link.mean(eta))
 
-    def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
-        """What can be predicted, by name. `"response"` is the mean."""
-        return {"response": link.inverse(eta)}
+    def outcomes(self, eta: Array, link: Link) -> Outcomes:
+        """The mean and the further parameters, from predictors that are `arranged`."""
+        further = zip(self.parts, self.links, self.further, strict=False)
+        return {"response": link.inverse(eta), **{name: g.inverse(v) for name, g, v in further}}
+
+    def law(self, outcomes: Outcomes, precision: np.ndarray) -> Law:
+        """The distribution of rows' responses. `precision` is their weight over the dispersion."""
+        if self.support is None:
+            raise Refusal.NO_SUPPORT.error()
+        low, high = self.means  # at either of which a log-likelihood may take 0 * log(0)
+        mu = np.clip(outcomes["response"], low + 1e-300, np.nextafter(high, 0))
+        parameters = np.array([mu, *(outcomes[part] for part in self.parts)])
+        return Numerical(self._loglik, SUPPORTS[self.support], parameters)
 
     @property
     def ranges(self) -> dict[str, Interval]:
         """Of each of the `outcomes`."""
-        return {"response": self.means}
+        own = ({"log": POSITIVE, "logit": UNIT}.get(link.name, REAL) for link in self.links)
+        return {"response": self.means, **dict(zip(self.parts, own, strict=False))}
 
     def arranged(self, runs: Sequence[Array]) -> tuple[Array, Sequence[Array]]:
         """The `eta` and `further` of `outcomes`, from a predictor for each of the `runs`."""
@@ -160,6 +189,10 @@ class Family(Node):
 
     def fixed(self, nuisance: Array) -> "Family":
         """The family with its nuisance parameters no longer estimated."""
+        return self
+
+    def saturated(self, y: Array) -> Self:
+        """The family whose further parameters of the mean, if it has any, fit each row best."""
         return self
 
     def without_baseline(self) -> "Family":

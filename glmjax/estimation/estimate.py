@@ -482,7 +482,7 @@ class Estimate:
         counts = getattr(self.family, "count", self.family)
         if counts.nuisance:
             return None if self.encoder.further["theta"] else float(np.exp(self.coef[-1]))
-        alpha = getattr(counts, "alpha", None)
+        alpha = vars(counts).get("alpha")
         return alpha if alpha is None else float(1 / alpha) if alpha else np.inf
 
     # Information

@@ -1,19 +1,51 @@
 """Responses that are one of several classes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from glmjax.core.block import Block
-from glmjax.core.family import Family, Guess
+from glmjax.core.family import Family, Guess, Outcomes
+from glmjax.core.law import Law
 from glmjax.core.link import UNIT, Link
 from glmjax.core.predictors import Repeated, Thresholds
 from glmjax.families.joint import Joint
 from glmjax.numerics.control import Array, namespace
 from glmjax.numerics.special import log1mexp
+from glmjax.refusals import Refusal
+
+
+class _Classes(NamedTuple):
+    """The law of a class's number. Its moments are those of each class's indicator."""
+
+    shares: np.ndarray
+    ordered: bool
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.shares, self.shares * (1 - self.shares)
+
+    def split(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        self._require_order()
+        k = np.arange(len(self.shares))[:, None]
+        below, at, above = (self.shares.sum(axis=0, where=side) for side in (k < y, k == y, k > y))
+        return below, at, above
+
+    def quantile(self, p: float) -> np.ndarray:
+        self._require_order()
+        return self._invert(p)
+
+    def draw(self, rng: np.random.Generator, *repeats: int) -> np.ndarray:
+        return self._invert(rng.random((*repeats, self.shares.shape[1])))
+
+    def _invert(self, p: Array) -> Array:
+        return sum(np.heaviside(p - below, 0) for below in self.shares[:-1].cumsum(axis=0))
+
+    def _require_order(self) -> None:
+        if not self.ordered:
+            raise Refusal.UNORDERED_QUANTILE.error()
 
 
 class Categorical(Joint):
@@ -23,6 +55,9 @@ class Categorical(Joint):
 
     def admits(self, y: Array) -> Array:
         return (y >= 0) & (y < self.classes) & (y == namespace(y).floor(y))
+
+    def law(self, outcomes: Outcomes, precision: np.ndarray) -> Law:
+        return _Classes(outcomes["response"], self.has_thresholds)
 
     def shares(self, guess: Guess) -> Array:
         """Of the classes. None is zero, so that a start is finite."""
@@ -65,7 +100,7 @@ class Multinomial(Categorical):
         shares = self.shares(guess)
         return list(jnp.log(shares[-self._height :] / shares[0]))
 
-    def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
+    def outcomes(self, eta: Array, link: Link) -> Outcomes:
         return {"response": jax.nn.softmax(jnp.pad(eta, ((1, 0), (0, 0))), axis=0)}
 
     def arranged(self, runs: Sequence[Array]) -> tuple[Array, Sequence[Array]]:
@@ -104,7 +139,7 @@ class Ordinal(Categorical):
         cuts = guess.link.forward(self.shares(guess).cumsum()[:-1], UNIT)
         return [jnp.zeros_like(guess.eta), *(cuts + guess.moments.offset)]
 
-    def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
+    def outcomes(self, eta: Array, link: Link) -> Outcomes:
         """Here `further` is every threshold."""
         cuts = jnp.pad(self.further[0], ((1, 1), (0, 0)))
 

@@ -1,14 +1,16 @@
 """Counts with further predictors: for theta, and for excess zeros."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 
 from glmjax import links
-from glmjax.core.family import Family, Guess
-from glmjax.core.link import POSITIVE, UNIT, Interval, Link, Mean
+from glmjax.core.family import Family, Guess, Outcomes
+from glmjax.core.law import Known, Law
+from glmjax.core.link import POSITIVE, Interval, Link, Mean
 from glmjax.errors import InputError
 from glmjax.families.exponential import (
     EstimatedNegativeBinomial,
@@ -18,16 +20,18 @@ from glmjax.families.exponential import (
     poisson,
 )
 from glmjax.families.joint import Joint
-from glmjax.numerics.control import Array, namespace
+from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import moments
 from glmjax.numerics.special import log1mexp, log1p
+
+_CERTAIN = 700.0  # log odds
 
 
 class Counts(Joint):
     """Poisson or negative binomial counts. An estimated theta is the last part, with a log link."""
 
     leaves = ("further", "count")
-    link_name, means, rule = "log", POSITIVE, "a whole number that is not negative"
+    link_name, means, support = "log", POSITIVE, "counts"
     count: Any
     prefix, concave_in_mean = "", True
 
@@ -55,8 +59,9 @@ class Counts(Joint):
             return self.count
         return self.count.replace(alpha=jnp.exp(-self.further[-1]))
 
-    def admits(self, y: Array) -> Array:
-        return (y >= 0) & (y < np.inf) & (y == namespace(y).floor(y))
+    @property
+    def links(self) -> tuple[Link, ...]:  # type: ignore[override]
+        return tuple(links.logit if part == "zero" else links.log for part in self.parts)
 
     def loglik(self, y: Array, eta: Array, link: Link) -> Array:
         return self.counts.kernel(y, link.mean(eta))
@@ -76,15 +81,53 @@ class Counts(Joint):
         """What multiplies the counts' own probability of each positive number."""
         return jnp.ones_like(mean.mu)
 
-    def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
-        mean, inverses = link.mean(eta), {"zero": jax.nn.sigmoid, "theta": jnp.exp}
-        own = {part: inverses[part](v) for part, v in zip(self.parts, self.further, strict=True)}
-        return {"response": self.scale(mean) * mean.mu, "count": mean.mu, **own}
+    def outcomes(self, eta: Array, link: Link) -> Outcomes:
+        mean = link.mean(eta)
+        return super().outcomes(eta, link) | {
+            "response": self.scale(mean) * mean.mu,
+            "count": mean.mu,
+        }
 
     @property
     def ranges(self) -> dict[str, Interval]:
-        own = {part: UNIT if part == "zero" else POSITIVE for part in self.parts}
-        return {"response": POSITIVE, "count": POSITIVE, **own}
+        return {"response": POSITIVE, "count": POSITIVE} | super().ranges
+
+    def law(self, outcomes: Outcomes, precision: np.ndarray) -> Law:
+        mu = np.maximum(outcomes["count"], 1e-300)
+        with np.errstate(divide="ignore"):
+            theta = outcomes.get("theta", np.divide(1, self.count.alpha))
+        return Known(_Rescaled(), (outcomes["response"] / mu, mu, theta), 1)
+
+
+class _Rescaled:
+    """Negative binomial counts whose positive values have `scale` times their usual probability."""
+
+    @staticmethod
+    def _usual(mu: Array, theta: Array) -> tuple[Array, Array]:
+        theta = np.minimum(theta, 1e9 * mu)  # beyond which SciPy loses more than the law changes
+        return theta, theta / (theta + mu)
+
+    def stats(self, scale: Array, mu: Array, theta: Array) -> tuple[Array, Array]:
+        return scale * mu, scale * mu * (1 + mu / theta + (1 - scale) * mu)
+
+    def sf(self, y: Array, scale: Array, *counts: Array) -> np.ndarray:
+        return np.where(y < 0, 1, scale * scipy.stats.nbinom.sf(y, *self._usual(*counts)))
+
+    def cdf(self, y: Array, scale: Array, *counts: Array) -> np.ndarray:
+        usual = scipy.stats.nbinom.cdf(y, *self._usual(*counts))  # for a small tail's digits
+        kept = np.where(y < 0, 0, 1 - scale + scale * usual)
+        return np.where(scale <= 1, kept, np.maximum(1 - self.sf(y, scale, *counts), 0))
+
+    def pmf(self, y: Array, scale: Array, *counts: Array) -> np.ndarray:
+        positive = scale * scipy.stats.nbinom.pmf(y, *self._usual(*counts))
+        return np.where(y == 0, self.cdf(y, scale, *counts), positive)
+
+    def ppf(self, p: Array, scale: Array, *counts: Array) -> np.ndarray:
+        above = np.minimum((1 - p) / scale, 1)
+        return np.maximum(scipy.stats.nbinom.isf(above, *self._usual(*counts)), 0)
+
+    def rvs(self, *parameters: Array, size: Any, random_state: np.random.Generator) -> np.ndarray:
+        return self.ppf(random_state.random(size), *parameters)
 
 
 class ZeroInflated(Counts):
@@ -100,6 +143,9 @@ class ZeroInflated(Counts):
         larger = jnp.where(structural, zero.log, counted)
         gap = jnp.where(structural, counted, zero.log) - larger
         return larger + jnp.where(y == 0, log1p(jnp.exp(jnp.where(y == 0, gap, 0))), 0)
+
+    def saturated(self, y: Array) -> Self:
+        return self.at([jnp.where(y == 0, _CERTAIN, -_CERTAIN), *self.further[1:]])
 
     def scale(self, mean: Mean) -> Array:
         return jax.nn.sigmoid(-self.further[0])
@@ -119,6 +165,9 @@ class Hurdle(Counts):
         crossing = links.logit.mean(self.further[0])
         truncated = super().loglik(y, eta, link) - self._log_positive(link.mean(eta))
         return jnp.where(y == 0, crossing.log1m, crossing.log + truncated)
+
+    def saturated(self, y: Array) -> Self:
+        return self.at([jnp.where(y == 0, -_CERTAIN, _CERTAIN), *self.further[1:]])
 
     def _log_positive(self, mean: Mean) -> Array:
         return log1mexp(self.counts.log_zero(mean.mu))  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from glmjax.core.family import Family, Guess
-from glmjax.core.link import POSITIVE, REAL, UNIT, Interval, Link
+from glmjax.core.link import Link
 from glmjax.families.joint import Joint
 from glmjax.numerics.control import Array
 from glmjax.numerics.functions import Program
@@ -20,7 +20,6 @@ class Custom(Joint):
     """A user's log-likelihood `f(y, mu, *parameters)`, with a link for each parameter."""
 
     leaves = ("further", "_loglik", "links")
-    links: tuple[Link, ...]
     restarts = Family.restarts
 
     @classmethod
@@ -28,22 +27,13 @@ class Custom(Joint):
         return cls(
             name=family.name,
             means=family.means,
+            support=family.support,
             link_name=family.link_name,
             parts=tuple(links),
             may_vanish=tuple(links),
             links=tuple(link.traced(dtype) for link in links.values()),
             _loglik=Program(family._loglik, 2 + len(links), dtype),
         )
-
-    def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
-        pairs = zip((link, *self.links), (eta, *self.further), strict=True)
-        values = (link.inverse(predictor) for link, predictor in pairs)
-        return dict(zip(("response", *self.parts), values, strict=True))
-
-    @property
-    def ranges(self) -> dict[str, Interval]:
-        own = ({"log": POSITIVE, "logit": UNIT}.get(link.name, REAL) for link in self.links)
-        return {"response": self.means, **dict(zip(self.parts, own, strict=True))}
 
     def loglik(self, y: Array, eta: Array, link: Link) -> Array:
         return self._loglik(y, *self.outcomes(eta, link).values())

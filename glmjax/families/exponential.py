@@ -10,11 +10,18 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import scipy
+from jax.tree_util import Partial
 
-from glmjax.core.family import Family, Guess
+from glmjax.core.family import Family, Guess, Outcomes
+from glmjax.core.law import Known, Law, whole
 from glmjax.core.link import POSITIVE, UNIT, Mean
+from glmjax.core.quadrature import Numerical
+from glmjax.core.support import SUPPORTS
 from glmjax.errors import InputError
-from glmjax.families.tweedie_density import tweedie_peak
+from glmjax.families.compound_poisson import CompoundPoisson
+from glmjax.families.tweedie_density import tweedie_log_density, tweedie_peak
 from glmjax.numerics.control import Array, namespace
 from glmjax.numerics.special import (
     SHIFT,
@@ -27,6 +34,7 @@ from glmjax.numerics.special import (
     rising_excess,
     weighted,
 )
+from glmjax.refusals import Refusal
 
 
 class _Exponential(Family):
@@ -55,6 +63,9 @@ class Gaussian(_Exponential):
     def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
         return -0.5 * jnp.log(2 * math.pi * dispersion)
 
+    def law(self, outcomes: Outcomes, precision: np.ndarray) -> Law:
+        return Known(scipy.stats.norm, (outcomes["response"], precision**-0.5))
+
 
 class Binomial(_Exponential):
     name, link_name, canonical = "binomial", "logit", "logit"
@@ -81,6 +92,10 @@ class Binomial(_Exponential):
 
         return jax.lax.cond(_binary(y), lambda: jnp.zeros_like(y), per_trial)
 
+    def law(self, outcomes: Outcomes, precision: np.ndarray) -> Law:
+        trials = whole(precision, "the trials times the weight")
+        return Known(scipy.stats.binom, (trials.astype(int), outcomes["response"]), trials)
+
 
 def _binary(y: Array) -> Array:
     return jnp.all((y == 0) | (y == 1))
@@ -93,7 +108,7 @@ class _PowerVariance(_Exponential):
     power: Array
 
     @property
-    def rule(self) -> str:  # type: ignore[override]
+    def rule(self) -> str:
         return "zero or positive" if self.power < 2 else "positive"
 
     def admits(self, y: Array) -> Array:
@@ -109,10 +124,25 @@ class _PowerVariance(_Exponential):
     def deviance(self, y: Array, mean: Mean) -> Array:
         return 2 * half_deviance(y, mean.log, self.power)
 
+    def law(self, outcomes: Outcomes, precision: np.ndarray) -> Law:
+        mu, power = outcomes["response"], float(self.power)
+        match power:
+            case 1:
+                return Known(scipy.stats.poisson, (precision * mu,), precision)
+            case 2:
+                return Known(scipy.stats.gamma, (precision, 0, mu / precision))
+            case 3:
+                return Known(scipy.stats.invgauss, (mu / precision, 0, precision))
+        if power < 2:
+            return CompoundPoisson.of(mu, 1 / precision, power)
+        parameters = np.array(np.broadcast_arrays(mu, 1 / precision, power))
+        return Numerical(Partial(tweedie_log_density), SUPPORTS["positive"], parameters)
+
 
 class Poisson(_PowerVariance):
     name, link_name, canonical = "poisson", "log", "log"
     power, estimates_dispersion = 1, False
+    alpha: Array = 0.0  # the variance is `mu + alpha mu ** 2`
 
     def kernel(self, y: Array, mean: Mean) -> Array:
         return weighted(y, mean.log) - mean.mu
@@ -152,6 +182,9 @@ class _Quasi(_Exponential):
 
     estimates_dispersion, has_likelihood = True, False
 
+    def law(self, outcomes: Outcomes, precision: np.ndarray) -> Law:
+        raise Refusal.QUASI_LAW.error()
+
 
 class QuasiBinomial(_Quasi, Binomial):
     name = "quasibinomial"
@@ -166,7 +199,6 @@ class NegativeBinomial(Poisson):
 
     leaves = ("alpha",)
     name, canonical = "negative_binomial", ""
-    alpha: Array
 
     def kernel(self, y: Array, mean: Mean) -> Array:
         # It is y log(mu (1 + alpha c) / (c (1 + alpha mu))) - log(1 + alpha mu) / alpha, for any c.
@@ -191,6 +223,12 @@ class NegativeBinomial(Poisson):
         theta = 1 / (self.alpha + (self.alpha == 0))
         mixing = poisson_peak(theta) - poisson_peak(y + theta) - jnp.log1p(y / theta)
         return poisson_peak(y) + jnp.where(self.alpha == 0, 0, mixing)
+
+    def law(self, outcomes: Outcomes, precision: np.ndarray) -> Law:
+        if self.alpha == 0:
+            return super().law(outcomes, precision)
+        mu, theta = outcomes["response"], 1 / float(self.alpha)
+        return Known(scipy.stats.nbinom, (precision * theta, theta / (theta + mu)), precision)
 
 
 class EstimatedNegativeBinomial(NegativeBinomial):

@@ -3,9 +3,13 @@
 import math
 
 import jax.numpy as jnp
+import numpy as np
+import scipy
 
-from glmjax.core.family import Guess
-from glmjax.core.link import POSITIVE, UNIT, Interval, Link
+from glmjax import links
+from glmjax.core.family import Guess, Outcomes
+from glmjax.core.law import Known, Law
+from glmjax.core.link import UNIT, Link
 from glmjax.families.joint import Joint
 from glmjax.numerics.control import Array
 from glmjax.numerics.special import stirling_error
@@ -14,11 +18,8 @@ from glmjax.numerics.special import stirling_error
 class Beta(Joint):
     """Shapes `mu * precision` and `(1 - mu) * precision`. The precision has a log link."""
 
-    name, link_name, means, parts = "beta", "logit", UNIT, ("precision",)
-    rule = "strictly between 0 and 1"
-
-    def admits(self, y: Array) -> Array:
-        return (y > 0) & (y < 1)
+    name, link_name, means, support = "beta", "logit", UNIT, "unit"
+    parts, links = ("precision",), (links.log,)
 
     def loglik(self, y: Array, eta: Array, link: Link) -> Array:
         """With Stirling's formula taken out of each gamma function, so that none cancels."""
@@ -36,12 +37,9 @@ class Beta(Joint):
         precision = jnp.clip(mean * (1 - mean) / variance - 1, 0.1, 1e15)
         return [*super().start(guess), jnp.log(precision)]
 
-    def outcomes(self, eta: Array, link: Link) -> dict[str, Array]:
-        return {"response": link.inverse(eta), "precision": jnp.exp(self.further[0])}
-
-    @property
-    def ranges(self) -> dict[str, Interval]:
-        return {"response": UNIT, "precision": POSITIVE}
+    def law(self, outcomes: Outcomes, precision: np.ndarray) -> Law:
+        mu, size = outcomes["response"], outcomes["precision"]
+        return Known(scipy.stats.beta, (mu * size, (1 - mu) * size))
 
 
 beta = Beta()

@@ -10,6 +10,13 @@ from glmjax.numerics.special import gamma_peak, half_deviance, poisson_peak
 _TERMS = 64
 
 
+def tweedie_log_density(y: Array, mu: Array, dispersion: Array, power: Array) -> Array:
+    """For a `power` above 2."""
+    return (
+        _positive_stable(y, power, dispersion) - half_deviance(y, jnp.log(mu), power) / dispersion
+    )
+
+
 def tweedie_peak(y: Array, power: Array, dispersion: Array) -> Array:
     """The log-density at `y` when the mean is `y`. Every row costs the same, at any scale."""
     positive = jnp.where(y > 0, y, 1)
@@ -46,7 +53,7 @@ def _positive_stable(y: Array, power: Array, dispersion: Array) -> Array:
     With `A(u)` his function scaled to `A(0) = 1`, it is the integral of `A exp(-size (A - 1))`
     over `(0, pi)`, taken by the trapezoid rule after a change of variable that flattens both ends.
     """
-    index = (power - 2) / (power - 1)
+    index = jnp.asarray((power - 2) / (power - 1))[..., None]
     size = (y ** (2 - power) / (dispersion * (power - 1) * (power - 2)))[..., None]
     # With u = pi tanh(t), the integrand is even in t and has died off by `reach`.
     width = lax.stop_gradient(jnp.minimum(1 / jnp.sqrt(size * index) / jnp.pi, 1))

@@ -62,7 +62,7 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
             "A yes/no response cannot show overdispersion. Group the rows into counts, and give "
             "their totals as `trials=`."
         )
-    pearson = residuals.pearson(estimate, rows)[used]
+    pearson = residuals.residuals(estimate, "pearson")[used]
     variance, gap = mu * (1 + bend * mu), estimate.block.y[used] - mu
     linear = np.divide(gap * (1 + 2 * bend * mu), variance, -np.ones_like(mu), where=variance > 0)
     excess = counts @ (pearson**2 - linear - 1)

@@ -13,7 +13,6 @@ from glmjax.catalogue import choose
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, wald
-from glmjax.inference.joint import laws
 from glmjax.inference.refits import refit
 from glmjax.inference.resampling import Units
 
@@ -112,12 +111,7 @@ class Scheme:
 
     @cached_property
     def _sampler(self) -> Callable[[np.random.Generator], np.ndarray]:
-        estimate = self.estimate
-        if not estimate.family.joint:
-            return distributions.sampler(estimate)
-        if estimate.data.weights is not None or estimate.data.freq_weights is not None:
-            raise InputError('One draw cannot stand for a weighted row here. Use kind="rows".')
-        return laws.distribution(estimate, estimate.data.X, estimate.block.offset).draw
+        return distributions.sampler(self.estimate)
 
     def draw(self, replicate: int) -> tuple[np.ndarray | None, np.ndarray | None]:
         if self.kind == "parametric":

@@ -13,9 +13,8 @@ from glmjax.core.link import POSITIVE, REAL, UNIT, Interval
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
 from glmjax.estimation.estimate import Estimate
-from glmjax.inference import wald
+from glmjax.inference import distributions, wald
 from glmjax.inference.covariance import Covariance
-from glmjax.inference.distributions import distribution, variance
 from glmjax.inference.predictors import Predictors, runs_of
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
@@ -178,29 +177,15 @@ def _carry_over(model: Model, eta: Array, se: Array, quantile: Array) -> tuple[A
 def prediction_limits(
     covariance: Covariance, rows: Predictors, means: Band, precision: np.ndarray, level: float
 ) -> np.ndarray:
-    """Limits for a new response, of shape (2, rows).
-
-    They are the family's quantiles, at the lower precision that adds the fitted mean's variance to
-    the response's own, and at the tail area that turns a normal quantile into Student's. For the
-    Gaussian family that is the exact interval.
-    """
-    if rows.estimate.family.joint:
-        from glmjax.inference.joint import laws
-
-        X = rows.new if rows.is_new else rows.estimate.data.X
-        offset = np.zeros(len(X)) if rows.offset is None else rows.offset
-        return np.array(laws.distribution(rows.estimate, X, offset).limits(wald.tail_area(level)))
-    means = Band(*(own[0] for own in means))
-    estimate, known = covariance.estimate, np.isfinite(means.se * precision)
-    mu, se, precision = means.estimate[known], means.se[known], precision[known]
-    own = variance(estimate, mu)
-    lowered = precision / (1 + precision * se**2 / np.where(own > 0, own, 1))
-    if estimate.model.family.takes_trials:
-        lowered = np.maximum(np.round(lowered), 1)
-    widened = distribution(estimate, mu, lowered)
-    ends = np.array(widened.limits(scipy.special.ndtr(-wald.quantile(level, covariance.df))))
-    if not estimate.model.family.estimates_dispersion:
-        ends = np.round(ends * precision) / precision
+    """Limits for a new response, of shape (2, rows)."""
+    estimate, mu, se = covariance.estimate, means.estimate[0], means.se[0]
+    exponential = estimate.family.exponential  # in any other, the law is taken as known
+    known = np.isfinite(se * precision if exponential else mu)
+    own = {"response": mu} if exponential else distributions.outcomes_at(estimate, rows.values)
+    own = {name: values[known] for name, values in own.items()}
+    tail = scipy.special.ndtr(-wald.quantile(level, covariance.df if exponential else np.inf))
     limits = np.full((2, len(known)), np.nan)
-    limits[:, known] = np.clip(ends, *estimate.model.family.means)
+    limits[:, known] = distributions.prediction_limits(
+        estimate, own, precision[known], se[known], tail
+    )
     return limits

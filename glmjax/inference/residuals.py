@@ -1,5 +1,11 @@
-"""Residuals and influence. Each value is that of one observation, whatever its row's frequency."""
+"""Residuals and influence. Each value is that of one observation, whatever its row's frequency.
 
+The functions of a `part` take the rows of one batch, and put those on the last axis.
+"""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
 import numpy as np
 import scipy
 
@@ -8,104 +14,164 @@ from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
-from glmjax.inference.distributions import Distribution, distribution
+from glmjax.inference.distributions import Observed, fitted_outcomes, fitted_predictors, law
 from glmjax.inference.rows import (
-    Working,
+    Leverages,
     exact_rows,
-    leverage,
     precisions,
-    require_variance,
+    predictors_of,
+    require_interior,
     working,
 )
+from glmjax.numerics.calculus import partial_slope
 from glmjax.numerics.control import Array
-
-KINDS = (
-    "response",
-    "working",
-    "pearson",
-    "deviance",
-    "standardized",
-    "standardized_pearson",
-    "quantile",
-)
+from glmjax.numerics.search import climb
+from glmjax.refusals import Refusal
 
 
-def seed_for(kind: str, seed: int | None) -> int:
-    if seed is not None and choose("kind", kind, KINDS) != "quantile":
+def residuals(estimate: Estimate, kind: str, seed: int | None = None) -> np.ndarray:
+    """By row, and for some kinds then by class."""
+    if choose("kind", kind, [*_PLAIN, *_STANDARDIZED, "quantile"]) == "quantile":
+        return _quantile(estimate, np.random.default_rng(seed or 0))
+    if seed is not None:
         raise InputError('Only kind="quantile" draws random numbers. Leave out `seed`.')
-    return seed or 0
+    if kind in _PLAIN:
+        return _map(estimate, _PLAIN[kind])
+    require_interior(estimate, "Leverage")
+    plain, dispersion = _STANDARDIZED[kind], estimate.dispersion
+    return _map(estimate, lambda part: plain(part) / _spread(part, Leverages.of(part), dispersion))
 
 
-@np.errstate(divide="ignore", invalid="ignore")
-def residuals(estimate: Estimate, kind: str, seed: int = 0) -> np.ndarray:
-    rows = working(estimate)
-    match choose("kind", kind, KINDS):
-        case "response":
-            return estimate.block.y - rows.mu
-        case "working":
-            require_variance(estimate, "A working residual")
-            return rows.score / rows.weight
-        case "pearson":
-            return pearson(estimate, rows)
-        case "deviance":
-            return _deviance(estimate, rows)
-        case "standardized":
-            return _deviance(estimate, rows) / _spread(estimate, leverage(estimate, rows))
-        case "standardized_pearson":
-            return pearson(estimate, rows) / _spread(estimate, leverage(estimate, rows))
-    fitted = distribution(estimate, rows.mu, precisions(estimate))
-    return quantile(fitted, estimate.block.y, np.random.default_rng(seed))
-
-
-@np.errstate(divide="ignore", invalid="ignore")
 def influence(estimate: Estimate) -> dict[str, np.ndarray]:
     """NaN in separated rows, where the limit depends on the path taken to it."""
-    require_variance(estimate, "Influence")
-    rows = working(estimate)
-    hat = leverage(estimate, rows)
-    hat[estimate.separated] = np.nan
-    standardized = pearson(estimate, rows) / _spread(estimate, hat)
-    return {
-        "leverage": hat,
-        "cooks_distance": standardized**2 * hat / ((1 - hat) * estimate.kept.sum()),
-        "standardized_pearson": standardized,
-    }
+    require_interior(estimate, "Leverage")
+    dispersion = estimate.dispersion
 
+    def of_part(part: Estimate) -> np.ndarray:
+        leverages, pearson = Leverages.of(part), _pearson(part, strict=False)
+        pull = leverages.inflated(1)  # one step toward the fit without the row
+        distance = np.einsum("jn,jkn,kn->n", pull, leverages.covariance, pull)
+        size = pearson if pearson.ndim == 1 else np.linalg.norm(pearson, axis=0)
+        values = np.array(
+            [
+                leverages.diagonal.sum(axis=0),
+                distance / (dispersion * part.kept.sum()),
+                size / _spread(part, leverages, dispersion),
+            ]
+        )
+        values[:, exact_rows(part)] = np.nan
+        return values
 
-@np.errstate(divide="ignore", invalid="ignore")
-def pearson(estimate: Estimate, rows: Working) -> np.ndarray:
-    require_variance(estimate, "A Pearson residual")
-    values = np.copysign(rows.score / np.sqrt(rows.weight), estimate.block.y - rows.mu)
-    values[(rows.score == 0) | (estimate.block.y == rows.mu)] = 0
-    return values
+    names = "leverage", "cooks_distance", "standardized_pearson"
+    return dict(zip(names, _map(estimate, of_part).T, strict=True))
 
 
 def pearson_chi2(estimate: Estimate) -> float:
-    require_variance(estimate, "Pearson's statistic")
-    return float(estimate.counts @ pearson(estimate, working(estimate)) ** 2)
+    return float(estimate.fold(lambda part: np.sum(_pearson(part) ** 2 @ part.counts)))
 
 
-def _unit_deviance(model: Model, eta: Array, y: Array) -> Array:
-    return model.family.deviance(y, model.link.mean(eta))
+def _map(estimate: Estimate, f: Callable[[Estimate], np.ndarray]) -> np.ndarray:
+    return estimate.map(np.errstate(divide="ignore", invalid="ignore")(lambda part: f(part).T))
 
 
-def _deviance(estimate: Estimate, rows: Working) -> np.ndarray:
-    y = estimate.block.y
-    unit = by_row(_unit_deviance, estimate.fixed_model, estimate.finite_eta, y)
-    unit[exact_rows(estimate) | (unit < 0)] = 0
-    return np.copysign(np.sqrt(precisions(estimate) * unit), y - rows.mu)
+def _observed(part: Estimate) -> np.ndarray:
+    """The response, or each class's indicator."""
+    y, classes = part.block.y, part.family.classes
+    return y == np.arange(classes)[:, None] if classes else y
 
 
-def _spread(estimate: Estimate, hat: np.ndarray) -> np.ndarray:
-    """A residual's standard deviation. A row of leverage 1 has no residual to standardize."""
-    spread = np.sqrt(estimate.dispersion * (1 - hat))
-    spread[hat == 1] = np.nan
-    return spread
+def _response(part: Estimate) -> np.ndarray:
+    return _observed(part) - fitted_outcomes(part)["response"]
 
 
-def quantile(fitted: Distribution, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _along_predictor(model: Model, observed: Array, *predictors: Array) -> Array:
+    """The change in `eta` that moves the mean to the response, to first order. With classes, it
+    is the least-squares change in Pearson's metric."""
+    eta, further = model.family.arranged(predictors)
+
+    def mean(eta: Array) -> Array:
+        return model.family.at(further).outcomes(eta, model.link)["response"]
+
+    mu, rise = mean(eta), partial_slope(mean, 0)(eta)
+    if mu.ndim == 1:
+        return (observed - mu) / rise
+    rise = (rise / jnp.sqrt(mu)).reshape(-1, *mu.shape).T
+    gap = ((observed - mu) / jnp.sqrt(mu)).T[..., None]
+    return jnp.linalg.solve(rise.mT @ rise, rise.mT @ gap).T.reshape(eta.shape)
+
+
+def _working(part: Estimate) -> np.ndarray:
+    if part.family.exponential:  # the same, with all its digits in the tails
+        return np.divide(*working(part)[1:])
+    values = by_row(_along_predictor, part.model, _observed(part), *fitted_predictors(part))
+    return np.where(exact_rows(part), np.nan, values)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _pearson(part: Estimate, strict: bool = True) -> np.ndarray:
+    """With classes, each is over the root of its probability, so that the squares sum to Pearson's
+    statistic. An infinite variance is refused if `strict`, and otherwise gives NaN."""
+    if part.family.exponential:
+        rows = working(part)
+        values = np.copysign(rows.score / np.sqrt(rows.weight), part.block.y - rows.mu)
+        values[(rows.score == 0) | (part.block.y == rows.mu)] = 0
+        return values
+    mean, variance = law(part, fitted_outcomes(part)).moments()
+    if (infinite := np.isinf(variance)).any() and strict:
+        raise Refusal.INFINITE_VARIANCE.error()
+    gap = np.where(infinite, np.nan, _observed(part) - mean)
+    values = gap * np.sqrt(precisions(part) / (mean if part.family.classes else variance))
+    return np.where(exact_rows(part) | (gap == 0), 0, values)
+
+
+def _misfit(model: Model, y: Array, eta: Array, *further: Array) -> Array:
+    return model.family.at(further).misfit(y, eta, model.link)
+
+
+def _negated_misfit(model: Model, y: Array, eta: Array, *further: Array) -> Array:
+    family = model.family.at(further).saturated(y)
+    return jnp.where(model.feasible(eta), -family.misfit(y, eta, model.link), jnp.nan)
+
+
+def _deviance(part: Estimate) -> np.ndarray:
+    """With several predictors, a row's misfit less the least that any mean would give it."""
+    family, y, (eta, *further) = part.family, part.block.y, predictors_of(part)
+    unit, gap = by_row(_misfit, part.fixed_model, y, eta, *further), _response(part)
+    if (
+        family.categorical
+    ):  # of which the least is zero. Ordered ones lie above their median or not.
+        sides = np.sign(y - np.arange(family.classes)[:, None])
+        gap = -(sides * gap).sum(axis=0) if family.has_thresholds else np.ones_like(y)
+    elif family.joint:
+
+        def fit(eta: np.ndarray) -> np.ndarray:
+            return by_row(_negated_misfit, part.model, y, eta, *further)
+
+        unit += climb(fit, eta, 1 + abs(eta) / 1000)[1]
+    unit[exact_rows(part) | (unit < 0)] = 0
+    return np.copysign(np.sqrt(precisions(part) * unit), gap)
+
+
+def _spread(part: Estimate, leverages: Leverages, dispersion: float) -> np.ndarray:
+    """A residual's standard deviation, by the main predictor's own leverage. NaN if that is 1."""
+    height = len(np.atleast_2d(part.finite_eta))
+    left = 1 - leverages.diagonal[:height].mean(axis=0)
+    return np.sqrt(dispersion * np.where(left > 0, left, np.nan))
+
+
+def _quantile(estimate: Estimate, rng: np.random.Generator) -> np.ndarray:
     """Dunn and Smyth's, from whichever tail is smaller, so that outliers keep their digits."""
-    below, at, above = fitted.split(y)
+    rows = Observed.of(estimate)
+    below, at, above = law(estimate, rows.outcomes, rows.precision).split(rows.y)
     share = rng.random(len(at))
     lower, upper = below + share * at, above + (1 - share) * at
     return np.copysign(scipy.special.ndtri(np.minimum(lower, upper)), lower - upper)
+
+
+_PLAIN: dict[str, Callable[[Estimate], np.ndarray]] = {
+    "response": _response,
+    "working": _working,
+    "pearson": _pearson,
+    "deviance": _deviance,
+}
+_STANDARDIZED = {"standardized": _deviance, "standardized_pearson": _PLAIN["pearson"]}

@@ -2,13 +2,19 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
+from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row, working_terms
+from glmjax.designs.stacked import Stacked
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference.remedies import safe_link
 from glmjax.inference.words import marked_rows
+from glmjax.numerics.control import Array
 
 
 class Working(NamedTuple):
@@ -22,6 +28,12 @@ class Working(NamedTuple):
     weight: np.ndarray  # the expected information about the linear predictor
 
 
+def labels(estimate: Estimate) -> pd.Index:
+    """Of all the rows used, in the order of `Estimate.map`."""
+    first, *rest = estimate.fold(lambda part: [part.data.index], list.__iadd__)
+    return first.append(rest) if rest else first
+
+
 def precisions(estimate: Estimate) -> np.ndarray:
     """Of one observation in each row: its weight times its trials."""
     weights = estimate.block.weights
@@ -30,7 +42,7 @@ def precisions(estimate: Estimate) -> np.ndarray:
 
 def exact_rows(estimate: Estimate) -> np.ndarray:
     """The rows whose mean is their response, at an end of its range."""
-    return estimate.separated | estimate.boundary
+    return estimate.boundary if estimate.family.joint else estimate.separated | estimate.boundary
 
 
 @np.errstate(invalid="ignore")
@@ -45,13 +57,81 @@ def working(estimate: Estimate) -> Working:
     return Working(mu, score, weight)
 
 
-def leverage(estimate: Estimate, rows: Working) -> np.ndarray:
-    """The hat value of one observation in each row. Within rounding of 1, it is 1."""
-    require_variance(estimate, "Leverage")
-    require_interior(estimate, "Leverage")
-    values = rows.weight * estimate.design().quadratic(estimate.expected_inverse)
-    values[values > 1 - 1e-10] = 1
-    return values
+class Derivatives(NamedTuple):
+    """Of one observation's log-likelihood in its `k` predictors, at unit dispersion."""
+
+    score: np.ndarray  # (k, rows)
+    information: np.ndarray  # (k, k, rows): expected in an exponential family, and else observed
+
+
+def predictors_of(estimate: Estimate) -> list[Array]:
+    """Without those of nuisance parameters."""
+    return estimate.predictors if estimate.family.joint else [estimate.finite_eta]
+
+
+def designs_of(estimate: Estimate) -> Stacked:
+    """Of those predictors, on the basis."""
+    block = estimate.conditioned._replace(design=estimate.design())
+    return Stacked.of(estimate.fixed_model.family.designs(block), len(block.y))
+
+
+def _derivatives(model: Model, y: Array, *predictors: Array) -> Derivatives:
+    values = [own + jnp.zeros_like(y) for own in predictors]
+    ends = np.cumsum([own.size // y.size for own in values])
+
+    def loglik(stacked: Array) -> Array:
+        eta, *further = map(jnp.reshape, jnp.split(stacked, ends[:-1]), map(jnp.shape, values))
+        return model.at(further).loglik(eta, y).sum()
+
+    score, bend = jax.linearize(jax.grad(loglik), jnp.vstack(values))
+    return Derivatives(score, -jax.vmap(bend)(jnp.eye(len(score))[..., None] + jnp.zeros_like(y)))
+
+
+@np.errstate(invalid="ignore")
+def derivatives(estimate: Estimate) -> Derivatives:
+    if estimate.family.exponential:
+        _, score, weight = working(estimate)
+        return Derivatives(score[None], weight[None, None])
+    both = by_row(_derivatives, estimate.model, estimate.block.y, *predictors_of(estimate))
+    exact = exact_rows(estimate)
+    return Derivatives(*(np.where(exact, 0, own * precisions(estimate)) for own in both))
+
+
+class Leverages(NamedTuple):
+    """A row's leverage is the matrix `W Q`: its information, times its predictors' covariance."""
+
+    rows: Derivatives
+    covariance: np.ndarray  # (k, k, rows), at unit dispersion
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Leverages":
+        return cls(derivatives(estimate), designs_of(estimate).quadratic(estimate.expected_inverse))
+
+    @property
+    def diagonal(self) -> np.ndarray:
+        """Of shape (k, rows). With one predictor, the hat values."""
+        return _rounded(np.einsum("jkn,kjn->jn", self.rows.information, self.covariance))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def inflated(self, power: float) -> np.ndarray:
+        """`(1 - W Q) ** -power` times the score. It is NaN where a leverage reaches 1."""
+        score, information = self.rows
+        if len(score) == 1:
+            left = 1 - self.diagonal
+            return np.where(left > 0, score / left**power, np.nan)
+        # With Q = L L', the matrix L' W L is symmetric, and has the same eigenvalues.
+        sizes, axes = np.linalg.eigh(self.covariance.T)
+        L = axes * np.sqrt(np.maximum(sizes, 0))[:, None]
+        hat, axes = np.linalg.eigh(L.mT @ information.T @ L)
+        L, hat = L @ axes, _rounded(hat)
+        gain = np.where(abs(hat) > 1e-100, np.expm1(-power * np.log1p(-hat)) / hat, power)
+        gain = np.where(hat < 1, gain, np.nan)[..., None]
+        return score + (information.T @ L @ (gain * (L.mT @ score.T[..., None])))[..., 0].T
+
+
+def _rounded(leverages: np.ndarray) -> np.ndarray:
+    leverages[abs(leverages - 1) < 1e-10] = 1
+    return leverages
 
 
 def require_variance(estimate: Estimate, subject: str) -> None:

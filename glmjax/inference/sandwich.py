@@ -14,7 +14,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.estimation.estimate import estimate as refit
 from glmjax.inference.clusters import Rows
 from glmjax.inference.joint import outcomes
-from glmjax.inference.rows import Working, leverage, working
+from glmjax.inference.rows import Leverages, Working, working
 from glmjax.inference.words import rows_named
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
@@ -79,7 +79,7 @@ def count_of(codes: np.ndarray) -> int:
 
 def _shrinkage(estimate: Estimate, rows: Working, kind: str) -> np.ndarray:
     """The share of each row's variance that is left in its residual."""
-    shares = 1 - leverage(estimate, rows)
+    shares = 1 - Leverages.of(estimate).diagonal[0]
     if not shares.all():
         raise InputError(
             f"{kind} divides by one minus the leverage, and the leverage is 1 in "

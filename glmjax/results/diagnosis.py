@@ -131,8 +131,8 @@ def require_penalized(fitted: Any) -> Any:
     """Raise if a penalised or bounded fit failed."""
     if fitted.solution.failure:
         raise ConvergenceError(
-            f"The fit did not converge at lambda {fitted.penalty.penalty.strength:g}. Terms without a "
-            "penalty may separate the response, or bounds may leave no mean that the link allows. "
-            "Penalise every term, use a larger lambda, or widen the bounds."
+            f"The fit did not converge at lambda {fitted.penalty.penalty.strength:g}. Terms "
+            "without a penalty may separate the response, or bounds may leave no mean that the "
+            "link allows. Penalise every term, use a larger lambda, or widen the bounds."
         )
     return fitted

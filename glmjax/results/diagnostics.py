@@ -1,27 +1,35 @@
 """The methods of a result that check the model against its data."""
 
+from typing import Any
+
 import pandas as pd
 
 from glmjax.inference import adequacy, residuals
+from glmjax.inference.rows import labels
 from glmjax.results.base import Base
 from glmjax.results.verdict import Verdict
 
 
 class Diagnostics(Base):
-    def residuals(self, kind: str = "deviance", seed: int | None = None) -> pd.Series:
-        """One for each row used, by R's definitions.
+    def residuals(self, kind: str | None = None, seed: int | None = None) -> Any:
+        """One for each row used, by R's definitions. With classes, some have a column for each.
 
-        `kind` is `"response"`, `"working"`, `"pearson"`, `"deviance"`, `"standardized"` (deviance),
-        `"standardized_pearson"` or `"quantile"`. Quantile residuals are standard normal if the
-        model is right; for counts they are randomised, from `seed`, which is 0 by default.
+        `kind` is `"response"`, `"working"`, `"pearson"`, `"deviance"` (the default with one
+        predictor), `"standardized"` (deviance), `"standardized_pearson"` or `"quantile"` (the
+        default with several). Quantile residuals are standard normal if the model is right; for
+        counts they are randomised, from `seed`, which is 0 by default.
         """
-        values = residuals.residuals(self._estimate, kind, residuals.seed_for(kind, seed))
-        return pd.Series(values, self._estimate.data.index, name=kind, copy=False)
+        estimate = self._estimate
+        if kind is None:
+            kind = "quantile" if self.family.joint else "deviance"
+        values, index = residuals.residuals(estimate, kind, seed), labels(estimate)
+        if values.ndim == 1:
+            return pd.Series(values, index, name=kind, copy=False)
+        return pd.DataFrame(values, index, list(estimate.encoder.classes[-values.shape[1] :]))
 
     def influence(self) -> pd.DataFrame:
         """For each row used: `leverage`, `cooks_distance` and `standardized_pearson`."""
-        columns = residuals.influence(self._estimate)
-        return pd.DataFrame(columns, self._estimate.data.index, copy=False)
+        return pd.DataFrame(residuals.influence(self._estimate), labels(self._estimate), copy=False)
 
     @property
     def pearson_chi2(self) -> float:

@@ -16,7 +16,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, prediction
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.remedies import safe_link
-from glmjax.inference.rows import precisions
+from glmjax.inference.rows import labels, precisions
 from glmjax.inference.words import rows_named
 from glmjax.results.base import Base
 
@@ -114,8 +114,11 @@ class Predictions(Base):
 
         With trials they count successes. A row with a frequency weight appears that many times.
         """
-        rows, draws = distributions.simulate(self._estimate, n, np.random.default_rng(seed))
-        return pd.DataFrame(draws.T, self._estimate.data.index[rows], copy=False)
+        rows, draws = distributions.simulate(self._estimate, n, seed)
+        index = labels(self._estimate)[rows]
+        if not self.classes:
+            return pd.DataFrame(draws.T, index, copy=False)
+        return pd.DataFrame(dict(enumerate(map(self._labelled, draws))), index)
 
     @property
     def _scales(self) -> list[str]:

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import glmjax as gj
-from glmjax.inference.distributions import draw
+from glmjax.inference.distributions import sampler
 from tests.cases import assert_close, quietly, read
 
 N = 3000
@@ -33,7 +33,7 @@ def test_a_true_model_is_calibrated(family, link, y, options):
     draws = fit.simulate(20, seed=1)
     assert stats.ks_2samp(draws.to_numpy().ravel(), y).pvalue > 0.01
     assert_close(draws.var(axis=None), y.var(), 0.1)
-    assert_close(draw(fit._estimate, np.random.default_rng(1)), fit.simulate(seed=1)[0], 1e-12)
+    assert_close(sampler(fit._estimate)(np.random.default_rng(1)), fit.simulate(seed=1)[0], 1e-12)
 
     band = fit.predict_interval(table[:400], "prediction", level=0.8)
     future = draws[:400].to_numpy().T / (9 * W[:400] if "trials" in options else 1)
