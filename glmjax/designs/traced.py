@@ -105,6 +105,27 @@ class Matrix(NamedTuple):
     def width(self) -> int:
         return self.X.shape[1]
 
+    @property
+    def compact(self) -> bool:
+        return False
+
+    @property
+    def columns(self) -> Array:
+        return self.X.T
+
+    def subset(self, rows: Any) -> "Matrix":
+        run = isinstance(rows, Run)
+        return Matrix(lax.dynamic_slice_in_dim(self.X, *rows) if run else self.X[rows])
+
+    def extent(self, rows: Array) -> tuple[Array, Array]:
+        return Columns(self.columns).extent(rows)
+
+    def scales(self, weights: Array) -> tuple[Array, Array]:
+        return Columns(self.columns).scales(weights)
+
+    def rebased(self, basis: Any) -> Columns:
+        return Columns(self.columns).rebased(basis)
+
     def times(self, coef: Array) -> Array:
         return self.X @ coef
 

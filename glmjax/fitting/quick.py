@@ -8,12 +8,12 @@ from glmjax.core.rows import Problem, moments_of
 from glmjax.core.solver import EXACTING, QUICK_SWEEPS, Phase, Settings, State
 from glmjax.core.start import constant_start, measure
 from glmjax.fitting.maxima import climb, highest
-from glmjax.numerics.control import Array, namespace
+from glmjax.numerics.control import Array, namespace, when
 from glmjax.steps.secant import Secant, approach
 
 _DOUBTFUL_SWEEPS = 8
-_ROUGH = 1e6  # a laxity that will do for a sample
-_HALFWAY = 1e7  # one at which the weights are within a tenth or so of their final values
+_ROUGH = 0.015  # a last step that will do for a sample
+_HALFWAY = 1e7  # a laxity at which the weights are within a tenth or so of their final values
 
 
 def quickly(
@@ -46,31 +46,35 @@ def quickly(
         start = _near_by_secants(problem, origin, settings) if is_compact(problem) else origin
         return highest(problem, start, settings, origin)
 
-    loose = settings._replace(laxity=_ROUGH, max_sweeps=settings.max_sweeps - 4)
+    loose = settings._replace(
+        laxity=_ROUGH / solver.tolerance(origin), max_sweeps=settings.max_sweeps - 4
+    )
     rough = (
         highest(part, origin, loose, origin)
         if model.family.restarts
         else climb(part, origin, loose)
     )
-    if rough.cuts > solver.QUICK_CUTS:  # more rows press on the link's limits all the harder
-        return rough
-    if not rough.converged:  # The sample may lack a rare level. If not, the whole is hard too.
-        if rows.costly_information and not model.family.joint:
-            settings = settings._replace(max_sweeps=_DOUBTFUL_SWEEPS)
-        if not sizes.reach.all():
-            settings = settings._replace(reach=np.where(reach > 0, reach, measure(problem).reach))
-        return highest(problem, origin, settings, origin)
-    start = rough.params
-    if rows.costly_information:
-        if not model.family.joint:  # over many rows, stale weights average out
-            settings = settings._replace(laxity=4.0)
+    costly, alone = rows.costly_information, not model.family.joint
+    near = rough.converged & (costly or not model.bounded)
+    # A sample that fails may lack a rare level. If not, the whole is hard too, and more rows press
+    # on a link's limits all the harder.
+    doubtful = _DOUBTFUL_SWEEPS if costly and alone else settings.max_sweeps
+    sweeps = xp.where(near, settings.max_sweeps, doubtful * (rough.cuts <= solver.QUICK_CUTS))
+    reach = when(~reach.all(), lambda _: xp.where(reach > 0, reach, measure(problem).reach), reach)
+    laxity = xp.where(near & costly & alone, 4, settings.laxity)  # stale weights average out
+    settings = settings._replace(reach=reach, max_sweeps=sweeps, laxity=laxity.astype(reach.dtype))
+
+    def nearer(origin: Array) -> Array:
+        if not costly:
+            return rough.params
         weights = rows.first.weights
         secant = Secant.of(
             rough, (len(rows) if weights is None else weights.sum()) / moments.weight
         )
-        start = approach(problem, solver.initial(start, settings), secant, settings)
-    usable = start is not None and (rows.costly_information or not model.bounded)
-    return highest(problem, start if usable else origin, settings)
+        return approach(problem, solver.initial(rough.params, settings), secant, settings, origin)
+
+    searched = xp is np and near
+    return highest(problem, when(near, nearer, origin), settings, None if searched else origin)
 
 
 def quick_sweeps(model: Model) -> int:
@@ -101,6 +105,7 @@ def _near_by_secants(problem: Problem, start: np.ndarray, settings: Settings) ->
             return state.params
         rough = Secant.of(state)
         state = state._replace(information=rough, phase=np.int32(Phase.SEARCHING))
-        near = approach(problem, state, rough, own._replace(max_sweeps=60, quick=False), 2.0)
-        start = start if near is None else near
+        start = approach(
+            problem, state, rough, own._replace(max_sweeps=60, quick=False), start, 2.0
+        )
     return start

@@ -33,7 +33,7 @@ def usual_settings() -> Iterator[None]:
     with (
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
-        jax.default_matmul_precision("highest"),
+        jax.default_matmul_precision(sizes().precision),
         jax.debug_nans(False),
         jax.debug_infs(False),
         jax.transfer_guard("allow"),
@@ -114,16 +114,19 @@ class _Program:
         from jax.experimental import serialize_executable
 
         name, device = _name(self._key), _device_of(leaves)
+        parts: Any
         if name and (stored := cache.read(name)):
             with suppress(Exception):  # a program that this process cannot load is compiled anew
                 *parts, operations = pickle.loads(stored)
-                loaded = serialize_executable.deserialize_and_load(*parts, device.client, [device])
+                loaded = serialize_executable.deserialize_and_load(
+                    *parts, backend=device.client, execution_devices=[device]
+                )  # type: ignore[misc]
                 return loaded, operations
         options = sizes().compiler_options
         with usual_settings():
             lowered = jax.jit(self._flat, compiler_options=options).lower(*leaves)
             compiled = lowered.compile()
-        operations = compiled.as_text().count(" = ")
+        operations = (compiled.as_text() or "").count(" = ")
         # What came out of JAX's own cache would be written without its machine code.
         if name and cache.folder() and not jax.config.jax_compilation_cache_dir:
             with suppress(Exception):  # as when it calls back into Python

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
 
 from glmjax.errors import InputError
 from glmjax.numerics.compiling import Unnameable, usual_settings
@@ -98,7 +97,7 @@ class Program(Node):
 def _embedded(jaxpr: Any) -> Iterator[bytes]:
     """The constants inside a program, which its printed form rounds or leaves out."""
     atoms = [*jaxpr.outvars, *(atom for equation in jaxpr.eqns for atom in equation.invars)]
-    yield from (np.asarray(atom.val).tobytes() for atom in atoms if isinstance(atom, Literal))
+    yield from (np.asarray(atom.val).tobytes() for atom in atoms if hasattr(atom, "val"))
     for equation in jaxpr.eqns:
         for inner in jax.tree.leaves(equation.params):
             if hasattr(inner, "eqns"):

@@ -20,6 +20,9 @@ class Sizes(NamedTuple):
     call_cells: int  # and how many make a call worth its overhead
     workers: int  # threads that feed the device
     compiler_options: dict[str, int]
+    precision: (
+        str | None
+    )  # of products. A CPU's are exact anyway, and twice as slow if asked to be.
 
     def block_rows(self, width: int) -> int:
         fitting = power_of_two(self.block_cells // max(width, 1) + 1) // 2
@@ -27,6 +30,11 @@ class Sizes(NamedTuple):
 
     def slab_rows(self, width: int) -> int:
         return max(power_of_two(self.slab_cells // max(width, 1)), self.block_rows(width))
+
+    def sample_rows(self, rows: int, parameters: int, least: int = 0) -> int:
+        """How many rows give a start that is worth their own fit, or 0 if the rows are too few."""
+        count = max(rows // 32, 80 * parameters, 4000, least)
+        return count * (rows >= 5 * count)
 
     def even_share(self, rows: int, slab: int, block: int) -> int:
         """How many rows to put in each slab, in whole blocks, so that the workers end together."""
@@ -58,6 +66,7 @@ def sizes() -> Sizes:
             call_cells=0,
             workers=2 * jax.local_device_count(),
             compiler_options={},
+            precision="highest",
         )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return Sizes(
@@ -72,4 +81,5 @@ def sizes() -> Sizes:
         call_cells=2**18,
         workers=cores or 1,
         compiler_options={"xla_cpu_prefer_vector_width": 512},
+        precision=None,
     )

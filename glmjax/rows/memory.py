@@ -32,10 +32,9 @@ class InMemory(Whole):
 
     def sample(self, width: int) -> Self | None:
         n, slab = len(self), sizes().slab_rows(max(self.first.design.width, 1))
-        count = max(n // 32, 80 * width, 4000)
-        if n >= 10 * slab:  # then the sample needs no program of its own
-            count = max(count, 2 * slab)
-        if n < 5 * count or self.compact:  # it would miss rare levels
+        # Two slabs need no program of their own. A sample of a compact design would miss levels.
+        count = sizes().sample_rows(n, width, 2 * slab * (n >= 10 * slab))
+        if not count or self.compact:
             return None
         return self.map(lambda block: block.sample(count))
 

@@ -1,7 +1,8 @@
 """Rows on one device, under a trace, so that a fit can be jitted and vmapped."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 class Traced(Whole):
     leaves = ("first", "span")
+    costly_information = True
 
     def __init__(
         self, first: Any, run_rows: int | None = None, span: tuple[Array, Array] | None = None
@@ -28,10 +30,15 @@ class Traced(Whole):
 
     def sweep(self, model: Model, trial: Trial, with_information: bool = True) -> Sums:
         size = self.run_rows or sizes().block_rows(sum(d.width for d in self.first.designs if d))
-        return by_runs(
-            lambda run: sweep(model, run, trial, with_information),
-            *(self.first, min(size, len(self)), self.span),
-        )
+        of_run = partial(sweep, model, trial=trial, with_information=with_information)
+        return by_runs(of_run, self.first, min(size, len(self)), self.span)
+
+    def sample(self, width: int) -> Self | None:
+        count = sizes().sample_rows(len(self), width)
+        plain = self.run_rows is None and self.span is None  # on one device, and all counted
+        if not (plain and count and len(self) * width > sizes().padded_cells):
+            return None
+        return self.map(lambda block: block.sample(count))
 
 
 def by_runs(

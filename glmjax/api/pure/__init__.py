@@ -18,12 +18,13 @@ from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty, Shrinkage
 from glmjax.core.solution import Solution
 from glmjax.core.status import Status
+from glmjax.diagnosis.task import rebase
 from glmjax.errors import InputError
 from glmjax.fitting.fit import Route
 from glmjax.fitting.fit import fit as fit_problem
 from glmjax.fitting.implicit import differentiable, row_major
 from glmjax.numerics.compiling import jit, usual_settings
-from glmjax.numerics.control import Array
+from glmjax.numerics.control import Array, when
 
 
 class _Options(NamedTuple):
@@ -156,11 +157,19 @@ def _solve(options: _Options, checked: Checked, start: Array, route: Route) -> S
 def _fit(model: Model, data: Data, options: _Options, route: Route) -> Fit:
     checked = check(model, data, options.run_rows)
     solution, block = _solve(options, checked, data.start, route), checked.problem.rows.first
-    if solution.basis is not None:
-        block = block._replace(design=block.design.rebased(solution.basis))
-    return report(
-        checked, block, solution, "solver" if options.information == "expected" else "observed"
+    errors = "solver" if options.information == "expected" else "observed"
+    if solution.basis is None:
+        return report(checked, block, solution, errors)
+    if errors == "observed":
+        return report(checked, rebase(block, [solution.basis]), solution, errors)
+    # Only a centre, which ordinary data lack, needs the columns moved one by one.
+    coef = solution.params[: block.design.width]
+    eta = when(
+        solution.basis.centre.any(),
+        lambda _: rebase(block, [solution.basis]).predictor(coef),
+        block.predictor(solution.basis.rotation @ coef),
     )
+    return report(checked, block, solution, errors, eta)
 
 
 _compiled = jit(_fit)

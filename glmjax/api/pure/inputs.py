@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from glmjax.core.block import Block
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
 from glmjax.core.rows import Problem
-from glmjax.designs.traced import Columns
+from glmjax.designs.traced import Columns, Matrix
 from glmjax.errors import InputError
 from glmjax.numerics.control import Array
+from glmjax.numerics.sizes import sizes
 from glmjax.rows.traced import Traced
 
 
@@ -78,10 +80,10 @@ def check(model: Model, data: Data, run_rows: int | None) -> Checked:
         valid = jnp.all((trials > 0) | ((trials == 0) & (y == 0)) | (weights == 0))
         y = y / jnp.where(trials == 0, 1, trials)
         weights = jnp.where(weights > 0, weights * trials, weights)
-    designs = [Z if Z is None else Z.astype(dtype).T for Z in (data.X, *data.further)]
+    designs = [Z if Z is None else Z.astype(dtype) for Z in (data.X, *data.further)]
     good = model.family.admits(y)
-    for columns in jax.tree.leaves(designs):
-        good &= jnp.isfinite(columns).all(axis=0)
+    for Z in jax.tree.leaves(designs):  # a product is far faster than a reduction
+        good &= Z @ lax.optimization_barrier(jnp.zeros(Z.shape[1], dtype)) == 0
     if offset is not None:
         good &= jnp.isfinite(offset)
     if weights is not None:  # then a row may be left out, whatever it holds
@@ -96,8 +98,9 @@ def check(model: Model, data: Data, run_rows: int | None) -> Checked:
         valid &= (strength >= 0) & (ratio >= 0) & (ratio <= 1) & jnp.all(factor >= 0)
     if data.bounds is not None and all(bound is not None for bound in data.bounds):
         valid &= jnp.all(data.bounds[0] <= data.bounds[1])
+    large = data.X.size > sizes().padded_cells and not model.family.joint
     block = Block(None, y, weights, offset).with_designs(
-        Z if Z is None else Columns(Z) for Z in designs
+        Z if Z is None else Matrix(Z) if large else Columns(Z.T) for Z in designs
     )
     trials = block.complete().weights if trials is None else trials
     problem = Problem(model.with_limits(y), Traced(block, run_rows), nobs=used.sum())

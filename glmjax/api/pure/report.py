@@ -12,6 +12,7 @@ from glmjax.core.solver import max_inflation
 from glmjax.core.statistics import Fitted, log_likelihood, totals
 from glmjax.core.status import Status, status_of, theta_of
 from glmjax.fitting.implicit import coef_covariance
+from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import standard_errors
 
 
@@ -38,15 +39,18 @@ class Fit(NamedTuple):
     """A `Status`, as an integer."""
 
 
-def report(checked: Checked, block: Block, solution: Solution, errors: str) -> Fit:
-    """The result, from a solution and the rows on its basis.
+def report(
+    checked: Checked, block: Block, solution: Solution, errors: str, eta: Array = None
+) -> Fit:
+    """The result, from a solution and the rows on its basis, or else their predictor `eta`.
 
     `errors` come from the `"solver"`, from a new sweep for the `"expected"` or `"observed"`
     information, or are `"nan"` or `"none"`, which leaves out `cov` altogether.
     """
     block, plain = block.complete(), solution.basis is None
     family, params = checked.problem.model.family, solution.params
-    eta, *further = family.predictors(block, params)
+    own, *further = family.predictors(block, params)
+    eta = own if eta is None else eta
     model, p = checked.problem.model.at(further), len(params) - family.nuisance
     kept = jnp.ones(p, bool) if plain else solution.kept
     separated = jnp.zeros(len(block.y), bool) if plain else solution.separated
