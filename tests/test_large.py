@@ -16,6 +16,8 @@ import glmjax as gj
 from glmjax.api import files
 from glmjax.data import sources, split
 from glmjax.data.formula import coded
+from glmjax.estimation.counts import Marked
+from glmjax.interchange.processes import pack, unpack
 from tests.cases import assert_close, quietly
 
 
@@ -174,6 +176,52 @@ def test_batches_give_the_in_memory_answer(folder, opener, formula, family, opti
         got.residuals()
 
 
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("I(make % 3 + (when > when0)) ~ fleet + scale(age)", "multinomial", {}),
+        ("I(np.minimum(claims, 3)) ~ fleet + scale(age)", "ordinal", {"weights": "w"}),
+        (
+            "claims ~ scale(age) + make",
+            "negative_binomial",
+            {"formulas": {"theta": "~ scale(age) + fleet"}, "exposure": "years"},
+        ),
+        ("any ~ fleet + age", "binomial", {"method": "firth", "weights": "years"}),
+        ("claims ~ fleet + age", "poisson", {"start": [1, 0, 0]}),
+        ("I(claims * (make > 2)) ~ make", "poisson", {"link": "identity"}),
+        ("claims ~ C(make) + age", "poisson", {"penalty": gj.Penalty(0.01)}),
+        ("claims ~ make + age", "poisson", {"bounds": (0, 0.02)}),
+        ("I(make % 3) ~ fleet + age", "multinomial", {"penalty": gj.Penalty(0.001)}),
+    ],
+)
+def test_batches_take_any_family_and_way_of_fitting(folder, formula, family, options):
+    formula = formula.replace("when0", str(DATA.when.iloc[-600]))  # a class that turns up late
+    got, want = (quietly(gj.glm, formula, data, family, **options) for data in (folder, DATA))
+    assert got._estimate.stream
+    assert (got.terms, got.status) == (want.terms, want.status)
+    assert_close(got.coef, want.coef, 1e-7, floor=0.01)
+    assert_close(got.se, want.se, 1e-7)
+    assert_close(*([f.deviance, f.null_deviance, f.rank] for f in (got, want)), 1e-7)
+    assert str(got) == str(want)
+
+
+def test_messages_between_processes_keep_their_types():
+    table = DATA[:5].assign(
+        day=pd.date_range("2024", periods=5, tz="Asia/Tokyo"),
+        size=pd.Categorical([3, 1, 3, 2, 1], [3, 2, 1], ordered=True),
+        small=np.arange(5, dtype=np.uint8),
+    )
+    for _, column in table.items():
+        pd.testing.assert_series_equal(unpack(pack(column)), column)
+    scores = pd.DataFrame(np.eye(5), pd.MultiIndex.from_frame(table[["size", "region"]]))
+    pd.testing.assert_frame_equal(unpack(pack(scores)), scores)
+    assert unpack(pack(marked := Marked(1, ("a",), (0.0,)))).first == marked.first
+    assert repr(unpack(pack(gj.InputError("why")))) == "InputError('why')"
+    assert repr(unpack(pack(OSError("why")))) == "RuntimeError('OSError: why')"
+    with pytest.raises(TypeError, match="not one of glmjax's"):
+        unpack(b'{"record": ["fractions", "Fraction", {"dict": []}]}')
+
+
 @pytest.mark.parametrize("levels", [["r33"], ["r00", "r69"]])
 def test_batches_give_the_in_memory_diagnosis(folder, levels):
     data = DATA.assign(claims=DATA.claims.where(~DATA.region.isin(levels), 0))
@@ -238,13 +286,14 @@ import glmjax as gj
 own = [f"{folder}/part{i}.parquet" for i in ([0, 1], [2])[index]]
 formula = "claims ~ region + scale(age)"
 fits = [gj.glm(formula, data, "poisson", cluster="agent") for data in (own, folder)]
+ordinal = gj.glm("make ~ fleet + poly(age, 2)", own, "ordinal").coef.tolist()
 counts = np.arange(60).reshape(6, 10) % 7 + 1
 many = gj.glm_many("~ x", {"x": range(6)}, "poisson", responses=counts, distributed=True)
 rows = jax.NamedSharding(jax.make_mesh((4,), ("rows",)), jax.P("rows"))
 X, y = (jax.make_array_from_process_local_data(rows, v[index:8:2]) for v in (counts.T, counts[5]))
 sharded = gj.fit(X[:, :2], y, "poisson").coef.tolist()
 numbers = [[*fit.coef, *fit.se, fit.loglik] for fit in fits]
-print(json.dumps([*numbers, list(many.coef.x), sharded]), flush=True)
+print(json.dumps([*numbers, ordinal, list(many.coef.x), sharded]), flush=True)
 if index:
     os._exit(9)
 gj.glm("claims ~ age", own, "poisson")
@@ -270,7 +319,8 @@ def test_two_processes_share_a_fit_and_one_outlives_the_other_only_to_fail(folde
     for output, errors in outputs:
         lines = [line for line in output.splitlines() if line.startswith("[[")]
         assert lines, errors
-        *fits, slopes, sharded = json.loads(lines[0])
+        *fits, ordinal, slopes, sharded = json.loads(lines[0])
+        assert_close(ordinal, gj.glm("make ~ fleet + poly(age, 2)", DATA, "ordinal").coef, 1e-7)
         assert_close(fits, [[*want.coef, *want.se, want.loglik]] * 2, 1e-9, floor=0.01)
         assert_close(slopes, many.coef.x, 1e-9, floor=0.01)
         assert_close(sharded, gj.glm(counts.T[:8, :2], counts[5, :8], "poisson").coef, 1e-4)

@@ -20,7 +20,6 @@ from glmjax.data.sources import is_source, open_source
 from glmjax.data.split import side_by_side
 from glmjax.data.tables import hold
 from glmjax.errors import InputError
-from glmjax.families.categorical import Categorical, Ordinal
 from glmjax.families.counts import Counts
 from glmjax.numerics.compiling import float64
 
@@ -56,22 +55,28 @@ def read_rows(
         return model, _read(formula, data, context, more)
 
     more |= {} if isinstance(formula, str) else {"scan_X": True}
-    if isinstance(family, Categorical):
-        more["levels"] = Classes(options.get("levels"), isinstance(family, Ordinal))
-    if further := _further(family, formula, formulas):
-        more["further"] = further
-    rows = _read(formula, data, context, more)
-    if isinstance(family, Categorical):
-        check_categorical(model, rows)
-    return join(model, rows)
+    more |= family_options(family, formula, formulas, options.get("levels"))
+    return join(model, _read(formula, data, context, more))
+
+
+def family_options(family: Family, formula: Any, formulas: Any, levels: Any) -> dict[str, Any]:
+    """What the reader of the rows must know of a family with several predictors."""
+    further = _further(family, formula, formulas)
+    classes = {"levels": Classes(levels, family.has_thresholds)} if family.categorical else {}
+    return classes | ({"further": further} if further else {})
 
 
 def join(model: Model, rows: Dataset) -> tuple[Model, Dataset]:
+    """With the designs of all the family's predictors side by side."""
     family: Any = model.family
+    if not family.joint:
+        return model, rows
+    if family.categorical:
+        check_categorical(model, rows)
     encoders = {
         part: rows.further[part][1] if part in rows.further else None for part in family.parts
     }
-    encoder = JointEncoder.of(rows.encoder, encoders, rows.classes, isinstance(family, Ordinal))
+    encoder = JointEncoder.of(rows.encoder, encoders, rows.classes, family.has_thresholds)
     X = rows.X[:, encoder.skipped :] if encoder.skipped else rows.X
     if rows.further or (isinstance(X, np.ndarray) and X.flags.writeable):
         # The copy also keeps the caller's later changes out.

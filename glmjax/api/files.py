@@ -1,11 +1,13 @@
 """The route of `gj.glm` for files, queries and several processes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import jax
 
+from glmjax.api.arguments import join
 from glmjax.checks import check_response
 from glmjax.core.model import Model
 from glmjax.data import Dataset
@@ -15,9 +17,9 @@ from glmjax.data.sources import Source, open_source
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.estimation.stream import Stream
-from glmjax.inference.covariance import Covariance, covariance_of
+from glmjax.inference.covariance import Covariance, covariance_of, for_fitting
 from glmjax.inference.streamed import Cells
-from glmjax.numerics import processes
+from glmjax.interchange import processes
 
 IN_MEMORY_CELLS = 2**25  # up to this, the columns used are simply read, and every feature works
 
@@ -66,12 +68,21 @@ def _own_share(source: Source, seen: list[tuple[list[str], list[Any]]]) -> Sourc
     return source
 
 
-def open_stream(model: Model, reader: Reader, distributed: bool) -> tuple[Dataset, Stream]:
-    """A sample, whose encoder is that of all the rows, and the checked stream."""
+def open_stream(
+    model: Model, reader: Reader, distributed: bool, cov: str | None
+) -> tuple[Model, Dataset, Stream]:
+    """The model with its classes, a sample with the encoder of all the rows, and the stream."""
     if len(reader.clusters) > 2:
         raise InputError("`cluster` takes one column or a list of two.")
     stream = Stream(reader, processes.together if distributed else processes.alone)
-    return stream.learn(), stream.counted(partial(check_response, model.family))
+    model, sample = join(model, stream.learn())
+    stream = stream.counted(partial(check_response, model.family))
+    census = stream.census
+
+    def alter(batch: Dataset) -> Dataset:
+        return for_fitting(model, join(model, batch)[1], cov, census)
+
+    return model, for_fitting(model, sample, cov, census), replace(stream, alter=alter)
 
 
 def covariance(

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import jax
 
-from glmjax.api.arguments import callers_names, float64_model, hold_table, read_rows
+from glmjax.api.arguments import callers_names, family_options, float64_model, hold_table, read_rows
 from glmjax.catalogue import WIDEST, choose_solver
 from glmjax.checks import (
     check_response,
     check_shrinkage,
     check_start,
-    require_one_predictor,
 )
 from glmjax.core.family import Family
 from glmjax.core.link import Link
@@ -118,8 +117,6 @@ def glm(
         "missing": missing,
     }
     context, request = callers_names(), _Request(penalty, bounds, optimizer, start, fisher, cov)
-    if distributed:
-        require_one_predictor(model.family, "`distributed`")
     if distributed and not isinstance(formula, str):
         raise InputError(
             "distributed=True needs a formula and a table. For arrays, shard gj.fit's."
@@ -128,12 +125,11 @@ def glm(
         from glmjax.api import files  # which imports the readers
 
         distributed = jax.process_count() > 1 and distributed is not False
-        batchable = optimizer is None and not model.family.joint
-        data = files.open_rows(
-            formula, data, context, options | {"cluster": cluster}, distributed, batchable
-        )
+        reading = options | {"cluster": cluster, "further": None}
+        reading |= family_options(model.family, formula, formulas, levels)
+        data = files.open_rows(formula, data, context, reading, distributed, optimizer is None)
         if isinstance(data, files.Reader):
-            sample, stream = files.open_stream(model, data, distributed)
+            model, sample, stream = files.open_stream(model, data, distributed, cov)
             fitted = _estimate(model, sample, request, stream)
             if fitted.penalty:
                 return _penalized(fitted, cov, cluster, information)

@@ -10,7 +10,7 @@ import numpy as np
 
 from glmjax.api.arguments import callers_names, float64_model, hold_table, join, read_rows
 from glmjax.catalogue import choose
-from glmjax.checks import check_categorical, check_response, check_trials, require_one_predictor
+from glmjax.checks import check_response, check_trials, require_one_predictor
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.model import Model
@@ -275,7 +275,6 @@ def glm_scan(
 
 def _as_classes(model: Model, rows: Dataset, y: Cells, levels: Any) -> tuple[Model, Dataset, Cells]:
     """Responses that are coded by numbers. All models have the classes that any of them has."""
-    check_categorical(model, rows)
     values = y.columns(np.arange(len(y.names))).T
     present = ~np.isnan(values)
     coded = read_response(

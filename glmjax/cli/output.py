@@ -13,11 +13,11 @@ import pandas as pd
 
 from glmjax.cli.numbers import is_number
 from glmjax.errors import InputError
+from glmjax.interchange.arrays import number_to_json
 from glmjax.results.meanings import unreadable
 from glmjax.results.measures import measures_of
 from glmjax.results.result import Result
 from glmjax.results.summary import number
-from glmjax.storage.arrays import number_to_json
 from glmjax.storage.files import replacing
 
 _STATISTICS = "nobs df_resid deviance null_deviance loglik aic bic dispersion theta"

@@ -37,6 +37,7 @@ class Classes(NamedTuple):
 
     levels: Sequence[Any] | None
     ordered: bool
+    whole: bool = True  # or else these are only some of the rows, and may lack a class
 
 
 def read_response(
@@ -107,7 +108,7 @@ def _read_classes(column: Column, name: str, wanted: Classes, rows: Ledger) -> R
     numbers = {label: number for number, label in enumerate(order)}
     y = np.array([numbers.get(label, -1.0) for label in labels], np.float64)[codes]
     rows.require(y >= 0, column, name, f"Correct it, or `levels`: {show_some(list(order))}.")
-    for empty in (label for label in order if label not in labels):
+    for empty in (label for label in order if wanted.whole and label not in labels):
         raise InputError(
             f"The class {show(empty)} of `{name}` is empty in the rows used, so it has no "
             "estimate. Pass `levels=` without it."

@@ -51,12 +51,14 @@ def misspecified(estimate: Estimate) -> str | None:
     return None
 
 
-def for_fitting(model: Model, data: Dataset, cov: str | None) -> Dataset:
+def for_fitting(
+    model: Model, data: Dataset, cov: str | None, census: Census | None = None
+) -> Dataset:
     """Sampling weights have no scale. Against a Firth or Jeffreys penalty, they get a mean of 1."""
-    if model.method == "ml" or cov == "model" or not Census.of(data).sampled:
+    if model.method == "ml" or cov == "model" or not (census := census or Census.of(data)).sampled:
         return data
     assert data.weights is not None
-    return replace(data, weights=data.weights / np.average(data.weights, weights=data.freq_weights))
+    return replace(data, weights=data.weights / (census.total_weight / census.nobs))
 
 
 def covariance_of(

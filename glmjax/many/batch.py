@@ -17,9 +17,9 @@ from glmjax.estimation.estimate import Estimate, estimate
 from glmjax.fitting.batch import Outcome, Plan
 from glmjax.fitting.fit import Route
 from glmjax.inference.covariance import Covariance, covariance_of, for_fitting, takes_counts
+from glmjax.interchange.processes import together
 from glmjax.many import joint
 from glmjax.numerics.linalg import standard_errors
-from glmjax.numerics.processes import together
 from glmjax.numerics.threads import with_progress
 
 PENDING = -1

@@ -6,7 +6,7 @@ from typing import Any
 from glmjax.data import Encoder
 from glmjax.data.arrays import ArrayEncoder
 from glmjax.data.joint import JointEncoder
-from glmjax.storage.values import value_from_json, value_to_json
+from glmjax.interchange.values import value_from_json, value_to_json
 
 
 def encoder_to_json(encoder: Encoder) -> dict[str, Any]:

@@ -18,12 +18,17 @@ from glmjax.inference import wald
 from glmjax.inference.clusters import Stack
 from glmjax.inference.covariance import INFORMATION, KINDS, Covariance
 from glmjax.inference.satterthwaite import Satterthwaite
+from glmjax.interchange.arrays import (
+    array_from_json,
+    array_to_json,
+    number_from_json,
+    number_to_json,
+)
 from glmjax.results.base import Base
 from glmjax.results.given import Given
 from glmjax.results.joint import result_of
 from glmjax.results.penalized import PenalizedResult
 from glmjax.results.result import Result
-from glmjax.storage.arrays import array_from_json, array_to_json, number_from_json, number_to_json
 from glmjax.storage.encoders import encoder_to_json
 from glmjax.storage.models import model_to_json
 from glmjax.storage.rowless import (

@@ -11,8 +11,8 @@ from glmjax.data.formula.expressions import Expression
 from glmjax.data.formula.factors import Coding, Factor
 from glmjax.data.formula.parsing import Term
 from glmjax.errors import InputError
-from glmjax.storage.arrays import array_from_json, array_to_json
-from glmjax.storage.values import Unstorable, value_from_json, value_to_json
+from glmjax.interchange.arrays import array_from_json, array_to_json
+from glmjax.interchange.values import Unstorable, value_from_json, value_to_json
 from glmjax.storage.vetting import MODULES, Forbidden, vet
 
 Functions = Mapping[str, Callable[..., Any]]

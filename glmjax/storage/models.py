@@ -18,9 +18,9 @@ from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
 from glmjax.families.counts import Counts, Hurdle, ZeroInflated
 from glmjax.families.joint import Joint
+from glmjax.interchange.arrays import array_from_json, array_to_json
 from glmjax.numerics.compiling import float64
 from glmjax.numerics.control import Array
-from glmjax.storage.arrays import array_from_json, array_to_json
 
 # Saved files hold values at these points, so a change to them needs a new version of the format.
 _SIZES = np.array([0.003, 0.04, 0.21, 0.55, 0.9, 1.3, 2.2, 3.7, 6.1, 13.0, 47.0, 380.0])

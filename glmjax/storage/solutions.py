@@ -5,7 +5,7 @@ from typing import Any
 
 from glmjax.core.basis import Basis
 from glmjax.core.solution import Solution
-from glmjax.storage.arrays import array_from_json, array_to_json
+from glmjax.interchange.arrays import array_from_json, array_to_json
 
 # The careful fit's arrays, and how many of their axes run over the coefficients.
 _DIAGNOSIS = {"kept": 1, "aliased": 1, "diverging": 1, "signs": 1, "null": 2, "direction": 1}

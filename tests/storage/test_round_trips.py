@@ -17,8 +17,8 @@ from numpy import tanh  # noqa: F401 (a formula calls it)
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import glmjax as gj
-from glmjax.storage.arrays import array_from_json, array_to_json
-from glmjax.storage.values import value_from_json, value_to_json
+from glmjax.interchange.arrays import array_from_json, array_to_json
+from glmjax.interchange.values import value_from_json, value_to_json
 from tests.storage.sample import NEW, TABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::glmjax.FitWarning")

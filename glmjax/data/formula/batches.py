@@ -10,7 +10,7 @@ from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,18 +18,19 @@ import pandas as pd
 from glmjax.data import categories
 from glmjax.data.columns import Column, as_series
 from glmjax.data.dataset import Dataset
-from glmjax.data.formula.build import build, extend, read_columns
-from glmjax.data.formula.encoder import FormulaEncoder, select_finite
+from glmjax.data.formula.build import build, extend, parse_all, read_columns
+from glmjax.data.formula.encoder import select_finite
 from glmjax.data.formula.expressions import Expression, NotYetLearnt, Teacher
 from glmjax.data.formula.factors import ID_REMEDY
 from glmjax.data.formula.learning import Sample
-from glmjax.data.formula.parsing import Parsed, parse
+from glmjax.data.formula.parsing import Parsed
 from glmjax.data.formula.scope import Scope
 from glmjax.data.formula.tracing import Reach
 from glmjax.data.formula.values import Labels, evaluate, is_rowwise
 from glmjax.data.ledger import Ledger
 from glmjax.data.memory import check_width
 from glmjax.data.options import Options
+from glmjax.data.response import MOST_CLASSES, Classes
 from glmjax.data.sources import Source, in_batches
 from glmjax.data.tables import unknown_name
 from glmjax.errors import InputError
@@ -52,16 +53,26 @@ class Notes:
         return self
 
 
-def _parse(formula: str, source: Source, context: Mapping[str, Any], reserved: Any) -> Parsed:
-    return parse(formula, Scope(dict.fromkeys(source.columns, ()), context), reserved)
+def _parse(
+    formula: str, further: Any, source: Source, context: Mapping[str, Any], reserved: Any
+) -> list[Parsed]:
+    return parse_all(formula, further, Scope(dict.fromkeys(source.columns, ()), context), reserved)
+
+
+def _distinct_expressions(formulas: list[Parsed]) -> list[Expression]:
+    """One that several formulas share learns once, in the first of them."""
+    return list({e.text: e for own in reversed(formulas) for e in own.expressions}.values())
 
 
 def columns_used(
     formula: str, source: Source, context: Mapping[str, Any], options: Mapping[str, Any]
 ) -> list[str]:
-    by_row = {key: value for key, value in options.items() if key not in ("levels", "missing")}
-    named = Options(**by_row).names.values()
-    expressions = _parse(formula, source, context, named).expressions
+    others = "levels", "missing", "further"
+    named = Options(
+        **{key: own for key, own in options.items() if key not in others}
+    ).names.values()
+    formulas = _parse(formula, options["further"], source, context, named)
+    expressions = _distinct_expressions(formulas)
     return list(dict.fromkeys([*(name for e in expressions for name in e.variables), *named]))
 
 
@@ -71,7 +82,7 @@ class Reader:
     ) -> None:
         self.formula, self.source, self.context = formula, source, context
         self._levels, self._missing = options.pop("levels"), options.pop("missing")
-        cluster = options.pop("cluster")
+        cluster, self._further = options.pop("cluster"), options.pop("further")
         self.clusters = (
             [] if cluster is None else [cluster] if isinstance(cluster, str) else list(cluster[:3])
         )
@@ -80,12 +91,14 @@ class Reader:
         for name, value in [*options.items(), *(("cluster", name) for name in self.clusters)]:
             if value is not None and not np.isscalar(value):
                 raise InputError(f"With data read in batches, `{name}` must name a column.")
-        self._parsed = _parse(formula, source, context, self.options().names.values())
-        self._expressions = self._parsed.expressions
+        reserved = self.options().names.values()
+        self._formulas = _parse(formula, self._further, source, context, reserved)
+        self._expressions = _distinct_expressions(self._formulas)
         for own in self._expressions:
             if own.learns_by_itself or own.reach is Reach.OTHER_ROWS:
                 raise _refusal(own.text)
-        self.names = columns_used(formula, source, context, {**options, "cluster": self.clusters})
+        others = {"cluster": self.clusters, "further": self._further}
+        self.names = columns_used(formula, source, context, options | others)
         for name in self.names:
             if name not in source.columns:
                 raise unknown_name(name, source.columns)
@@ -122,7 +135,7 @@ class Reader:
                 raise _no_rows()
             parts = notes.sample
             table = {name: _joined([part[name] for part in parts], name) for name in self.names}
-            columns, _, rows = read_columns([self._parsed], table, {}, self.options(), "drop")
+            columns, _, rows = read_columns(self._formulas, table, {}, self.options(), "drop")
             if not len(rows):
                 raise _no_rows()
             unfinished = [self._teach(own, notes, columns, rows) for own in self._expressions]
@@ -134,10 +147,12 @@ class Reader:
         states = {own.text: own.state for own in self._expressions}
         options, levels = self.options(), self._levels
         sample = build(
-            self.formula, table, self.context, options, levels, "drop", True, None, states
+            self.formula, table, self.context, options, levels, "drop", True, self._further, states
         )
-        self._encoder = cast(FormulaEncoder, sample.encoder)
-        if sample.success is not None and self._levels is None:
+        self._sample = sample
+        if isinstance(levels, Classes):
+            self._levels = Classes(sample.classes, levels.ordered, whole=False)
+        elif sample.success is not None and self._levels is None:
             labels = notes.levels.get(sample.response, ())
             self._levels = sorted(labels, key=lambda label: str(label) == sample.success) or None
         return sample
@@ -157,6 +172,8 @@ class Reader:
         def levels(expression: Expression, among: Ledger, teacher: Teacher) -> dict[Any, None]:
             own = replace(expression, state=deepcopy(expression.state))
             value = evaluate(own, select_finite(columns, own.variables, among), among, teacher)
+            if expression is self._formulas[0].response and isinstance(self._levels, Classes):
+                value = _as_classes(value)
             if not isinstance(value, Labels):
                 return {}
             chosen[among.select(positions)[self._claim(own.text, among is rows, value, first)]] = (
@@ -167,7 +184,12 @@ class Reader:
         for own in self._expressions if len(rows) else ():
             with suppress(NotYetLearnt):
                 notes.levels[own.text] = levels(own, rows, partial(take_note, own.text))
-        for own in self._parsed.factors.values() if len(rows) < len(complete) else ():
+        factors = {own.text for parsed in self._formulas for own in parsed.factors.values()}
+        for own in (
+            (own for own in self._expressions if own.text in factors)
+            if len(rows) < len(complete)
+            else ()
+        ):
             with suppress(NotYetLearnt, InputError):  # as in memory, weightless rows give levels
                 levels(own, complete, _not_yet)
         notes.sample.append({name: as_series(columns[name][chosen]) for name in self.names})
@@ -205,7 +227,7 @@ class Reader:
         options = self.options()
         columns, _, rows = self._read(first, table, options)
         data = (
-            extend(self._parsed, self._encoder, columns, rows, options, self._levels)
+            extend(self._formulas[0], self._sample, columns, rows, options, self._levels)
             if len(rows)
             else None
         )
@@ -213,7 +235,15 @@ class Reader:
 
     def _read(self, first: int, table: Any, options: Options) -> tuple[Any, Ledger, Ledger]:
         labels = pd.RangeIndex(first, first + len(table))
-        return read_columns([self._parsed], table, {}, options, self._missing, labels)
+        return read_columns(self._formulas, table, {}, options, self._missing, labels)
+
+
+def _as_classes(value: Any) -> Labels:
+    """Numbers too may be classes. One more than the limit is enough for a refusal."""
+    if isinstance(value, Labels):
+        return value
+    codes, distinct = pd.factorize(next(iter(value.columns.values())))
+    return Labels(np.minimum(codes, MOST_CLASSES), distinct[: MOST_CLASSES + 1], None)
 
 
 def _not_yet(*_: Any) -> Sample:

@@ -1,7 +1,7 @@
 """The steps from a formula and a table to a dataset."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,15 +37,10 @@ def build(
     states: Mapping[str, dict[str, Any]] | None = None,
 ) -> Dataset:
     """See `from_formula`. `states` gives expressions their means or knots in advance."""
-    scope, reserved = Scope(data, context), [*options.reserved]
-    parsed = parse(formula, scope, reserved)
-    for expression in parsed.expressions if states else ():
+    parsed, *others = formulas = parse_all(formula, further, Scope(data, context), options.reserved)
+    for expression in (part for own in formulas for part in own.expressions) if states else ():
         expression.state.update((states or {}).get(expression.text, {}))
-    reserved += parsed.not_predictors
-    others = {text: _parse_further(text, scope, reserved) for text in (further or {}).values()}
-    columns, complete, rows = read_columns(
-        [parsed, *others.values()], data, context, options, missing
-    )
+    columns, complete, rows = read_columns(formulas, data, context, options, missing)
     rows.require_some()
     response = _response(parsed.response, columns, rows, options, levels)
     if response.trials is not None and "trials" in options:
@@ -81,8 +76,18 @@ def build(
 
     X, encoder, offset = design(formula, parsed, options.offset_sources)
     dataset = gather(X, response, options, rows, encoder, _frame(columns, rows, X, encoder), offset)
-    designs = {part: design(text, others[text], {})[:2] for part, text in (further or {}).items()}
+    parts = zip((further or {}).items(), others, strict=True)
+    designs = {part: design(text, own, {})[:2] for (part, text), own in parts}
     return replace(dataset, further=designs) if designs else dataset
+
+
+def parse_all(
+    formula: str, further: Mapping[str, str] | None, scope: Scope, reserved: Iterable[str]
+) -> list[Parsed]:
+    """The main formula, and then each further one."""
+    main = parse(formula, scope, reserved := [*reserved])
+    reserved += main.not_predictors
+    return [main, *(_parse_further(text, scope, reserved) for text in (further or {}).values())]
 
 
 def _parse_further(formula: str, scope: Scope, reserved: Sequence[str]) -> Parsed:
@@ -97,18 +102,24 @@ def _parse_further(formula: str, scope: Scope, reserved: Sequence[str]) -> Parse
 
 def extend(
     parsed: Parsed,
-    encoder: FormulaEncoder,
+    sample: Dataset,
     columns: Mapping[str, Column],
     rows: Ledger,
     options: Options,
     levels: Sequence[Any] | None,
 ) -> Dataset | None:
-    """Further rows, encoded as those that `encoder` was learnt from."""
+    """Further rows, encoded as the `sample` was."""
     response = _response(parsed.response, columns, rows, options, levels)
     if not len(rows):
         return None
-    X, offset = encoder.design(columns, rows, compact=True)
-    return gather(X, response, options, rows, encoder, None, offset)
+
+    def design(encoder: Any) -> tuple[Any, Any]:
+        return encoder.design(columns, rows, compact=True)
+
+    X, offset = design(sample.encoder)
+    further = {part: (design(own)[0], own) for part, (_, own) in sample.further.items()}
+    data = gather(X, response, options, rows, sample.encoder, None, offset)
+    return replace(data, further=further)
 
 
 def _variables(parsed: Parsed) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.storage.arrays import array_from_json, array_to_json
+from glmjax.interchange.arrays import array_from_json, array_to_json
 
 
 class Unstorable(TypeError):
@@ -20,7 +20,8 @@ class Unstorable(TypeError):
 
 
 # For each name: the type, a value's parts, and the value from its parts. Subclasses come first.
-_KINDS: dict[str, tuple[Any, Callable[[Any], Any], Callable[..., Any]]] = {
+Kinds = dict[str, tuple[Any, Callable[[Any], Any], Callable[..., Any]]]
+KINDS: Kinds = {
     "float": (float, lambda x: [str(x)], float),
     "tuple": (tuple, list, lambda *items: items),
     "set": (set | frozenset, lambda x: sorted(x, key=repr), lambda *items: set(items)),
@@ -50,7 +51,7 @@ _KINDS: dict[str, tuple[Any, Callable[[Any], Any], Callable[..., Any]]] = {
 }
 
 
-def value_to_json(value: Any) -> Any:
+def value_to_json(value: Any, kinds: Kinds = KINDS) -> Any:
     """
     >>> value_to_json([1, "a", (2.0, math.inf), dt.date(2024, 5, 1)])
     [1, 'a', {'tuple': [2.0, {'float': ['inf']}]}, {'date': ['2024-05-01']}]
@@ -62,21 +63,25 @@ def value_to_json(value: Any) -> Any:
     if type(value) is float and math.isfinite(value):
         return value
     if isinstance(value, list):
-        return [value_to_json(item) for item in value]
+        return [value_to_json(item, kinds) for item in value]
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return {"array": array_to_json(value)}
     if isinstance(value, np.ndarray) and value.dtype.kind not in "OU":
         raise Unstorable(f"array of {value.dtype}")
-    for name, (kind, parts, _) in _KINDS.items():
+    for name, (kind, parts, _) in kinds.items():
         if isinstance(value, kind):
-            return {name: value_to_json(parts(value))}
+            return {name: value_to_json(parts(value), kinds)}
     raise Unstorable(type(value).__name__)
 
 
-def value_from_json(data: Any) -> Any:
+def value_from_json(data: Any, kinds: Kinds = KINDS) -> Any:
     if isinstance(data, list):
-        return [value_from_json(item) for item in data]
+        return [value_from_json(item, kinds) for item in data]
     if not isinstance(data, dict):
         return data
     [(name, parts)] = data.items()
-    return array_from_json(parts) if name == "array" else _KINDS[name][2](*value_from_json(parts))
+    return (
+        array_from_json(parts)
+        if name == "array"
+        else kinds[name][2](*value_from_json(parts, kinds))
+    )

@@ -1,0 +1,1 @@
+"""Values as plain JSON, for files and for messages between processes."""
