@@ -34,6 +34,16 @@ class Refusal(Enum):
         "its variance is infinite",
         'Use kind="quantile".',
     )
+    PENALIZED_ERRORS = (
+        "A standard error, test or Wald interval of a penalised or bounded fit",
+        "shrinkage and bounds bias the estimates, so these would be invalid",
+        "Fit without them, or see how the estimates vary with `bootstrap`.",
+    )
+    NO_INFORMATION = (
+        "A standard error of a fit that is too wide for its optimiser to form the information",
+        "it is a part of that matrix's inverse",
+        'Use solver="newton".',
+    )
 
     def __init__(self, subject: str, reason: str, remedy: str) -> None:
         self.subject, self.reason, self.remedy = subject, reason, remedy

@@ -54,8 +54,7 @@ class _GLM(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         result = state.pop("_result", None)
-        # To outlive its rows, a fit must find any profile intervals now, which can take minutes.
-        if result is not None and getattr(result, "_interval_method", None) != "profile":
+        if result is not None:
             state["_saved"] = result_to_json(result)
         return state
 
@@ -72,8 +71,7 @@ class _GLM(BaseEstimator):
         check_is_fitted(self)
         if "_result" not in vars(self):
             raise AttributeError(
-                "Classes that were each fitted against the rest have no one `result_`. Nor has a "
-                "pickle or copy of a fit with profile intervals, which need the training rows."
+                "Classes that were each fitted against the rest have no one `result_`."
             )
         return self._result
 
@@ -209,7 +207,7 @@ class GLMRegressor(RegressorMixin, _GLM):
 class GLMClassifier(ClassifierMixin, _GLM):
     """Logistic regression, or a binomial model with any other link.
 
-    More than two classes get a multinomial model. With a penalty, another link or another
+    More than two classes get a multinomial model. With another link or another
     `method`, each class is instead fitted against the rest, and their probabilities are rescaled.
 
     The arguments not listed here are those of `GLMRegressor`.
@@ -264,8 +262,7 @@ class GLMClassifier(ClassifierMixin, _GLM):
             )
             weights = shares[codes] * (1 if weights is None else weights)
         self._binary: list[FiniteFit] = []
-        plain = self.link == "logit" and self.method == "ml" and self.solver == "newton"
-        if len(classes) > 2 and plain and not self.alpha:
+        if len(classes) > 2 and self.link == "logit" and self.method == "ml":
             coef = np.zeros((len(classes), X.shape[1] + 1))
             present = np.bincount(codes, weights) > 0
             coef[~present, 0] = -np.inf

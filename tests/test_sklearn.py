@@ -127,12 +127,26 @@ def test_a_pickle_predicts_and_holds_no_rows(model):
     assert str(repickled(restored).result_) == str(model.result_)
 
 
-def test_pickling_does_not_wait_for_profile_intervals():
+def test_a_pickle_keeps_profile_intervals():
     model = GLMClassifier(method="firth").fit(X, LABELS)
     restored = repickled(model)
     assert_array_equal(restored.predict_proba(X), model.predict_proba(X))
-    with pytest.raises(AttributeError, match="need the training rows"):
-        _ = restored.result_
+    assert_allclose(restored.result_.conf_int(), model.result_.conf_int())
+
+
+@pytest.mark.filterwarnings("ignore:.C. was deprecated")
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_a_penalised_classifier_is_multinomial(l1_ratio):
+    rng = np.random.default_rng(0)
+    classes = (X[:, :3] + rng.gumbel(size=(len(X), 3))).argmax(axis=1)
+    got = GLMClassifier(alpha=0.02, l1_ratio=l1_ratio).fit(X, classes)
+    options = {"C": 1 / (0.02 * len(X)), "l1_ratio": l1_ratio, "tol": 1e-10, "max_iter": 10_000}
+    want = linear_model.LogisticRegression(solver="saga", random_state=0, **options).fit(X, classes)
+    assert_allclose(got.coef_, want.coef_, atol=1e-6)
+    assert_allclose(got.intercept_, want.intercept_, atol=1e-6)
+    assert_allclose(
+        repickled(got).result_.predict(np.c_[np.ones(len(X)), X]), want.predict_proba(X), atol=1e-6
+    )
 
 
 def test_aliased_columns_get_zero_and_unseen_levels_a_prediction():
@@ -204,5 +218,5 @@ def test_three_classes_are_multinomial():
     y = np.array(list("abc"))[(np.c_[X, np.zeros(200)] + rng.gumbel(size=(200, 3))).argmax(axis=1)]
     want = gj.glm(np.c_[np.ones(200), X], y, "multinomial").predict()
     np.testing.assert_allclose(GLMClassifier().fit(X, y).predict_proba(X), want, 1e-7)
-    ridge = GLMClassifier(alpha=0.01).fit(X, y)
-    np.testing.assert_allclose(ridge.coef_[2], GLMClassifier(alpha=0.01).fit(X, y == "c").coef_[0])
+    probit = GLMClassifier("probit")
+    assert_allclose(probit.fit(X, y).coef_[2], probit.fit(X, y == "c").coef_[0])

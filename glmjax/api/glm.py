@@ -29,8 +29,7 @@ from glmjax.fitting.fit import Route
 from glmjax.inference.covariance import Covariance, check_options, covariance_of, for_fitting
 from glmjax.results.diagnosis import announce, require_penalized
 from glmjax.results.given import Given
-from glmjax.results.joint import result_of
-from glmjax.results.penalized import PenalizedResult
+from glmjax.results.penalized import NoCovariance
 from glmjax.results.result import Result
 
 
@@ -57,7 +56,7 @@ def glm(
     start: Any = None,
     missing: str = "drop",
     distributed: bool | None = None,
-) -> Any:
+) -> Result:
     """Fit a generalized linear model, as `glm(formula, data, ...)` or as `glm(X, y, ...)`.
 
     Options with a value for each row take a column's name or an array.
@@ -132,7 +131,7 @@ def glm(
             model, sample, stream = files.open_stream(model, data, distributed, cov)
             fitted = _estimate(model, sample, request, stream)
             if fitted.penalty:
-                return _penalized(fitted, cov, cluster, information)
+                return _penalized(fitted, Given(), cov, cluster, information)
             return _result(
                 files.covariance(announce(fitted), distributed, information, cov), Given()
             )
@@ -148,7 +147,7 @@ def glm(
         except InputError:
             fitted = _estimate(*read(), request)
     if fitted.penalty:
-        return _penalized(fitted, cov, cluster, information)
+        return _penalized(fitted, Given.of(table, options), cov, cluster, information)
     covariance = covariance_of(announce(fitted), cov, fitted.data.clusters, information)
     return _result(covariance, Given.of(table, options))
 
@@ -156,17 +155,17 @@ def glm(
 def _result(covariance: Covariance, given: Given) -> Result:
     if covariance.finding:
         warnings.warn(covariance.finding, FitWarning, stacklevel=3)
-    return result_of(covariance, given)
+    return Result(covariance, given)
 
 
 def _penalized(
-    fitted: Estimate, cov: str | None, cluster: Any, information: str
-) -> PenalizedResult:
+    fitted: Estimate, given: Given, cov: str | None, cluster: Any, information: str
+) -> Result:
     if cov or cluster is not None or information != "expected":
         raise InputError(
             "This fit has no standard errors. Leave out `cov`, `cluster` and `information`."
         )
-    return PenalizedResult.of(require_penalized(fitted))
+    return Result(NoCovariance(require_penalized(fitted)), given)
 
 
 class _Request(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmjax.api.arguments import callers_names, float64_model, read_rows
+from glmjax.api.arguments import callers_names, float64_model, hold_table, read_rows
 from glmjax.checks import check_response, check_shrinkage
 from glmjax.core.block import Block
 from glmjax.core.family import Family
@@ -20,6 +20,7 @@ from glmjax.fitting.path import Tracker
 from glmjax.inference.validation import assign_folds, cross_validate
 from glmjax.numerics.threads import one_blas_thread, with_progress
 from glmjax.results.diagnosis import require_penalized
+from glmjax.results.given import Given
 from glmjax.results.path import Path
 
 
@@ -69,6 +70,8 @@ def glm_path(
         raise InputError("`cv_groups` and `seed` need the number of folds, such as cv=10.")
     if lambdas is not None and (n_lambdas is not None or min_ratio is not None):
         raise InputError("`n_lambdas` and `min_ratio` choose the lambdas. Give them or `lambdas`.")
+    formula, data, table = hold_table(formula, data)
+    given = Given.of(table, options)
     model, rows = read_rows(
         model,
         formula,
@@ -105,14 +108,14 @@ def glm_path(
             secure(rows, lambda rows: Estimate(model, rows, solution, shrinkage))
         )
         if folds is None:
-            return Path(first, strengths, np.array(fits)[back])
+            return Path(first, strengths, np.array(fits)[back], None, given)
         mean, se = cross_validate(problem, -falling, folds)
     if np.isinf(mean).all():
         raise ConvergenceError(
             "At every lambda, some fold failed or gave a held-out row no probability. "
             "Use larger lambdas."
         )
-    return Path(first, strengths, np.array(fits)[back], (mean[back], se[back]))
+    return Path(first, strengths, np.array(fits)[back], (mean[back], se[back]), given)
 
 
 def _check_lambdas(lambdas: Any) -> np.ndarray:

@@ -108,7 +108,7 @@ def read_scores(
 
 def _of_fit(fit: Predictions) -> Scored:
     """Its own rows and predictions. Trials and whole weights count people, as in the fit."""
-    estimate, data = fit._estimate, fit._estimate.data
+    estimate, data = fit._estimate.vectors, fit._estimate.vectors.data
     y, people = estimate.block.y, estimate.block.weights
     if fit.family.joint or not (fit.family.means == UNIT or estimate.yes_or_no):
         raise InputError("The fit must be of a yes/no response. Or give outcomes and scores.")

@@ -63,7 +63,7 @@ def measure(problem: Problem) -> Sizes:
     def of_formula(k: int) -> Sizes:
         low, high = extent_of(rows, lambda block: (block.designs[k], None))
         xp, constant = namespace(low), (low == high) & (low != 0)
-        ones = xp.where(constant & (constant.cumsum() == 1), 1 / low, 0)
+        ones = xp.where(constant & (constant.cumsum() == 1), 1 / (low + (low == 0)), 0)
         if xp is np and len(ones) and not (constant.any() or family.has_thresholds):
             ones = _nearest_to_ones(rows.first, k)
         return Sizes(ones, xp.maximum(-low, high))

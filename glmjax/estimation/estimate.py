@@ -1,7 +1,7 @@
 """A fitted model in NumPy. Everything past the coefficients is computed when first asked for."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from glmjax.core.block import Block, Mark
 from glmjax.core.family import Family
 from glmjax.core.model import Model
 from glmjax.core.penalty import Shrinkage
-from glmjax.core.rows import Problem, Whole, add, moments_of
+from glmjax.core.rows import Problem, Rows, Whole, add, moments_of
 from glmjax.core.rowwise import evaluate, limits_of
 from glmjax.core.solution import Solution
 from glmjax.core.start import constant_start, measure
@@ -40,6 +40,7 @@ from glmjax.numerics.linalg import masked_inverse
 from glmjax.numerics.sizes import sizes
 from glmjax.numerics.threads import one_blas_thread
 from glmjax.rows.memory import InMemory
+from glmjax.rows.streamed import Streamed
 
 T = TypeVar("T")
 
@@ -187,10 +188,10 @@ class Estimate:
     def map(self, f: Callable[["Estimate"], T]) -> T:
         """The same, for a function that gives an array or a pandas object by row. Of several
         processes, each gets its own rows."""
-        return _stacked(self._own.fold(lambda part: [f(part)], operator.iadd))
+        return _stacked(self.local.fold(lambda part: [f(part)], operator.iadd))
 
     @property
-    def _own(self) -> "Estimate":
+    def local(self) -> "Estimate":
         """On this process's rows."""
         if self.stream is None:
             return self
@@ -215,12 +216,28 @@ class Estimate:
         data = replace(self.data, X=np.empty((len(table), 0)), frame=None, _rows=rows, **own)
         return Estimate(self.model, data, solution, self.penalty)
 
-    def place_of(self, batch: Dataset) -> slice:
-        """Among the `vectors`."""
+    def place_of(self, batch: Dataset) -> Any:
+        """The index of its rows among the `vectors`."""
         if self.stream is None:
             return slice(None)
+        if batch is self.data:  # the sample, which only shows the batches' shapes
+            return np.zeros(len(batch.y), int)
         first = int(self.vectors.data.positions.searchsorted(batch.index[0]))
         return slice(first, first + len(batch.y))
+
+    def reading(self, names: Sequence[str]) -> "Estimate":
+        """With batches that hold these columns too."""
+        if self.stream is None:
+            return self
+        reader = self.stream.reader.with_columns(names)
+        return replace(self, stream=replace(self.stream, reader=reader))
+
+    def rows_of(self, f: Callable[["Estimate"], Any]) -> Rows:
+        """`f` of this estimate on each batch, as rows to fit or to fold again."""
+        if self.stream is None:
+            return InMemory(f(self))
+        first, count = f(self._at_hand), self.census.rows
+        return Streamed(self.stream.fold, count, first, lambda batch: f(self._on(batch)))
 
     def _on(self, batch: Dataset) -> "Estimate":
         marked = self.solution.touches or self.diverging.any()
@@ -381,8 +398,7 @@ class Estimate:
 
     def restricted(self, coefficients: np.ndarray, model: Model | None = None) -> "Estimate":
         """The fit with only the coefficients under a mask."""
-        self._require_unchanged()
-        columns, stream = ~self.encoder.dropped_columns(~coefficients), self.stream
+        columns = ~self.encoder.dropped_columns(~coefficients)
 
         def narrowed(data: Dataset) -> Dataset:
             if self.family.joint:  # whose formulas find their columns by position
@@ -391,9 +407,14 @@ class Estimate:
                 data, X=data.X[:, columns] if columns.any() else np.zeros((len(data.y), 1))
             )
 
-        if stream is not None:
-            stream = replace(stream, alter=lambda data, alter=stream.alter: narrowed(alter(data)))
-        return estimate(model or self.model, narrowed(self.data), stream=stream)
+        return self.refitted(narrowed, model)
+
+    def refitted(self, alter: Callable[[Dataset], Dataset], model: Model | None) -> "Estimate":
+        """The fit to rows that are all changed in one way."""
+        self._require_unchanged()
+        if (stream := self.stream) is not None:
+            stream = replace(stream, alter=lambda data, first=stream.alter: alter(first(data)))
+        return estimate(model or self.model, alter(self.data), stream=stream)
 
     @property
     def nobs(self) -> float:

@@ -68,7 +68,7 @@ def _by_refitting(procedure: Procedure) -> Callable[[_Step], Outcome]:
             chi2 = significance.likelihood_ratio(small, large, full.dispersion)
             return procedure.judge(chi2, large.rank - small.rank)
         rank = fit(step.large, step.term).rank if full.aliased.any() else int(step.large.sum())
-        chi2 = significance.score(small, full.design(raw=True), step.large, full.dispersion)
+        chi2 = significance.score(small, full, step.large)
         return procedure.judge(chi2, rank - small.rank)
 
     return test

@@ -15,6 +15,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, wald
 from glmjax.inference.refits import refit
 from glmjax.inference.resampling import Units
+from glmjax.numerics import processes
 
 KINDS = ("rows", "individuals", "bayesian", "parametric")
 _FEWEST_ROWS = 10
@@ -49,7 +50,9 @@ class Scheme:
     strata: np.ndarray | None
 
     def check(self) -> None:
-        estimate, kind = self.estimate, self.kind
+        if self.estimate.stream and self.estimate.stream.everyone is not processes.alone:
+            raise InputError("The bootstrap draws from every row. Fit with distributed=False.")
+        estimate, kind = self.estimate.vectors, self.kind
         if len(self.cluster) > 1:
             raise InputError("The bootstrap resamples one clustering. Choose it with `cluster=`.")
         if self.cluster and kind in ("individuals", "parametric"):
@@ -64,7 +67,7 @@ class Scheme:
         grouped = estimate.data.trials is not None or (
             grouped and estimate.data.weights is not None
         )
-        few = estimate.nobs < max(_FEWEST_ROWS, 2 * estimate.rank)
+        few = estimate.nobs < max(_FEWEST_ROWS, 2 * self.estimate.rank)
         if grouped and few and kind in ("rows", "bayesian") and not self.cluster:
             first = "fit their counts with `trials=` and " * (estimate.data.trials is None)
             raise InputError(
@@ -82,7 +85,7 @@ class Scheme:
 
     @cached_property
     def units(self) -> Units:
-        data, counts = self.estimate.data, self.estimate.counts
+        data, counts = self.estimate.vectors.data, self.estimate.vectors.counts
         strata = np.zeros(len(counts), int) if self.strata is None else self.strata
         if self.cluster:
             codes = self.cluster[0]
@@ -97,7 +100,7 @@ class Scheme:
         return Units(counts, strata, self.seed)
 
     def _as_rows(self, drawn: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
-        estimate, data = self.estimate, self.estimate.data
+        estimate, data = self.estimate.vectors, self.estimate.vectors.data
         if self._splits_trials:
             successes, failures = np.split(drawn, 2)
             trials = successes + failures
@@ -115,7 +118,10 @@ class Scheme:
 
     def draw(self, replicate: int) -> tuple[np.ndarray | None, np.ndarray | None]:
         if self.kind == "parametric":
-            y, trials = self._sampler(self.units.generator(replicate)), self.estimate.data.trials
+            y, trials = (
+                self._sampler(self.units.generator(replicate)),
+                self.estimate.vectors.data.trials,
+            )
             return y if trials is None else y / trials, None
         sampler = self.units.dirichlet if self.kind == "bayesian" else self.units.multinomial
         return self._as_rows(sampler(replicate))

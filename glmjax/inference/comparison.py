@@ -4,35 +4,57 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
+import scipy
 
-from glmjax.designs.dense import Dense
-from glmjax.diagnosis.rank import find_span
+from glmjax.core.rows import Rows
+from glmjax.data.split import side_by_side
+from glmjax.designs.sparse import design_of
+from glmjax.diagnosis.rank import Weighted, span_of
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import significance
+from glmjax.inference.predictors import Predictors
 from glmjax.inference.significance import Outcome, Procedure
+from glmjax.inference.terms import parts_of
 from glmjax.inference.words import listing
 
 
 def compare(small: Estimate, procedure: Procedure) -> Outcome:
     """`procedure` is the larger fit's."""
     large = procedure.covariance.estimate
-    _require_same_rows(small, large)
+    _require_same_rows(small.vectors, large.vectors)
     _require_same_model(small, large)
-    _require_nested(small, large)
-    if procedure.statistic == "wald" and large.model.family.joint:
-        raise InputError(
-            "With several predictors, test the added terms by `hypothesis` or `anova`."
-        )
+    pairs = _side_by_side(small, large)
+    _require_nested(small, large, pairs)
     if procedure.constrains:
-        constraints, gaps = _constraints(small, large)
+        constraints, gaps = _constraints(small, large, pairs)
         return procedure.judge(procedure.chi2(constraints, gaps), len(gaps), constraints)
     if procedure.statistic == "lr":
         chi2 = significance.likelihood_ratio(small, large, large.dispersion)
     else:
-        everything = np.ones(large.width, bool)
-        chi2 = significance.score(small, large.design(raw=True), everything, large.dispersion)
+        chi2 = significance.score(small, large, np.ones(large.width, bool))
     return procedure.judge(chi2, large.rank - small.rank)
+
+
+def _side_by_side(small: Estimate, large: Estimate) -> Rows:
+    """Both fits' `Predictors`, on each batch of the larger's rows."""
+    offset, whole, reader = small.vectors.block.offset, small.data.X, large
+    at_rest = dict.fromkeys(small.encoder.offset_sources, 1.0)
+    if small.stream and large.stream:
+        reader = large.reading(small.encoder.variables)
+    elif small.stream:
+        whole = small.map(lambda part: np.asarray(part.data.X))
+
+    def pair(part: Estimate) -> tuple[Predictors, Predictors]:
+        place = large.place_of(part.data)
+        if part.data.batch is None or small.stream is None:
+            X = whole[place]
+        else:
+            table = part.data.columns(small.encoder.variables)
+            X = small.encoder.encode(table, compact=True, **at_rest).X
+        return Predictors(small, X, offset[place]), Predictors.fitted(part)
+
+    return reader.rows_of(pair)
 
 
 def _require_same_rows(small: Estimate, large: Estimate) -> None:
@@ -63,52 +85,68 @@ def _require_same_model(small: Estimate, large: Estimate) -> None:
         )
 
 
-def _require_nested(small: Estimate, large: Estimate) -> None:
+def _require_nested(small: Estimate, large: Estimate, pairs: Rows) -> None:
     if small.rank >= large.rank:
         raise InputError(
             f"The first model has {small.rank} coefficients and the second {large.rank}. Give the "
             "smaller model first, or compare models of one size by `aic`."
         )
-    shift = small.block.offset - large.block.offset
-    shift[abs(shift) <= 1e-12 * abs(large.block.offset)] = 0
-    shifts = {"its offset": shift}
-    for (outer, _), (inner, names) in zip(_designs(large), _designs(small), strict=True):
-        both = Dense(np.column_stack([outer, inner, *shifts.values()]))
-        added = find_span(both, np.ones_like(shift), np.ones(both.width, bool)).kept[
-            outer.shape[1] :
-        ]
+    for formula, (inner, outer) in enumerate(zip(*map(_columns, (small, large)), strict=True)):
+
+        def both(pair: tuple[Predictors, Predictors], formula: int = formula) -> Weighted:
+            own, others = (rows.raw[formula].design.X for rows in pair)
+            offset = 0 if pair[1].offset is None else pair[1].offset
+            shift = (pair[0].offset - offset) * (formula == 0)
+            shift[abs(shift) <= 1e-12 * abs(offset)] = 0
+            level = np.full((len(shift), 1), 1.0 * large.family.has_thresholds)
+            X = side_by_side([level, others, own, shift[:, None]])
+            return Weighted(design_of(X), np.ones_like(shift))
+
+        names = [*inner, "its offset"]
+        span = span_of(pairs.map(both), np.ones(1 + len(outer) + len(names), bool))
+        added = span.kept[-len(names) :]
         if added.any():
             raise InputError(
                 "The models are not nested: the larger cannot reproduce "
-                f"{listing(np.array([*names, *shifts])[added].tolist())} of the smaller. "
+                f"{listing(np.array(names)[added].tolist())} of the smaller. "
                 "Compare their `aic`."
             )
-        shifts = {}
 
 
-def _designs(estimate: Estimate) -> list[tuple[np.ndarray, Sequence[str]]]:
-    """Each formula's columns, and their names."""
-    X = np.asarray(estimate.design(raw=True).X)
-    if not estimate.family.joint:
-        return [(X, estimate.data.encoder.terms)]
-    encoder, ones = estimate.encoder, np.ones((len(X), 1))
-    if encoder.ordered:
-        return [(np.c_[ones, X], ["Intercept", *encoder.main.terms[encoder.skipped :]])]
-    owners = zip((encoder.main, *encoder.further.values()), estimate.encoder.columns, strict=True)
-    return [(X[:, at], own.terms) if own else (ones, ["Intercept"]) for own, at in owners]
+def _columns(estimate: Estimate) -> list[Sequence[str]]:
+    """The names of those of each formula's design."""
+    encoder, family = estimate.encoder, estimate.family
+    parts = parts_of(encoder)[: 1 + len(family.parts) - family.nuisance]
+    return [
+        own.terms[len(own.terms) - (slots.stop - slots.start) :] if own else ["Intercept"]
+        for _, own, slots in parts
+    ]
 
 
-def _constraints(small: Estimate, large: Estimate) -> tuple[np.ndarray, np.ndarray]:
+def _constraints(small: Estimate, large: Estimate, pairs: Rows) -> tuple[np.ndarray, np.ndarray]:
     """What the smaller model imposes on the larger's basis, and how far the estimate is from it."""
-    if large.separated.any():
+    if large.diverging.any():
         raise InputError(
             'The larger fit is separated, so it has no Wald test. Use test="lr" with cov="model".'
         )
-    outer, inner, kept = large.design(), small.design(), large.kept
-    root = np.linalg.cholesky(outer.gram(np.ones_like(large.data.y))[np.ix_(kept, kept)])
-    spanned = np.linalg.solve(root, outer.cross(inner)[np.ix_(kept, small.kept)])
+
+    def products(pair: tuple[Predictors, Predictors]) -> list[np.ndarray]:
+        """The larger's columns times themselves, the smaller's, and the change between the fits."""
+        inner, outer = ([own.design for own in rows.on_basis] for rows in pair)
+        before, after = (rows.at(rows.estimate.solution.params) for rows in pair)
+        if large.family.has_thresholds:  # the last then comes first, as a constant
+            inner[0], outer[0] = inner[0].with_constant(), outer[0].with_constant()
+        count = len(outer) - large.family.has_thresholds
+        runs = list(zip(outer, inner, np.subtract(after, before), strict=True))[:count]
+        blocks = [(own.cross(own), own.cross(other), own.project(v)) for own, other, v in runs]
+        grams, crosses, changes = zip(*blocks, strict=True)
+        return [*(scipy.linalg.block_diag(*own) for own in (grams, crosses)), np.hstack(changes)]
+
+    (gram, cross, change), turn = pairs.fold(products), int(large.family.has_thresholds)
+    kept, small_kept = np.roll(large.kept, turn), np.roll(small.kept, turn)
+    root = np.linalg.cholesky(gram[np.ix_(kept, kept)])
+    spanned = np.linalg.solve(root, cross[np.ix_(kept, small_kept)])
     normals = np.linalg.qr(spanned, "complete").Q[:, small.rank :].T
     constraints = np.zeros((len(normals), large.width))
     constraints[:, kept] = normals @ root.T
-    change = outer.project(large.finite_eta - small.finite_eta)[kept]
-    return constraints, normals @ np.linalg.solve(root, change)
+    return np.roll(constraints, -turn, 1), normals @ np.linalg.solve(root, change[kept])

@@ -67,7 +67,7 @@ class Observed(NamedTuple):
             y, trials = part.block.y, part.data.trials
             return [cls(fitted_outcomes(part), y, precisions(part), part.counts, trials)]
 
-        first, *rest = estimate.fold(of_part, list.__iadd__)
+        first, *rest = estimate.local.fold(of_part, list.__iadd__)
         return jax.tree.map(lambda *own: np.concatenate(own, -1), first, *rest) if rest else first
 
     def as_recorded(self, y: np.ndarray) -> np.ndarray:

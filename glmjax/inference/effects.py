@@ -169,7 +169,7 @@ class Effect:
         if free.any():
             null, sizes = estimate.solution.null[:, free], estimate.column_sizes
             largest = abs(gradients / sizes).max() * (sizes @ abs(null))
-            noise = np.where(estimate.aliased[free], 1e-9, 1e-6) * largest
+            noise = np.where(estimate.aliased[free], 1e-7, 1e-6) * largest
             if (lost := (abs(gradients @ null) > noise).any(axis=0)).any():
                 cause = "aliasing" if estimate.aliased[free][lost].all() else "separation"
                 names = listing(np.array(estimate.encoder.terms)[free][lost].tolist())

@@ -81,7 +81,7 @@ def _widest_direction(estimate: Estimate) -> np.ndarray:
 
 
 def class_coef(estimate: Estimate) -> np.ndarray:
-    """A multinomial fit's finite coefficients, with a row of zeros for the first class."""
+    """A multinomial fit's finite coefficients by class. Without a penalty, the first has zeros."""
     coef, X, y = estimate.finite_coef, estimate.data.X, estimate.data.y.astype(int)
 
     def by_class(coef: np.ndarray) -> np.ndarray:
@@ -100,7 +100,22 @@ def class_coef(estimate: Estimate) -> np.ndarray:
         coef = (
             coef + v @ moves * ((-np.log(_NEAR) - margins(coef))[moved] / (rates[moved] @ v)).max()
         )
-    return by_class(coef)
+    return by_class(coef) if estimate.penalty is None else _cheapest(estimate, by_class(coef))
+
+
+def _cheapest(estimate: Estimate, coef: np.ndarray) -> np.ndarray:
+    """The same model as its penalty saw it: with each column moved, in all classes alike, to where
+    it costs least. That is on a kink of the cost or at the vertex of one of its parabolas."""
+    (penalty, _, _), count = estimate.penalty or (), len(coef)
+    mean, sd = estimate.design().scales(estimate.block.weights)
+    scale = np.where(penalty.standardize & (sd > 0), sd, 1)
+    l1 = penalty.l1_ratio * (sd > 1e-12 * abs(mean)) / scale
+    l2 = np.where(l1 > 0, 1 - penalty.l1_ratio, 1)
+    signs = np.linspace(-1, 1, count + 1)[:, None]
+    vertices = coef.mean(axis=0) + signs * l1 / np.where(l2 > 0, l2, np.inf)
+    moved = coef - np.vstack([coef, vertices])[:, None]
+    best = (l1 * abs(moved) + l2 * moved**2 / 2).sum(axis=1).argmin(axis=0)
+    return np.take_along_axis(moved, best[None, None], 0)[0]
 
 
 def _flats(estimate: Estimate, copies: int) -> tuple[np.ndarray, np.ndarray]:

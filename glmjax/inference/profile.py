@@ -3,22 +3,22 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from glmjax.core import solver
 from glmjax.core.block import Block
 from glmjax.core.model import Model
+from glmjax.core.rows import Problem
 from glmjax.core.status import Status
 from glmjax.core.sweep import Trial
-from glmjax.designs.sparse import Sparse
+from glmjax.data import Dataset
 from glmjax.designs.traced import Columns
 from glmjax.errors import ConvergenceError, InputError
 from glmjax.estimation.estimate import Estimate
-from glmjax.estimation.estimate import estimate as fit_rows
 from glmjax.fitting import chunks
 from glmjax.fitting.batch import Chunk, Plan
+from glmjax.fitting.firth import reduce_bias
 from glmjax.fitting.maxima import climb
 from glmjax.inference import wald
 from glmjax.numerics.sizes import power_of_two
@@ -34,19 +34,10 @@ def has_objective(model: Model) -> bool:
     return model.method != "firth" or model.canonical
 
 
-def _profile_of(estimate: Estimate) -> "_Profile | _JointProfile":
-    if not has_objective(model := estimate.model):
-        raise InputError(
-            f"Firth's method has no penalised likelihood to profile with the {model.link.name} "
-            'link. Use conf_int(method="wald"), or fit with method="jeffreys".'
-        )
-    return (_JointProfile if model.family.joint else _Profile)(estimate)
-
-
 @np.errstate(all="ignore")
 def signed_roots(estimate: Estimate) -> np.ndarray:
     """Of the likelihood-ratio statistic for each coefficient's being zero, on the same profile."""
-    terms, profile = np.flatnonzero(~np.isnan(estimate.coef)), _profile_of(estimate)
+    terms, profile = np.flatnonzero(~np.isnan(estimate.coef)), _Profile(estimate)
     coef, roots = estimate.coef[terms], np.full(estimate.width, np.nan)
     sides = 1 * (coef < 0)
     rises = profile.rise(sides, terms, np.zeros(len(terms)))
@@ -84,7 +75,7 @@ def penalized_rise(estimate: Estimate, constraints: np.ndarray, gaps: np.ndarray
 def profile_limits(estimate: Estimate, level: float, df: float) -> np.ndarray:
     """Lower and upper limits, shape (2, p), where the root of the likelihood-ratio statistic
     reaches the quantile of t on `df`. An estimated theta is held fixed, as in R."""
-    profile, coef = _profile_of(estimate), estimate.coef
+    profile, coef = _Profile(estimate), estimate.coef
     target, sides = wald.quantile(level, df), np.array([[-1.0], [1.0]])
     limits = np.where(estimate.diverging, sides * np.inf, np.nan)
     wanted = (np.isfinite(coef) | (coef * sides < 0)) & (estimate.dispersion > 0)
@@ -154,11 +145,20 @@ class _Profile:
 
     def __init__(self, estimate: Estimate) -> None:
         self.estimate, self.model = estimate, estimate.fixed_model
+        if not has_objective(self.model):
+            raise InputError(
+                "Firth's method has no penalised likelihood to profile with the "
+                f'{self.model.link.name} link. Use conf_int(method="wald"), or fit with '
+                'method="jeffreys".'
+            )
+        if estimate.family.joint and estimate.diverging.any():
+            raise InputError(
+                "With several predictors, a fit with infinite estimates has no profile intervals. "
+                'Use method="wald" for the finite ones, or drop the terms that are not.'
+            )
         self.latest = np.tile(estimate.solution.params[: estimate.width], (2, estimate.width, 1))
         # Holding a finite term leaves the same rows separated, so it is fitted without them.
-        self.plain = ~estimate.diverging & ~estimate.boundary.any()
-        if self.model.method == "ml" and isinstance(estimate.design(), Sparse):
-            self.plain[:] = False  # a batch would make it dense
+        self.plain = ~estimate.diverging & (not estimate.on_boundary.size)
         to_coef, spread = estimate.to_coef, estimate.expected_inverse
         self.pull = to_coef @ spread  # how the fit follows each coefficient
         self.variance = (self.pull * to_coef).sum(axis=1)
@@ -176,10 +176,10 @@ class _Profile:
         """The rise in (penalised) deviance. Infinite if no fit is feasible, NaN if it failed."""
         misfits, plain = np.full(len(terms), np.nan), self.plain[terms]
         if plain.any():
-            misfits[plain] = self._together(sides[plain], terms[plain], values[plain])
+            misfits[plain] = self._near(sides[plain], terms[plain], values[plain])
         if self.model.method != "ml":
             return np.where(np.isnan(misfits) & self.model.bounded, np.inf, misfits - self.best)
-        hard = np.flatnonzero(np.isnan(misfits))
+        hard = np.flatnonzero(np.isnan(misfits) & (not self.model.family.joint))
         for i in with_progress(hard, len(hard), " fits"):
             misfits[i] = self._alone(terms[i], values[i])
         return misfits - self.best
@@ -199,9 +199,10 @@ class _Profile:
         )
         return Block(Z, *by_row), np.pad(design.reach, columns)
 
-    def _together(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def _near(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """From each term's latest fit on that side."""
         estimate, kept, misfits = self.estimate, self.estimate.kept, np.empty(len(terms))
-        block, reach = self._padded
+        reach = self._padded[1] if estimate.profilable else self._reach
 
         def work(members: np.ndarray) -> None:
             held, each = terms[members], np.arange(len(members))
@@ -215,11 +216,51 @@ class _Profile:
             good = np.isfinite(misfits[members])
             self.latest[sides[members[good]], held[good]] = params[good]
 
-        chunks.each(chunks.split(np.arange(len(terms)), len(block.y), len(reach), total=1), work)
+        if estimate.profilable:
+            rows = len(self._padded[0].y)
+            chunks.each(chunks.split(np.arange(len(terms)), rows, len(reach), total=1), work)
+        else:
+            for member in with_progress(range(len(terms)), len(terms), " fits"):
+                work(np.array([member]))
         return misfits
 
-    def held(self, starts: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def held(self, starts: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, ...]:
         """The parameters and misfits of fits that move only along the columns of `free`."""
+        if self.estimate.profilable:
+            return self._as_batch(starts, free)
+        return tuple(map(np.array, zip(*map(self._in_turn, starts, free), strict=True)))
+
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        return self.estimate.step_sizes[: self.estimate.width]
+
+    @cached_property
+    def _problem(self) -> tuple[Problem, float]:
+        """On the basis, and its objective at the estimate."""
+        estimate = self.estimate
+        rows = estimate.rows_of(
+            lambda part: part.conditioned._replace(weights=part.block.weights * ~part.separated)
+        )
+        problem = Problem(self.model, rows, nobs=estimate.nobs)
+        peak = Trial(estimate.solution.params[: estimate.width], False, 0.0)
+        return problem, problem.sweep(peak, False).objective
+
+    def _in_turn(self, start: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, float]:
+        estimate, kept, (problem, peak) = self.estimate, self.estimate.kept, self._problem
+        slack = 1e-11 * estimate.dispersion
+        settings = solver.Settings(free, self._reach, quick=False, max_sweeps=60, slack=slack)
+        if self.model.method == "ml":
+            state = climb(problem, start, settings)
+            objective = state.objective
+        else:
+            state = reduce_bias(problem, start, settings, kept, warm=True)
+            sums = problem.sweep(Trial(state.params, True, 0.0))
+            volume = np.linalg.slogdet(sums.information[np.ix_(kept, kept)])[1]
+            objective = sums.objective + estimate.dispersion * volume / 2
+        misfit = estimate.totals.deviance + 2 * (peak - objective)
+        return state.params, misfit if state.converged else np.nan
+
+    def _as_batch(self, starts: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (block, reach), estimate, count = self._padded, self.estimate, len(starts)
         members = np.concatenate(chunks.split(np.arange(count), len(block.y), len(reach), total=1))
         none, pad = (0, 0), (0, len(reach) - estimate.width)
@@ -242,41 +283,17 @@ class _Profile:
         return outcome.params[:count, : estimate.width], misfits[:count]
 
     def _alone(self, term: int, value: float) -> float:
-        data, others = self.estimate.data, ~self.estimate.aliased
+        """By the whole of a fit, with its diagnosis, for which the term becomes an offset."""
+        others = ~self.estimate.aliased
         others[term] = False
-        offset = self.estimate.block.offset + value * data.X[:, term]
-        held = fit_rows(self.model, replace(data, X=data.X * others, offset=offset))
+
+        def without(data: Dataset) -> Dataset:
+            offset = value * data.X[:, term] + (0 if data.offset is None else data.offset)
+            return replace(data, X=data.X * others, offset=offset)
+
+        held = self.estimate.refitted(without, self.model)
         if held.status < Status.NOT_CONVERGED:
             return held.totals.deviance
         if self.model.bounded:
             return np.inf
         return held.totals.deviance if held.solution.sweeps > 10 else np.nan  # near its supremum
-
-
-class _JointProfile:
-    """The same for several predictors, one fit at a time."""
-
-    def __init__(self, estimate: Any) -> None:
-        if estimate.diverging.any():
-            raise InputError(
-                "With several predictors, a fit with infinite estimates has no profile intervals. "
-                'Use method="wald" for the finite ones, or drop the terms that are not.'
-            )
-        self.estimate, self.pull = estimate, estimate.to_coef @ estimate.expected_inverse
-        self.scale = np.sqrt((self.pull * estimate.to_coef).sum(axis=1))
-        self.problem, self.reach = estimate.problem.map(estimate.on_basis), estimate.step_sizes
-        self.best = self.problem.sweep(Trial(estimate.solution.params, False, 0.0)).objective
-
-    def rise(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return np.array(list(map(self._held, terms, values)))
-
-    def _held(self, term: int, value: float) -> float:
-        estimate, normal = self.estimate, self.estimate.to_coef[term] * self.estimate.kept
-        shift = (value - estimate.coef[term]) / self.scale[term] ** 2
-        pivot = (abs(normal) / (self.reach + ~estimate.kept)).argmax()
-        free = np.diag(estimate.kept * 1.0)
-        free[pivot] -= normal / normal[pivot]
-        settings = solver.Settings(free, self.reach, quick=False, max_sweeps=60, slack=1e-11)
-        start = estimate.solution.params + shift * self.pull[term]
-        state = climb(self.problem, start, settings)
-        return 2 * (self.best - state.objective) if state.converged else np.nan

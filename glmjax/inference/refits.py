@@ -1,21 +1,22 @@
 """Refits of one model to other responses or weights: as a batch, then the hard ones alone."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from glmjax.core.block import Block
 from glmjax.core.rows import Problem
-from glmjax.core.solution import Solution
+from glmjax.core.rowwise import by_row, working_terms
 from glmjax.core.status import Status, status_of, theta_of
-from glmjax.designs.dense import Dense
 from glmjax.designs.traced import Columns
 from glmjax.estimation.estimate import Estimate
 from glmjax.fitting import chunks
 from glmjax.fitting.batch import Chunk, Plan
 from glmjax.fitting.fit import Route, fit
 from glmjax.numerics.threads import with_progress
-from glmjax.rows.memory import InMemory
 
 _FAR = 1e3  # a predictor at which every link has reached its limit
 _PENDING = -1
@@ -42,11 +43,12 @@ def refit(estimate: Estimate, count: int, draw: Draw, with_covariance: bool = Fa
         np.full(count, _PENDING, np.int8),
         np.full((count, p, p), np.nan) if with_covariance else None,
     )
-    plain = not (estimate.boundary.any() or estimate.diverging.any())
-    if plain and not estimate.design(raw=True).compact:  # a batch would make it dense
+    plain = not (estimate.on_boundary.size or estimate.diverging.any())
+    dense = estimate.stream is None and isinstance(estimate.data.X, np.ndarray)
+    if together := plain and dense and estimate.penalty is None:
         _together(estimate, draw, refits)
     if (refits.status == _PENDING).any():
-        _one_by_one(estimate, draw, refits)
+        _one_by_one(estimate, draw, refits, plain and not together)
     return refits
 
 
@@ -88,41 +90,66 @@ def _together(estimate: Estimate, draw: Draw, refits: Refits) -> None:
     chunks.each(chunks.split(np.arange(len(refits.status)), len(block.y), p), work)
 
 
-def _one_by_one(estimate: Estimate, draw: Draw, refits: Refits) -> None:
-    block, p, onto_basis = estimate.block, estimate.width, estimate.to_coef
-    family, scale = estimate.model.family, estimate.column_sizes
+def _one_by_one(estimate: Estimate, draw: Draw, refits: Refits, hopeful: bool) -> None:
+    """If `hopeful`, nothing shows yet that these replicates are hard."""
+    p, family, onto_basis = estimate.width, estimate.model.family, None
     if estimate.solution.basis is not None:
-        onto_basis = np.linalg.pinv(onto_basis * scale[:, None], 0) * scale
-    hard = np.flatnonzero(refits.status == _PENDING).tolist()
-    for i in with_progress(hard, len(hard), " hard replicates"):
-        drawn = zip(("y", "weights"), draw(i), strict=True)
-        changes: Any = {name: 1.0 * rows for name, rows in drawn if rows is not None}
-        own = block._replace(**changes)
-        solution = fit(
-            Problem(estimate.model, InMemory(own), nobs=estimate.nobs), route=Route.CAREFUL
-        )
-        refits.status[i] = status_of(solution, family)
+        scale = estimate.column_sizes
+        onto_basis = np.linalg.pinv(estimate.to_coef * scale[:, None], 0) * scale
+
+    def rebased(coef: np.ndarray) -> np.ndarray:
+        return coef if onto_basis is None else onto_basis @ coef
+
+    pending = np.flatnonzero(refits.status == _PENDING).tolist()
+    for i in with_progress(pending, len(pending), " replicates"):
+        problem = _problem(estimate, *draw(i))
+        if hopeful:
+            solution = fit(problem, estimate.finite_coef)
+        else:
+            solution = fit(problem, route=Route.CAREFUL)
+        refits.status[i] = status = status_of(solution, family)
         if solution.failure:
             continue
-        refits.coef[i] = finite = solution.params[:p]
-        if solution.basis is not None:
+        replicate = replace(estimate, solution=solution)
+        refits.coef[i] = replicate.coef
+        if (new := replicate.aliased & ~estimate.aliased).any():
             # A term that leans on a level that this replicate lacks would change its meaning.
-            lost = solution.null[:, solution.aliased & ~estimate.aliased].any(axis=1)
-            refits.coef[i] = np.where(lost, np.nan, solution.coef)
-            if lost.any():
-                continue
-            finite = solution.finite_coef if family.joint else _far_along(solution, own.design)
-        refits.params[i] = np.append(onto_basis @ finite, solution.params[p:])
+            refits.coef[i, solution.null[:, new].any(axis=1)] = np.nan
+            continue
+        refits.params[i] = np.append(rebased(_far_along(replicate)), replicate.nuisance)
+        if refits.covariance is not None and hopeful and status <= Status.ALIASED:
+            moves = rebased(replicate.to_coef)
+            refits.covariance[i] = moves @ solution.covariance[:p, :p] @ moves.T
+            if family.estimates_dispersion:
+                pearson = problem.rows.fold(partial(_pearson, replicate))
+                refits.covariance[i] *= pearson / estimate.df_resid
 
 
-def _far_along(solution: Solution, design: Dense) -> np.ndarray:
-    """Finite coefficients that predict as the solution does, in its separated rows too."""
-    finite = solution.finite_coef
-    if not solution.separated.any():
-        return finite
-    return (
-        finite
-        + solution.direction
-        * _FAR
-        / abs(design.times(solution.direction))[solution.separated].min()
-    )
+def _problem(estimate: Estimate, y: np.ndarray | None, weights: np.ndarray | None) -> Problem:
+    drawn = {name: 1.0 * v for name, v in (("y", y), ("weights", weights)) if v is not None}
+
+    def of_part(part: Estimate) -> Block:
+        if estimate.stream and part.data is estimate.data:  # a sample, which only gives a start
+            return part.block
+        place = estimate.place_of(part.data)
+        return part.block._replace(**{name: values[place] for name, values in drawn.items()})
+
+    return Problem(estimate.model, estimate.rows_of(of_part), estimate.penalty, estimate.nobs)
+
+
+def _pearson(replicate: Estimate, block: Block) -> float:
+    eta = block.predictor(replicate.finite_coef)
+    _, score, weight = by_row(working_terms, replicate.model, eta, block.y)
+    return (block.weights * score**2 / weight)[block.weights > 0].sum()
+
+
+def _far_along(replicate: Estimate) -> np.ndarray:
+    """Finite coefficients that predict as the replicate does, in its separated rows too."""
+    if replicate.family.joint or not replicate.diverging.any():
+        return replicate.finite_coef
+    direction = replicate.solution.direction
+
+    def slowest(part: Estimate) -> float:
+        return abs(part.block.design.times(direction))[part.separated].min(initial=np.inf)
+
+    return replicate.finite_coef + direction * _FAR / replicate.fold(slowest, min)

@@ -30,7 +30,7 @@ class Working(NamedTuple):
 
 def labels(estimate: Estimate) -> pd.Index:
     """Of all the rows used, in the order of `Estimate.map`."""
-    first, *rest = estimate.fold(lambda part: [part.data.index], list.__iadd__)
+    first, *rest = estimate.local.fold(lambda part: [part.data.index], list.__iadd__)
     return first.append(rest) if rest else first
 
 

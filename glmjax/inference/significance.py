@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 
 from glmjax.catalogue import choose
-from glmjax.designs.dense import Dense
-from glmjax.diagnosis.rank import find_span
+from glmjax.core.rows import Rows
+from glmjax.diagnosis.rank import Weighted, span_of
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference.covariance import Covariance
@@ -112,17 +112,22 @@ def likelihood_ratio(small: Estimate, large: Estimate, dispersion: float) -> flo
     return float(small.totals.deviance - large.totals.deviance) / dispersion
 
 
-def score(small: Estimate, design: Dense, columns: np.ndarray, dispersion: float) -> float:
-    """Rao's statistic for going from `small` to these columns of `design`."""
+def score(small: Estimate, large: Estimate, columns: np.ndarray) -> float:
+    """Rao's statistic for going from `small` to these columns of `large`, at its dispersion."""
     require_variance(small, "A score test")
     require_interior(small, "A score test")
-    rows = working(small)
-    weights = small.counts * rows.weight
-    if not weights.any():
+    scores, weights = small.map(lambda part: np.transpose(part.counts * working(part)[1:])).T
+    if not (top := large.fold(lambda part: weights[large.place_of(part.data)].max(), max)):
         return 0.0
-    span = find_span(design, weights / weights.max(), columns)
-    total = design.rebased(span.basis).project(small.counts * rows.score)
-    return float(total @ span.inverse_gram @ total / (weights.max() * dispersion))
+
+    def weighted(values: np.ndarray) -> Rows:
+        return large.rows_of(
+            lambda part: Weighted(part.design(raw=True), values[large.place_of(part.data)])
+        )
+
+    span = span_of(weighted(weights / top), columns)
+    total = weighted(scores).fold(lambda own: own.design.rebased(span.basis).project(own.weights))
+    return float(total @ span.inverse_gram @ total / (top * large.dispersion))
 
 
 def wald(covariance: Covariance, constraints: np.ndarray, gaps: np.ndarray) -> float:

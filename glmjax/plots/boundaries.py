@@ -105,7 +105,7 @@ def _span(fit: Result, name: str, side: int) -> np.ndarray:
 
 
 def _draw_classes(ax: Axes, fit: Result, names: Sequence[str], **options: Any) -> None:
-    estimate, data = fit._estimate, fit._estimate.data
+    estimate, data = fit._estimate.vectors, fit._estimate.data
     rows = np.column_stack([observed(fit, name) for name in names])
     counts, y = estimate.block.weights, estimate.block.y
     clouds = [canvas.merge(rows[n > 0], n[n > 0]) for n in (counts * (1 - y), counts * y)]

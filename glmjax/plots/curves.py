@@ -12,6 +12,7 @@ from glmjax.core.link import UNIT
 from glmjax.errors import FitWarning, InputError
 from glmjax.plots import canvas
 from glmjax.plots.predictors import at_rest, distinct, held, is_discrete, median, new_rows, observed
+from glmjax.results.predictions import by_class
 from glmjax.results.result import Result
 
 _FEW_BUBBLES = 4
@@ -41,7 +42,7 @@ def curve(
             median weight and number of trials.
         points: Whether to draw the data, whose outliers may dwarf the curve.
     """
-    groups, classes = _groups(fit, x, by), getattr(fit, "classes", ())
+    groups, classes = _groups(fit, x, by), fit.classes
     if classes and by:
         raise InputError(
             f"Each class has a curve, so there is no `by`. Use `at={{{by!r}: value}}`."
@@ -52,30 +53,40 @@ def curve(
     row_places = pd.factorize(column, sort=True)[0] if discrete else column.to_numpy()
     fixed, options = held(fit, (x, by or x), at), at_rest(fit)
     if kind == "prediction" and not fit.family.joint:
-        sizes = {key: getattr(fit._estimate.data, key) for key in ("weights", "trials")}
+        sizes = {key: getattr(fit._estimate.vectors.data, key) for key in ("weights", "trials")}
         options |= {key: median(fit, own) for key, own in sizes.items() if own is not None}
     if classes:
-        bands = fit.predict_interval(new_rows(fit, {x: values}, fixed), kind, level, **options)
+        bands = _band(fit, new_rows(fit, {x: values}, fixed), kind, level, options)
         ax = canvas.prepare(ax, x, "Probability")
         for k, label in enumerate(classes):
             _draw_band(ax, places, bands.xs(label, level="class"), discrete, k, canvas.plain(label))
         return _finish(ax, column, values, discrete, fixed | options)
     y, ylabel = _response(fit, new_rows(fit, {x: values}, fixed, groups[0][1]))
-    counts = fit._estimate.block.weights
+    counts = fit._estimate.vectors.block.weights
     ax = canvas.prepare(ax, x, ylabel)
 
     clouds, gap = [], discrete * 0.12 / len(groups)  # a factor's bars stand beside its data
     for k, (label, group, members) in enumerate(groups):
         new = new_rows(fit, {x: values}, fixed, group)
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the line just stops
-            band = fit.predict_interval(new, kind=kind, level=level, **options)
+            band = _band(fit, new, kind, level, options)
         shift = discrete * 0.8 * (k - (len(groups) - 1) / 2) / len(groups)
-        label = label or f"Fit, {100 * level:g}% interval"
+        label = label or ("Fit" if fit._estimate.penalty else f"Fit, {100 * level:g}% interval")
         _draw_band(ax, places + shift + gap, band, discrete, k, label)
         clouds.append(canvas.merge(np.c_[row_places + shift - gap, y][members], counts[members]))
     if points:
         _draw_data(ax, clouds)
     return _finish(ax, column, values, discrete, fixed | options)
+
+
+def _band(
+    fit: Result, new: pd.DataFrame, kind: str, level: float, options: dict[str, Any]
+) -> pd.DataFrame:
+    """A penalised fit has only the line."""
+    if fit._estimate.penalty is None or kind != "confidence":
+        return fit.predict_interval(new, kind, level, **options)
+    line = {"estimate": np.ravel(fit.predict(new, **options)), "lower": np.nan, "upper": np.nan}
+    return pd.DataFrame(line, by_class(new.index, fit.classes))
 
 
 def _finish(
@@ -107,7 +118,7 @@ def _groups(fit: Result, x: str, by: str | None) -> list[tuple[str, dict[str, An
 
 def _response(fit: Result, new: pd.DataFrame) -> tuple[np.ndarray, str]:
     """The responses on the scale of the curve through `new`, and its name."""
-    data, y = fit._estimate.data, fit._estimate.block.y
+    data, y = fit._estimate.vectors.data, fit._estimate.vectors.block.y
     if data.trials is not None:
         return y, f"{data.response} (proportion)"
     if fit.family.means == UNIT and np.isin(y, (0, 1)).all():

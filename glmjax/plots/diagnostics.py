@@ -41,17 +41,17 @@ def residuals(
     They are Pearson's by default; quantile residuals with several predictors; and response
     residuals if the family states no variance.
     """
-    if getattr(fit, "classes", ()):
+    if fit.classes:
         raise InputError("A response of classes has no one fitted mean. Use `curve`.")
     usual = "pearson" if fit.family.exponential else "response"
     kind = kind or ("quantile" if fit.family.joint else usual)
     mu, values = fit.predict().to_numpy(), fit.residuals(kind).to_numpy()
     ax = canvas.prepare(ax, "Fitted mean", _residual_label(kind))
     ax.axhline(0, **canvas.GUIDE)
-    weights = fit._estimate.block.weights
-    canvas.cloud(ax, mu, values, fit._estimate.counts)
+    weights = fit._estimate.vectors.block.weights
+    canvas.cloud(ax, mu, values, fit._estimate.vectors.counts)
     # Most kinds already carry the root of a row's weight.
-    carried = 1 if kind in ("response", "working") else np.sqrt(precisions(fit._estimate))
+    carried = 1 if kind in ("response", "working") else np.sqrt(precisions(fit._estimate.vectors))
     trend = _binned(mu, values, weights / carried, bins)
     ax.plot(*trend, "o-", color=canvas.RED, markersize=4, label="Group average")
     canvas.legend_above(ax)
@@ -71,7 +71,7 @@ def qq(fit: Result, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
     values = fit.residuals(kind).to_numpy()
     finite = np.isfinite(values)
     order = np.argsort(values[finite])
-    values, counts = values[finite][order], fit._estimate.counts[finite][order]
+    values, counts = values[finite][order], fit._estimate.vectors.counts[finite][order]
     expected = special.ndtri((np.cumsum(counts) - counts / 2) / counts.sum())
     ax = canvas.prepare(ax, "Normal quantile", _residual_label(kind))
     ax.plot(
@@ -89,7 +89,7 @@ def influence(fit: Result, *, names: int = 3, ax: Axes | None = None) -> Axes:
     worst = worst[np.isfinite(y[worst])]
     ax = canvas.prepare(ax, "Leverage", _residual_label("standardized_pearson"))
     ax.axhline(0, **canvas.GUIDE)
-    canvas.cloud(ax, x, y, fit._estimate.counts)
+    canvas.cloud(ax, x, y, fit._estimate.vectors.counts)
     ax.plot(x[worst], y[worst], "o", color=canvas.RED, mfc="none", label="Largest Cook's distance")
     ax.margins(y=0.08)
     canvas.name_points(ax, x[worst], y[worst], table.index[worst])
@@ -107,7 +107,7 @@ def mean_variance(
     named = canvas.named(fits, Result, "gj.glm")
     first = next(iter(named.values()))
     require_variance(first._estimate, "A plot of the variance")
-    estimate, mu = first._estimate, first.predict().to_numpy()
+    estimate, mu = first._estimate.vectors, first.predict().to_numpy()
     if first.df_resid <= 0:
         raise InputError("The model is saturated, so it leaves no residuals to show a variance.")
     # A weight makes a measurement more precise, but makes a yes or a no stand for more people.

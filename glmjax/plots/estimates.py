@@ -32,7 +32,7 @@ def forest(
     intercept, threshold or column of a spline. With one of those, the axis is of coefficients. A
     row that is not what the axis says is named, and an endless interval runs to an arrow.
     """
-    if not isinstance(fit, Result):
+    if not isinstance(fit, Result) or fit._estimate.penalty:
         raise InputError("Give a result of `gj.glm` that has intervals: no penalty or bounds.")
     terms = _labels(fit, terms)
     measure, notes = _common_measure(fit, list(terms))

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from glmjax.inference.predictors import Predictors
 from glmjax.plots import canvas
 from glmjax.results.path import Path
 
@@ -12,7 +13,8 @@ _NAMED = 8
 def path(fits: Path, *, ax: Axes | None = None) -> Axes:
     """Each standardised coefficient against lambda. The largest few are named."""
     first, ax = fits._first, _lambda_axes(ax, "Coefficient per standard deviation")
-    scaled = fits.coef * first.design().scales(first.block.weights)[1]
+    spreads = [own.design.scales(first.block.weights)[1] for own in Predictors.fitted(first).raw]
+    scaled = fits.coef * np.concatenate(spreads)
     scaled = scaled.loc[:, (scaled.abs() > 1e-12).any()].sort_index()
     order = scaled.abs().max().sort_values(ascending=False).index
     ax.axhline(0, **canvas.GUIDE)

@@ -15,11 +15,11 @@ from glmjax.results.result import Result
 
 def observed(fit: Result, name: str) -> pd.Series:
     """One predictor, in the rows that the fit used."""
-    data = fit._estimate.data
-    choose("predictor", name, data.encoder.variables)
-    if data.frame is None:
-        return pd.Series(data.X[:, fit.terms.index(name)], name=name)
-    return data.frame[name]
+    estimate, encoder = fit._estimate, fit._estimate.encoder
+    choose("predictor", name, encoder.variables)
+    if encoder.formula is None:
+        return pd.Series(estimate.data.X[:, encoder.variables.index(name)], name=name)
+    return estimate.map(lambda part: part.data.columns([name])[name])
 
 
 def is_discrete(fit: Result, name: str) -> bool:
@@ -36,7 +36,7 @@ def distinct(column: pd.Series) -> list[Any]:
 
 def median(fit: Result, values: Any) -> Any:
     """Over the fitted rows, with their weights. It is always a value seen."""
-    weights = fit._estimate.block.weights
+    weights = fit._estimate.vectors.block.weights
     return np.quantile(values, 0.5, method="inverted_cdf", weights=weights).item()
 
 
@@ -45,7 +45,7 @@ def typical(fit: Result, name: str) -> Any:
     if not is_discrete(fit, name):
         return median(fit, observed(fit, name))
     codes, levels = pd.factorize(observed(fit, name), sort=True)
-    return levels[np.bincount(codes, fit._estimate.block.weights).argmax()]
+    return levels[np.bincount(codes, fit._estimate.vectors.block.weights).argmax()]
 
 
 def held(fit: Result, varied: Collection[str], at: Mapping[str, Any] | None) -> dict[str, Any]:

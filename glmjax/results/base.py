@@ -142,7 +142,9 @@ class Base:
 
     @property
     def theta_se(self) -> float | None:
-        """The standard error of `theta`, if that was estimated."""
+        """The standard error of `theta`, if that was estimated and has no formula."""
+        if self.family.joint and self.theta is not None and "theta" in self.family.parts:
+            return self.theta * float(self._covariance.se[-1])
         return self._covariance.theta_se
 
     @property

@@ -19,6 +19,7 @@ from glmjax.inference import wald
 from glmjax.inference.bootstrap import Resamples, quantiles, resample
 from glmjax.inference.covariance import Covariance
 from glmjax.numerics.compiling import float64
+from glmjax.refusals import Refusal
 from glmjax.results.summary import Summary, number
 
 _KINDS = {
@@ -145,7 +146,9 @@ class Bootstrap:
     def _studentized(self, tail: float) -> np.ndarray:
         resamples, statistic = self._resamples, self._statistic
         estimate = resamples.scheme.estimate
-        if estimate.boundary.any() or estimate.separated.any():
+        if estimate.penalty is not None:
+            raise Refusal.PENALIZED_ERRORS.error()
+        if estimate.on_boundary.size or estimate.separation.size:
             raise InputError(
                 'This fit has no errors to studentize by. Use method="bca" or "percentile".'
             )

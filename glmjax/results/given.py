@@ -1,6 +1,6 @@
 """The table that a fit came from, for the columns that are named only afterwards."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -67,17 +67,12 @@ class Given:
         return columns
 
 
-def reading(estimate: Estimate, given: Iterable[Any], option: str) -> Estimate:
+def reading(estimate: Estimate, given: Sequence[Any], option: str) -> Estimate:
     """The estimate, with batches in which `Given.column` can find each of these."""
-    if (stream := estimate.stream) is None:
-        return estimate
-    names = []
-    for own in given:
-        if isinstance(own, str):
-            names.append(own)
-        elif np.ndim(own):
-            Ledger(stream.reader.source.n_rows).align(own, option)
-    return replace(estimate, stream=replace(stream, reader=stream.reader.with_columns(names)))
+    for own in given if estimate.stream else ():
+        if np.ndim(own):
+            Ledger(estimate.stream.reader.source.n_rows).align(own, option)
+    return estimate.reading([own for own in given if isinstance(own, str)])
 
 
 def _was_rearranged(table: Any, data: Dataset) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 from glmjax.errors import InputError
 from glmjax.inference import anova, comparison, equations, functions, wald
 from glmjax.inference.significance import Outcome, procedure
+from glmjax.refusals import Refusal
 from glmjax.results.base import Base
 from glmjax.results.verdict import Verdict
 
@@ -73,6 +74,8 @@ def compare(small: Base, large: Base, test: str | None = None) -> Verdict:
     """
     if not (isinstance(small, Base) and isinstance(large, Base)):
         raise InputError("`compare` takes two results of `gj.glm`, the smaller model first.")
+    if small._estimate.penalty or large._estimate.penalty:
+        raise Refusal.PENALIZED_ERRORS.error()
     if small._covariance.robust and not large._covariance.robust:
         raise InputError(
             "Only the smaller fit has robust errors, and a test uses the larger's. Give the "

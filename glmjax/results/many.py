@@ -25,7 +25,6 @@ from glmjax.many.joint import lacks_classes
 from glmjax.numerics.threads import with_progress
 from glmjax.results.diagnosis import announce
 from glmjax.results.given import Given
-from glmjax.results.joint import result_of
 from glmjax.results.report import describe_rows, title_of
 from glmjax.results.result import Result
 from glmjax.results.summary import Summary, number
@@ -270,7 +269,7 @@ class Results:
         covariance = self._batch.covariance(announce(self._batch.fitted(member)))
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=3)
-        return result_of(covariance, self._given)
+        return Result(covariance, self._given)
 
     def summary(self) -> Summary:
         """How the models ended, and the spread of each coefficient among them."""

@@ -1,6 +1,6 @@
 """The result of `gj.glm_path`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,10 @@ from glmjax.core.solution import Solution
 from glmjax.errors import InputError
 from glmjax.fitting.fit import fit
 from glmjax.results.diagnosis import require_penalized
-from glmjax.results.penalized import PenalizedResult, describe
+from glmjax.results.given import Given
+from glmjax.results.penalized import NoCovariance, describe
 from glmjax.results.report import describe_rows, title_of
+from glmjax.results.result import Result
 from glmjax.results.summary import Summary, number
 
 
@@ -25,6 +27,7 @@ class Path:
     _lambdas: np.ndarray
     _params: np.ndarray
     _validation: tuple[np.ndarray, np.ndarray] | None = None
+    _given: Given = field(default_factory=Given)
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -48,12 +51,10 @@ class Path:
 
     @property
     def n_nonzero(self) -> pd.Series:
-        """By lambda, how many coefficients are not zero. `Intercept` is not counted."""
-        return (
-            (self.coef.drop(columns="Intercept", errors="ignore") != 0)
-            .sum(axis=1)
-            .rename("n_nonzero")
-        )
+        """By lambda, how many coefficients are not zero. No intercept or threshold is counted."""
+        groups = self._first.encoder.groups
+        counted = [j for term, columns in groups.items() if term != "Intercept" for j in columns]
+        return (self.coef.iloc[:, counted] != 0).sum(axis=1).rename("n_nonzero")
 
     @cached_property
     def _deviances(self) -> list[float]:
@@ -64,7 +65,7 @@ class Path:
         """By lambda, on the fitted rows."""
         return pd.Series(self._deviances, self._index, name="deviance")
 
-    def at(self, strength: float) -> PenalizedResult:
+    def at(self, strength: float) -> Result:
         """The model at one lambda. If that is not on the path, it is fitted."""
         first = self._first
         if not 0 <= strength < np.inf:
@@ -74,9 +75,8 @@ class Path:
             solution = Solution(self._params[found[0]], None, first.solution.sweeps)
         else:
             solution = fit(first.problem._replace(penalty=shrinkage))
-        return PenalizedResult.of(
-            require_penalized(replace(first, solution=solution, penalty=shrinkage))
-        )
+        estimate = require_penalized(replace(first, solution=solution, penalty=shrinkage))
+        return Result(NoCovariance(estimate), self._given)
 
     @property
     def cv(self) -> pd.DataFrame:
@@ -96,7 +96,7 @@ class Path:
         mean, se = self.cv.to_numpy().T
         return float(self._lambdas[mean <= (mean + se)[mean.argmin()]].max())
 
-    def best(self, rule: str = "min") -> PenalizedResult:
+    def best(self, rule: str = "min") -> Result:
         """The model at `lambda_min`, or with `"1se"` at `lambda_1se`."""
         return self.at(
             self.lambda_min if choose("rule", rule, ("min", "1se")) == "min" else self.lambda_1se

@@ -19,6 +19,7 @@ from glmjax.inference.remedies import safe_link
 from glmjax.inference.rows import labels, precisions
 from glmjax.inference.words import rows_named
 from glmjax.results.base import Base
+from glmjax.results.penalized import NoCovariance
 
 
 def by_class(index: Any, classes: Sequence[Any]) -> Any:
@@ -83,6 +84,8 @@ class Predictions(Base):
         its limits are proportions. With classes, there is a row for each row and class.
         """
         covariance, given = self._covariance, {"weights": weights, "trials": trials}
+        if isinstance(covariance, NoCovariance):
+            raise covariance.refusal.error()
         for_mean = choose("kind", kind, ("confidence", "prediction")) == "confidence"
         if choose("scale", scale, self._scales) != "response" and not for_mean:
             raise InputError(

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from glmjax.errors import FitWarning, InputError
 from glmjax.inference import wald
 from glmjax.inference.covariance import covariance_of
 from glmjax.inference.profile import has_objective, profile_limits, signed_roots
+from glmjax.results import penalized
 from glmjax.results.base import term_index
 from glmjax.results.diagnostics import Diagnostics
 from glmjax.results.effects import Effects
@@ -19,17 +20,39 @@ from glmjax.results.hypotheses import Hypotheses
 from glmjax.results.interpretation import interpret
 from glmjax.results.meanings import meanings, references
 from glmjax.results.measures import measures_of
+from glmjax.results.penalized import NoCovariance
 from glmjax.results.predictions import Predictions
 from glmjax.results.report import summarize
 from glmjax.results.summary import Summary
 
+# The members that rest on a covariance.
+_OF_ERRORS = {"conf_int", "with_cov", "interpret", "anova", "hypothesis", "delta"}
+_OF_ERRORS |= {"influence", "vif", "overdispersion"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Hypotheses, Effects, Predictions, Diagnostics):
-    """A fitted model. It is immutable, and its costly parts are computed when first asked for."""
+    """A fitted model. It is immutable, and its costly parts are computed when first asked for.
+
+    With several predictors, `coef` holds each one's coefficients, such as `zero:age`; the errors
+    are from the joint observed information, and the deviance is `-2 * loglik`. With a penalty or
+    bounds, `rank` is the effective number of coefficients, `se` is NaN, and tests are absent.
+    """
 
     # What the profile likelihood has given: limits by their level, and under None the statistics.
     _profiles: dict[float | None, np.ndarray] = field(default_factory=dict)
+
+    if not TYPE_CHECKING:  # which would then let any name pass
+
+        def __getattribute__(self, name: str) -> Any:
+            if name in _OF_ERRORS and isinstance(self._covariance, NoCovariance):
+                raise penalized.Absent(self._covariance.refusal)
+            return super().__getattribute__(name)
+
+    @property
+    def strength(self) -> float:
+        """The penalty's lambda."""
+        return float(own.penalty.strength) if (own := self._estimate.penalty) else 0.0
 
     @property
     def statistic(self) -> pd.Series:
@@ -102,8 +125,10 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
 
         With `exponentiate`, the estimate and its limits are ratios, and `se` stays on the log
         scale. With `reference`, each factor's reference level has a row too. `method` is
-        that of `conf_int`, and the tests follow it.
+        that of `conf_int`, and the tests follow it. A penalised fit has only the `estimate`.
         """
+        if self._estimate.penalty:
+            return (np.exp(self.coef) if exponentiate else self.coef).to_frame("estimate")
         estimate, limits = self._estimate, self.conf_int(level, method)
         table = pd.DataFrame({"estimate": self.coef, "se": self.se})
         table["statistic"] = statistics = self._statistics(method)
@@ -128,6 +153,8 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
 
     def summary(self, level: float = 0.95, reference: bool = False) -> Summary:
         """The table that `print(fit)` shows; with `reference`, a row for reference levels."""
+        if self._estimate.penalty:
+            return penalized.summarize(self)
         return summarize(self, level, reference)
 
     def __repr__(self) -> str:

@@ -26,8 +26,7 @@ from glmjax.interchange.arrays import (
 )
 from glmjax.results.base import Base
 from glmjax.results.given import Given
-from glmjax.results.joint import result_of
-from glmjax.results.penalized import PenalizedResult
+from glmjax.results.penalized import NoCovariance
 from glmjax.results.result import Result
 from glmjax.storage.encoders import encoder_to_json
 from glmjax.storage.models import model_to_json
@@ -86,7 +85,9 @@ def result_from_json(body: Mapping[str, Any], model: Model, encoder: Encoder) ->
     if "penalty" in body:
         saved = body["penalty"]
         penalized = Estimate(model, data, solution, _penalty_from_json(saved, width))
-        return PenalizedResult.of(knowing(penalized, **facts, rank=number_from_json(saved["rank"])))
+        return Result(
+            NoCovariance(knowing(penalized, **facts, rank=number_from_json(saved["rank"])))
+        )
     estimate = knowing(Estimate(model, data, solution), **facts)
     profiles = {level: array_from_json(limits, (2, width)) for level, limits in body["profiles"]}
     given = Given(None, dict(body["columns"]))
@@ -95,7 +96,7 @@ def result_from_json(body: Mapping[str, Any], model: Model, encoder: Encoder) ->
         profiles[None] = wald.statistic(estimate.coef, covariance.se)
     elif body["signed_roots"]:
         profiles[None] = array_from_json(body["signed_roots"], (width,))
-    return result_of(covariance, given, profiles)
+    return Result(covariance, given, profiles)
 
 
 def _facts_to_json(estimate: Estimate) -> dict[str, Any]:
