@@ -34,7 +34,7 @@ from glmjax.estimation.stream import Stream
 from glmjax.estimation.totals import sum_totals
 from glmjax.fitting.fit import Route, fit
 from glmjax.fitting.path import Tracker
-from glmjax.numerics import processes
+from glmjax.interchange import processes
 from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import masked_inverse
 from glmjax.numerics.sizes import sizes

@@ -15,7 +15,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, wald
 from glmjax.inference.refits import refit
 from glmjax.inference.resampling import Units
-from glmjax.numerics import processes
+from glmjax.interchange import processes
 
 KINDS = ("rows", "individuals", "bayesian", "parametric")
 _FEWEST_ROWS = 10
