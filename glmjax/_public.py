@@ -2,6 +2,7 @@
 
 from glmjax import families, links
 from glmjax.api.glm import glm
+from glmjax.api.load import load
 from glmjax.api.many import glm_by, glm_many, glm_scan
 from glmjax.api.path import glm_path
 from glmjax.api.pure import Fit, fit
@@ -17,7 +18,6 @@ from glmjax.results.hypotheses import compare
 from glmjax.results.many import Results
 from glmjax.results.path import Path
 from glmjax.results.result import Result
-from glmjax.storage import load
 
 __all__ = [
     "Bootstrap",

@@ -20,14 +20,13 @@ except ImportError as error:
 
 from glmjax.api.arguments import float64_model
 from glmjax.api.glm import glm
+from glmjax.api.load import result_from_json
 from glmjax.core.family import Family
 from glmjax.core.link import REAL, Link
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty
 from glmjax.errors import InputError
 from glmjax.inference.finite import FiniteFit, class_coef, deviance_explained, predictor_at
-from glmjax.storage.encoders import encoder_from_json
-from glmjax.storage.fits import result_from_json, result_to_json
 
 __all__ = ["GLMClassifier", "GLMRegressor"]
 
@@ -55,15 +54,14 @@ class _GLM(BaseEstimator):
         state = dict(super().__getstate__())
         result = state.pop("_result", None)
         if result is not None:
-            state["_saved"] = result_to_json(result)
+            state["_saved"] = result._to_json()
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         saved = state.pop("_saved", None)
         super().__setstate__(state)
         if saved is not None:
-            encoder = encoder_from_json(saved["encoder"], {})
-            self._result = result_from_json(saved, float64_model(*self._recipe), encoder)
+            self._result = result_from_json(saved, float64_model(*self._recipe), {})
 
     @property
     def result_(self) -> Any:

@@ -15,6 +15,9 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.results.given import Given
+from glmjax.storage import envelope
+from glmjax.storage.fits import Fit, fit_to_json
+from glmjax.storage.heading import heading_to_json
 
 
 @lru_cache(64)
@@ -39,9 +42,15 @@ class Base:
 
         It raises `InputError`, and writes nothing, if the formula could not be loaded again.
         """
-        from glmjax.storage import save
+        envelope.write(self._to_json(), path)
 
-        save(self, path)
+    def _to_json(self) -> dict[str, Any]:
+        estimate = self._estimate
+        head = heading_to_json(estimate.model, estimate.data, self._given.names)
+        return head | fit_to_json(self._to_keep())
+
+    def _to_keep(self) -> Fit:
+        return Fit(self._covariance, {})
 
     # The model
 

@@ -24,6 +24,7 @@ from glmjax.results.penalized import NoCovariance
 from glmjax.results.predictions import Predictions
 from glmjax.results.report import summarize
 from glmjax.results.summary import Summary
+from glmjax.storage.fits import Fit
 
 # The members that rest on a covariance.
 _OF_ERRORS = {"conf_int", "with_cov", "interpret", "anova", "hypothesis", "delta"}
@@ -65,6 +66,14 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
         if None not in self._profiles:
             self._profiles[None] = signed_roots(self._estimate)
         return self._profiles[None]
+
+    def _to_keep(self) -> Fit:
+        """With the profile limits and tests that it shows, found while there are rows."""
+        if not self._estimate.penalty and self._interval_method == "profile":
+            self.summary()
+        if self._profiles and not self._covariance.robust:
+            self._statistics("profile")
+        return Fit(self._covariance, self._profiles)
 
     def with_cov(self, cov: str | None = None, cluster: Any = None) -> "Result":
         """The same fit with other standard errors, as if `gj.glm` had been given these options.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from glmjax.errors import InputError
+from glmjax.storage import version1
 from glmjax.storage.files import PathLike, replacing
 
 FORMAT, VERSION = "glmjax", 2
@@ -63,7 +64,7 @@ def _unwrap(document: Any, path: PathLike) -> dict[str, Any]:
             f"{path} is damaged or was edited: it no longer matches its checksum. Restore it from "
             "a copy, or fit and save again."
         )
-    return document
+    return version1.upgrade(document) if version == 1 else document
 
 
 def _checksum(body: dict[str, Any]) -> str:

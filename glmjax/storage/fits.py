@@ -1,17 +1,18 @@
-"""A whole result to and from JSON: its parts, and the facts that were computed from its rows."""
+"""One fit to and from JSON: its parts, and the facts that were computed from its rows."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmjax.catalogue import choose
+from glmjax.core.basis import Basis
 from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty, Shrinkage
+from glmjax.core.solution import Solution
 from glmjax.core.statistics import Totals
 from glmjax.core.status import Status
-from glmjax.data import Encoder
-from glmjax.data.joint import JointEncoder
+from glmjax.data import Dataset
 from glmjax.estimation.counts import Census, Marked
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
@@ -24,129 +25,99 @@ from glmjax.interchange.arrays import (
     number_from_json,
     number_to_json,
 )
-from glmjax.results.base import Base
-from glmjax.results.given import Given
-from glmjax.results.penalized import NoCovariance
-from glmjax.results.result import Result
-from glmjax.storage.encoders import encoder_to_json
-from glmjax.storage.models import model_to_json
-from glmjax.storage.rowless import (
-    NoRows,
-    knowing,
-)
-from glmjax.storage.solutions import solution_from_json, solution_to_json
-
-# The cached properties of an estimate that a file keeps: numbers, and named tuples of plain values.
-_NUMBERS = (
-    "dispersion",
-    "df_dispersion",
-    "loglik",
-    "null_deviance",
-    "yes_or_no",
-    "constant_column",
-    "reach",
-    "profilable",
-)
-_RECORDS: dict[str, Any] = {"census": Census, "separation": Marked, "on_boundary": Marked}
+from glmjax.storage import schema
+from glmjax.storage.rowless import knowing
+from glmjax.storage.schema import read, write
 
 
-def result_to_json(fit: Base) -> dict[str, Any]:
-    estimate, data = fit._estimate, fit._estimate.data
+class Fit(NamedTuple):
+    """What a file keeps of a result. Of a penalised one, only the covariance's estimate counts."""
+
+    covariance: Covariance
+    profiles: dict[float | None, np.ndarray]  # limits by their level, and under None the statistics
+
+
+def fit_to_json(fit: Fit) -> dict[str, Any]:
+    estimate = fit.covariance.estimate
     body = {
-        "model": model_to_json(estimate.model),
-        "response": {"name": data.response, "success": data.success},
-        "encoder": encoder_to_json(data.encoder),
-        "columns": dict(fit._given.names),
-        "facts": _facts_to_json(estimate),
-        "solution": solution_to_json(estimate.solution),
+        "rows": write(schema.ROWS, estimate.census),
+        "separated_rows": write(schema.MARKED_ROWS, estimate.separation),
+        "boundary_rows": write(schema.MARKED_ROWS, estimate.on_boundary),
+        "statistics": {
+            "status": estimate.status.name,
+            "deviance": number_to_json(estimate.totals.deviance),
+            **write(schema.STATISTICS, estimate),
+        },
+        "solution": write(schema.SOLUTION, solution := estimate.solution),
     }
+    if solution.basis is not None:
+        body["solution"]["basis"] = write(schema.BASIS, solution.basis)
+        body["solution"]["diagnosis"] = write(schema.DIAGNOSIS, solution)
     if estimate.penalty:
-        return body | {"penalty": _penalty_to_json(estimate)}
-    assert isinstance(fit, Result)
-    if fit._interval_method == "profile":
-        fit.summary()  # finds the limits that it shows, while there are rows to find them from
-    if fit._interval_method == "profile" or (fit._profiles and not fit._covariance.robust):
-        fit._statistics("profile")
-    return body | {
-        "errors": _covariance_to_json(fit._covariance),
-        "profiles": [[float(k), array_to_json(v)] for k, v in fit._profiles.items() if k],
-        "signed_roots": array_to_json(fit._profiles.get(None)),
+        penalty, bounds, _ = estimate.penalty
+        more = {"bounds": array_to_json(bounds), "rank": number_to_json(estimate.rank)}
+        return body | {"penalty": write(schema.PENALTY, penalty) | more}
+    profile = {
+        "limits": [[float(level), array_to_json(v)] for level, v in fit.profiles.items() if level],
+        "statistics": array_to_json(fit.profiles.get(None)),
     }
+    return body | {"errors": _covariance_to_json(fit.covariance), "profile": profile}
 
 
-def result_from_json(body: Mapping[str, Any], model: Model, encoder: Encoder) -> Base:
-    width, facts = len(encoder.terms), _facts_from_json(body["facts"])
-    if not facts["census"].named:  # version 1 kept those names only with the other columns'
-        facts["census"] = facts["census"]._replace(named=dict(body["columns"]))
-    data = NoRows(encoder, body["response"]["name"], body["response"]["success"])
-    if isinstance(encoder, JointEncoder):
-        model = model.replace(family=model.family.replace(classes=len(encoder.classes)))
-    solution = solution_from_json(body["solution"], width, model.family.nuisance)
-    if "penalty" in body:
-        saved = body["penalty"]
-        penalized = Estimate(model, data, solution, _penalty_from_json(saved, width))
-        return Result(
-            NoCovariance(knowing(penalized, **facts, rank=number_from_json(saved["rank"])))
+def fit_from_json(body: Mapping[str, Any], model: Model, data: Dataset) -> Fit:
+    width, saved, statistics = len(data.encoder.terms), body["solution"], body["statistics"]
+    solution = Solution(**read(schema.SOLUTION, saved, width + model.family.nuisance))
+    if "basis" in saved:
+        basis = Basis(**read(schema.BASIS, saved["basis"], width))
+        diagnosis = read(schema.DIAGNOSIS, saved["diagnosis"], width)
+        solution = solution._replace(basis=basis, **diagnosis)
+    penalty = _penalty_from_json(body["penalty"], width) if "penalty" in body else None
+    estimate = knowing(
+        Estimate(model, data, solution, penalty),
+        status=Status[statistics["status"]],
+        totals=Totals(number_from_json(statistics["deviance"]), np.nan, np.nan, np.nan),
+        census=Census(**read(schema.ROWS, body["rows"])),
+        separation=Marked(**read(schema.MARKED_ROWS, body["separated_rows"])),
+        on_boundary=Marked(**read(schema.MARKED_ROWS, body["boundary_rows"])),
+        **read(schema.STATISTICS, statistics),
+    )
+    if penalty:
+        return Fit(
+            Covariance(knowing(estimate, rank=number_from_json(body["penalty"]["rank"]))), {}
         )
-    estimate = knowing(Estimate(model, data, solution), **facts)
-    profiles = {level: array_from_json(limits, (2, width)) for level, limits in body["profiles"]}
-    given = Given(None, dict(body["columns"]))
-    covariance = _covariance_from_json(body["errors"], estimate)
-    if "signed_roots" not in body:  # in version 1, every test was Wald's
+    covariance, profile = _covariance_from_json(body["errors"], estimate), body["profile"]
+    profiles = {level: array_from_json(limits, (2, width)) for level, limits in profile["limits"]}
+    if profile["statistics"] == "wald":
         profiles[None] = wald.statistic(estimate.coef, covariance.se)
-    elif body["signed_roots"]:
-        profiles[None] = array_from_json(body["signed_roots"], (width,))
-    return Result(covariance, given, profiles)
-
-
-def _facts_to_json(estimate: Estimate) -> dict[str, Any]:
-    return {
-        "status": estimate.status.name,
-        "deviance": number_to_json(estimate.totals.deviance),
-        **{name: number_to_json(getattr(estimate, name)) for name in _NUMBERS},
-        **{name: getattr(estimate, name)._asdict() for name in _RECORDS},
-    }
-
-
-def _facts_from_json(data: Mapping[str, Any]) -> dict[str, Any]:
-    def record(kind: Any, fields: Mapping[str, Any]) -> Any:
-        return kind(**{key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()})
-
-    return {
-        "status": Status[data["status"]],
-        "totals": Totals(number_from_json(data["deviance"]), np.nan, np.nan, np.nan),
-        **{name: number_from_json(data[name]) for name in _NUMBERS},
-        **{name: record(kind, data[name]) for name, kind in _RECORDS.items()},
-    }
+    elif profile["statistics"]:
+        profiles[None] = array_from_json(profile["statistics"], (width,))
+    return Fit(covariance, profiles)
 
 
 def _covariance_to_json(covariance: Covariance) -> dict[str, Any]:
     """Only the matrices that do not follow from the solution's own."""
-    matrices = {"on_basis": covariance.on_basis} if covariance.robust else {}
-    if covariance.information != "expected" and not covariance.estimate.model.canonical:
-        matrices["bread"] = covariance.bread
+    own = covariance.information != "expected" and not covariance.estimate.model.canonical
     return {
         "information": covariance.information,
         "kind": covariance.kind,
         "reason": covariance.reason,
-        "n_clusters": list(covariance.n_clusters),
+        **write(schema.ERRORS, covariance),
+        "inverse_information": array_to_json(covariance.bread, True) if own else None,
+        "robust_covariance": array_to_json(covariance.on_basis, True)
+        if covariance.robust
+        else None,
         **({"satterthwaite": _satterthwaite_to_json(covariance)} if covariance.corrected else {}),
-        "negligible": number_to_json(covariance.negligible),
-        "theta_se": number_to_json(covariance.theta_se),
-        **{name: array_to_json(matrix, symmetric=True) for name, matrix in matrices.items()},
     }
 
 
 def _covariance_from_json(data: Mapping[str, Any], estimate: Estimate) -> Covariance:
     information = choose("information", data["information"], INFORMATION)
-    square = (estimate.width,) * 2
-    kind = choose("cov", data["kind"], KINDS)
+    kind, square = choose("cov", data["kind"], KINDS), (estimate.width,) * 2
+    matrices = {"bread": data["inverse_information"], "on_basis": data["robust_covariance"]}
     covariance = knowing(
-        Covariance(estimate, information, kind, reason=data.get("reason")),
-        n_clusters=tuple(data["n_clusters"]),
-        negligible=number_from_json(data["negligible"]),
-        theta_se=number_from_json(data["theta_se"]),
-        **{key: array_from_json(data[key], square) for key in ("bread", "on_basis") if key in data},
+        Covariance(estimate, information, kind, reason=data["reason"]),
+        **read(schema.ERRORS, data),
+        **{name: array_from_json(matrix, square) for name, matrix in matrices.items() if matrix},
     )
     if covariance.corrected:
         knowing(covariance, **_satterthwaite_from_json(data["satterthwaite"], covariance))
@@ -173,26 +144,7 @@ def _satterthwaite_from_json(data: Mapping[str, Any], covariance: Covariance) ->
     return {"coef_df": array_from_json(data["df"], (width,)), "satterthwaite": own}
 
 
-def _penalty_to_json(estimate: Any) -> dict[str, Any]:
-    penalty, bounds, _ = estimate.penalty
-    return {
-        "strength": float(penalty.strength),
-        "l1_ratio": number_to_json(penalty.l1_ratio),
-        "factor": array_to_json(penalty.factor),
-        "standardize": bool(penalty.standardize),
-        "matrix": array_to_json(penalty.matrix, symmetric=True),
-        "bounds": array_to_json(bounds),
-        "rank": number_to_json(estimate.rank),
-    }
-
-
 def _penalty_from_json(data: Mapping[str, Any], width: int) -> Shrinkage:
-    penalty = Penalty(
-        float(data["strength"]),
-        number_from_json(data["l1_ratio"]),
-        array_from_json(data["factor"], (width,)),
-        bool(data["standardize"]),
-        array_from_json(data["matrix"], (width, width)),
-    )
+    penalty = Penalty(**read(schema.PENALTY, data, width))
     bounds = array_from_json(data["bounds"], (2, width))
     return Shrinkage(penalty, None if bounds is None or np.isinf(bounds).all() else tuple(bounds))

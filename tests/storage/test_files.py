@@ -87,7 +87,7 @@ def test_what_needs_rows_is_refused(reload, ask):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "[1]", "not a saved model"),
-        (lambda text: text.replace('"rows": 60', '"rows": 61'), "checksum"),
+        (lambda text: text.replace('"count": 60', '"count": 61'), "checksum"),
         (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
         (lambda text: text.replace('"version": 2', '"version": "one"'), "damaged"),
     ],
@@ -106,8 +106,8 @@ def test_white_space_is_not_damage(fit, path):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda body: body.pop("facts"),
-        lambda body: body["solution"]["params"].update(shape=[1], values=[1.0]),
+        lambda body: body.pop("statistics"),
+        lambda body: body["solution"]["parameters"].update(shape=[1], values=[1.0]),
         lambda body: body["encoder"]["blocks"].pop(),
         lambda body: body["encoder"]["factors"][0].update(imports={"np": "os"}),
         lambda body: body["encoder"]["factors"][0].update(code="x +"),
