@@ -93,10 +93,8 @@ def find_limit(
         pushed = _pushed(task, limit.params, _OUT_OF_PLAY * way.direction, 1e4 * slack)
         state = climb(pushed, settings._replace(free=limit.kept))
     inflation = (state.covariance.diagonal() * state.information.diagonal()).max()
-    held, sound = (
-        whole & ~limit.kept,
-        state.converged and (inflation < _MAX_INFLATION or (limit.kept == whole).all()),
-    )
+    held = whole & ~limit.kept
+    sound = state.converged and (inflation < _MAX_INFLATION or (limit.kept == whole).all())
     flats, direction = np.zeros((len(whole), 0)), 0 * start
     if held.any() and sound:  # With their rows out of play, the flats are exact.
         information = task.problem.sweep(Trial(state.params, False, 0.0)).information

@@ -30,10 +30,8 @@ class Margins(NamedTuple):
 
     def along(self, faces: np.ndarray, directions: np.ndarray) -> np.ndarray:
         side, rows = divmod(faces, len(self.block.y))
-        few, picks = (
-            self._replace(block=self.block.subset(rows)),
-            side * len(rows) + np.arange(len(rows)),
-        )
+        few = self._replace(block=self.block.subset(rows))
+        picks = side * len(rows) + np.arange(len(rows))
         moves = [few.times(direction)[picks] for direction in directions.T if len(rows)]
         return np.transpose(moves).reshape(len(rows), directions.shape[1])
 

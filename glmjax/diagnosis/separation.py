@@ -109,10 +109,8 @@ def _nearly_perfect(task: Task) -> Callable[[Block], np.ndarray]:
     problem, total = task.problem, task.problem.rows.fold(lambda block: block.weights.sum())
     settings = task.settings._replace(slack=_SPENT * total / len(problem.rows), max_sweeps=60)
     params = solver.maximize(problem.model, problem.sweep, task.params, settings).params
-    model, coef = (
-        problem.model.at(params[len(task.coef) :]),
-        task.span.basis.matrix @ params[: len(task.coef)],
-    )
+    model = problem.model.at(params[len(task.coef) :])
+    coef = task.span.basis.matrix @ params[: len(task.coef)]
 
     def nominated(block: Block) -> np.ndarray:
         mu = by_row(working_terms, model, block.predictor(coef), block.y)[0]

@@ -520,10 +520,8 @@ class Estimate:
 
         def of_part(part: Estimate) -> np.ndarray:
             weights = np.where(part.separated | part.boundary, 0, part.block.weights)
-            rows, trial = (
-                InMemory(part.conditioned._replace(weights=weights)),
-                Trial(self.solution.params, False, 0.0),
-            )
+            rows = InMemory(part.conditioned._replace(weights=weights))
+            trial = Trial(self.solution.params, False, 0.0)
             return rows.sweep(self.model.replace(method="ml"), trial).information
 
         return self.fold(of_part)

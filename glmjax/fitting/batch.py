@@ -84,10 +84,8 @@ def solve_chunk(chunk: Chunk, plan: Plan, tile: tuple[int, int]) -> Outcome:
 
 def _solve(member: Chunk, plan: Plan, run_rows: int) -> Outcome:
     model, block, start, free, reach, kept, nobs, stop = member
-    model, block = (
-        model.with_limits(reach),
-        jax.tree.map(lambda leaf: leaf.astype(reach.dtype), block),
-    )
+    model = model.with_limits(reach)
+    block = jax.tree.map(lambda leaf: leaf.astype(reach.dtype), block)
     rows, p = Traced(block, run_rows, None if stop is None else (0, stop)), len(kept)
     problem, origin = Problem(model, rows, nobs=None if nobs is None else nobs[0]), None
     settings = Settings(
@@ -137,11 +135,9 @@ def _solve(member: Chunk, plan: Plan, run_rows: int) -> Outcome:
 
 def _sums(model: Model, block: Block, params: Array) -> tuple[Array, Array]:
     """Pearson's statistic and the misfit."""
-    (eta, *further), y, weights = (
-        model.family.predictors(block, params),
-        block.y,
-        block.complete().weights,
-    )
+    eta, *further = model.family.predictors(block, params)
+    y = block.y
+    weights = block.complete().weights
     sums = totals(model.at(further), Fitted(eta, y, weights, weights, weights, y < y), 0.0)
     return sums.pearson, sums.deviance - 2 * sums.peak if model.family.nuisance else sums.deviance
 

@@ -147,10 +147,8 @@ def _climb(task: Task, earlier: State | None = None) -> State:
             )
             inflation = (new.covariance.diagonal() * new.information.diagonal()).max()
         else:
-            start, settings = (
-                xp.linalg.solve(moves, state.params),
-                task.settings._replace(reach=reach),
-            )
+            start = xp.linalg.solve(moves, state.params)
+            settings = task.settings._replace(reach=reach)
             new = highest(problem.map(lambda block: rebase(block, bases)), start, settings)
             inflation = (new.covariance.diagonal() * new.information.diagonal()).max()
             new = new._replace(

@@ -12,6 +12,7 @@ from glmjax.core.block import Block
 from glmjax.core.penalty import Prices
 from glmjax.core.rows import Problem, Whole
 from glmjax.core.solver import Settings
+from glmjax.core.start import by_coefficient
 from glmjax.core.sweep import Trial
 from glmjax.fitting.pricing import price, relaxed
 from glmjax.fitting.working_set import Subproblem
@@ -29,42 +30,35 @@ class Tracker:
 
     def __init__(self, problem: Problem) -> None:
         assert problem.penalty is not None
-        priced = self._priced = price(problem)
-        scales, family, penalty = (
-            priced.scales,
-            priced.problem.model.family,
-            problem.penalty.penalty,
-        )
+        priced, penalty = price(problem), problem.penalty.penalty
+        scales, (main, *further) = priced.scales, priced.problem.rows.first.designs
         self.prices, self.anchor, self.origin = priced.prices, priced.anchor, priced.origin
-        self._p, self._sizes, self.sweeps = (
-            len(scales.sd),
-            scales.sd if penalty.standardize else 1,
-            0,
-        )
-        designs = priced.problem.rows.first.designs
-        self._width = designs[0].width
-        others = (own and np.full(own.width, -1) for own in designs[1:])
-        self._sources = np.concatenate(family.runs([np.arange(self._width), *others], [-1]))[
-            : self._p
-        ]
+        self.reported_origin, self.sweeps = priced.reported(priced.origin), 0
+        self._priced, self._p, self._width = priced, len(scales.sd), main.width
+        self._sizes = scales.sd if penalty.standardize else 1
+        # For each coefficient, its column of the main design, or -1.
+        columns = [np.arange(main.width), *(own and np.full(own.width, -1) for own in further)]
+        self._sources = by_coefficient(priced.problem.model.family, columns, -1)
+
         # A column far from zero is centred, if the intercept is free to make up for it.
-        free = scales.intercept & np.isinf(np.array(self.prices[3:])[:, : self._p]).all(axis=0)
-        able = scales.beside(free | (scales.intercept & priced.symmetric)) & (
-            penalty.matrix is None
+        unbounded = np.isinf([self.prices.lower, self.prices.upper])[:, : self._p].all(axis=0)
+        able = scales.beside(scales.intercept & (unbounded | priced.symmetric)) & (
+            self._sources >= 0
         )
-        far = able & (self._sources >= 0) & ~scales.constant & (abs(scales.mean) > 100 * scales.sd)
+        far = (
+            able
+            & ~scales.constant
+            & (abs(scales.mean) > 100 * scales.sd)
+            & (penalty.matrix is None)
+        )
         self._centre = np.where(far, scales.mean, 0)
-        self._reach = priced.reach * (
-            scales._replace(mean=scales.mean - self._centre).reach
-            / np.maximum(scales.reach, 1e-300)
-        )
+        self._reach = priced.reach * np.where(far, 3 * scales.sd / scales.reach, 1)
 
         def centred(block: Block) -> Block:
-            return block._replace(design=block.design.centred(self._centre[: self._width]))
+            return block._replace(design=block.design.centred(self._centre[: main.width]))
 
         self._whole = priced.problem.map(centred) if far.any() else priced.problem
         self._on_limits = False
-        self.reported_origin = priced.reported(priced.origin)
         self.null = self._fit_unpenalised()
 
     @property
@@ -83,10 +77,11 @@ class Tracker:
         if self.null is None:
             return
         params, score, last = self.null, self._null_score, self.largest_strength
-        l1 = self.prices.l1[: self._p]
+        l1, wide = self.prices.l1[: self._p], self._width > 2 * len(self._whole.rows)
         for first in range(0, len(strengths), _BETWEEN_CHECKS):
             some = strengths[first : first + _BETWEEN_CHECKS]
-            self._admit(abs(score) / l1, some[-1] - (last - some[-1]) / 8)  # a sequential rule
+            threshold = some[-1] - (last - some[-1]) / 8  # a sequential rule
+            self._admit(abs(score) / l1, threshold, self._in_use(params) if wide else None)
             while (fits := self._fit_each(params, some)) and len(self._part.columns) < self._width:
                 scores = self._scores(fits)
                 score, urge = scores[-1], abs(scores) / (l1 * some[: len(fits), None])
@@ -99,11 +94,9 @@ class Tracker:
             last = some[-1]
 
     def effective_df(self, params: np.ndarray, strength: float) -> float:
-        params, prices = (
-            self._shifted(self._priced.unreported(params), 1),
-            self.prices.times(strength),
-        )
-        self._work_on(np.unique(self._sources[(params[: self._p] != 0) & (self._sources >= 0)]))
+        params = self._shifted(self._priced.unreported(params), 1)
+        prices = self.prices.times(strength)
+        self._work_on(self._in_use(params))
         if self._priced.symmetric:  # the level that the classes share was not reported
             params = self._part.maximize(
                 params, prices, Settings(None, self._reach, max_sweeps=_SWEEPS)
@@ -131,16 +124,21 @@ class Tracker:
             self._whole, columns if len(columns) else np.arange(min(self._width, 1))
         )
 
-    def _admit(self, urge: np.ndarray, threshold: float) -> bool:
+    def _in_use(self, params: np.ndarray) -> np.ndarray:
+        """The main design's columns that have a coefficient which is not zero."""
+        return np.unique(self._sources[(params[: self._p] != 0) & (self._sources >= 0)])
+
+    def _admit(self, urges: np.ndarray, threshold: float, kept: np.ndarray | None = None) -> bool:
         """Add the columns whose urge passes the threshold: all that have no lasso penalty, and of
-        the rest the most urgent, up to as many again as there are. Returns whether any did."""
-        l1, _, matrix, lower, upper = self.prices.on(np.arange(self._p))
-        own, columns = (self._sources >= 0) & (lower < upper), self._part.columns
-        by_coefficient, urge = (
-            np.where((l1 > 0) & (matrix is None), urge, np.inf),
-            np.zeros(self._width) - np.inf,
-        )
-        np.maximum.at(urge, self._sources[own], by_coefficient[own])
+        the rest the most urgent, up to as many again as there are. Returns whether any did.
+
+        They join the working set, or only those of its columns that are `kept`.
+        """
+        p, (l1, _, matrix, lower, upper) = self._p, self.prices
+        own, urge = (self._sources >= 0) & (lower < upper)[:p], np.full(self._width, -np.inf)
+        urges = np.where((l1[:p] > 0) & (matrix is None), urges, np.inf)
+        np.maximum.at(urge, self._sources[own], urges[own])
+        columns = self._part.columns if kept is None else kept
         new = np.setdiff1d(np.flatnonzero(urge > threshold), columns, True)
         if len(new):
             room = np.isinf(urge[new]).sum() + max(len(columns), ADMITTED_AT_ONCE)
@@ -151,9 +149,7 @@ class Tracker:
     def _fit_unpenalised(self) -> np.ndarray | None:
         l1, l2, matrix, lower, upper = self.prices
         held = (l1 > 0) | (l2 > 0) | (lower == upper) | (matrix is not None and matrix.any(axis=0))
-        self._work_on(
-            np.unique(self._sources[(~held | (self.origin != 0))[: self._p] & (self._sources >= 0)])
-        )
+        self._work_on(self._in_use(~held | (self.origin != 0)))
         lower, upper = np.where(held, self.origin, [lower, upper])
         null = self._fit(self.origin, self.prices.times(0)._replace(lower=lower, upper=upper), 1)
         self._null_score = self._scores([self.origin if null is None else null])[0]
@@ -161,11 +157,11 @@ class Tracker:
 
     def _fit_each(self, params: np.ndarray, strengths: np.ndarray) -> list[np.ndarray]:
         n, smooth = len(self._whole.rows), np.count_nonzero(self.prices.l1[self._part.columns] == 0)
-        laxity = _LAXITY_IF_LARGE if n * self._p > 4e6 and n > 10 * self._p else _LAXITY
-        fits = [params]
-        for strength in strengths:  # without a lasso, many small errors add up in the predictor
-            fit = self._fit(fits[-1], self.prices.times(strength), laxity / (1 + smooth) ** 0.75)
-            if fit is None:
+        large = n * self._p > 4e6 and (n > 10 * self._p or self._part.exact)
+        # Without a lasso, many small errors add up in the predictor.
+        laxity, fits = (_LAXITY_IF_LARGE if large else _LAXITY) / (1 + smooth) ** 0.75, [params]
+        for strength in strengths:
+            if (fit := self._fit(fits[-1], self.prices.times(strength), laxity)) is None:
                 break
             fits.append(fit)
         return fits[1:]

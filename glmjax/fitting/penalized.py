@@ -30,10 +30,8 @@ def penalized(problem: Problem, start: Array) -> Solution:
     if xp is np and optimizer is None:
         return _along_a_path(problem)
     priced = price(problem)
-    prices, origin = (
-        priced.prices.times(xp.asarray(penalty.strength, priced.origin.dtype)),
-        priced.origin,
-    )
+    prices = priced.prices.times(xp.asarray(penalty.strength, priced.origin.dtype))
+    origin = priced.origin
     if start is not None:
         start = priced.unreported(xp.full(len(priced.reach) - priced.baseline, start, origin.dtype))
         origin = prices.snap(xp.concatenate([start, origin[len(start) :]]))

@@ -40,10 +40,8 @@ def price(problem: Problem) -> Priced:
     speak of the coefficients against the baseline."""
     assert problem.penalty is not None
     (penalty, bounds, _), model = problem.penalty, problem.model
-    problem, family = (
-        problem.map(Block.complete)._replace(penalty=None),
-        model.family.without_baseline(),
-    )
+    problem = problem.map(Block.complete)._replace(penalty=None)
+    family = model.family.without_baseline()
     xp, baseline = namespace(problem.rows.first.y), 0
     if family is not model.family and bounds is None and penalty.matrix is None:
         problem, baseline = (

@@ -18,7 +18,7 @@ from glmjax.steps import lasso
 from glmjax.steps.curvature import Gram, LowRank
 from glmjax.steps.secant import secant_update
 
-_CHEAP = 1e7  # multiplications, below which the information is renewed at every sweep
+_CHEAP = 3e7  # multiplications, below which the information is renewed at every sweep
 _SLOW = 0.15  # a ratio of successive steps at which it is renewed in any case
 _NEAR = 2e-3  # in the predictor: a sweep this near the start serves as the first
 
@@ -42,7 +42,7 @@ class Subproblem:
         n, k, alone = len(whole.rows), len(self._slots), not (family.parts or family.categorical)
         self._count = k - family.nuisance  # of coefficients
         self._wide = k > 2 * n and alone and isinstance(whole.rows, Whole)
-        self._exact = exact or not alone or n * k * min(n, k) < _CHEAP
+        self.exact = exact or not alone or n * k * min(n, k) < _CHEAP
         self._last: tuple[np.ndarray, Sums] | None = None
         self._information: Any = None  # for a wide set, the design times the roots of the weights
         self._fresh = False  # whether the last sweep renewed it
@@ -89,7 +89,7 @@ class Subproblem:
         self._curvature = (LowRank if self._wide else Gram)(information, self._prices)
 
     def _sweep(self, trial: Trial) -> Sums:
-        renew = self._last is None or self._exact or bool(trial.fisher)
+        renew = self._last is None or self.exact or bool(trial.fisher)
         if self._last:
             moved, last = trial.params - self._last[0], self._last[1]
             if not moved.any() and not trial.fisher:

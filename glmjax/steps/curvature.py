@@ -36,8 +36,11 @@ class _Factoring:
 
 
 def _cholesky(matrix: np.ndarray) -> Any:
-    factor = scipy.linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    return lambda values: scipy.linalg.cho_solve(factor, values, check_finite=False)
+    """LAPACK's own routines, since SciPy's checks take longer than a small solve."""
+    factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError
+    return lambda values: scipy.linalg.lapack.dpotrs(factor, values, lower=True)[0]
 
 
 class Gram(_Factoring):
@@ -68,7 +71,7 @@ class LowRank(_Factoring):
         return self.squares + self.ridge
 
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
-        return self.B.T @ (self.B @ vectors) + self.ridge[:, None] * vectors
+        return self.B.T @ (self.B @ vectors) + (self.ridge * vectors.T).T
 
     def _factor(self, free: np.ndarray) -> Any:
         root = np.sqrt(self.ridge[free])

@@ -113,6 +113,10 @@ def _move(
     """
     xp, x = namespace(gain), search.x
     step = curvature.solve(free, gain)
+    if xp is np and ((x + step > low) & (x + step < high))[free].all():  # as most steps are
+        return _Search(
+            x + step, search.slope - curvature @ step, x < x, np.True_, np.False_, search.count + 1
+        )
     end = xp.where(step > 0, high, low)
     room = xp.where(step == 0, xp.inf, (end - x) / xp.where(step == 0, 1, step))
     first = xp.minimum(room.min(), 1)
