@@ -198,7 +198,7 @@ def _estimate(
     shrinkage = check_shrinkage(penalty or Penalty(0), bounds, rows.encoder)._replace(
         optimizer=optimizer
     )
-    fitted = estimate(model, rows, penalty=shrinkage, stream=stream, start=start)
+    fitted = estimate(model, rows, penalty=shrinkage, stream=stream, start=start, fisher=fisher)
     failed = fitted.solution.failure
     if (
         optimizer and not penalty and fitted.width <= WIDEST

@@ -137,8 +137,52 @@ class Matrix(NamedTuple):
             return (self.X * weights[:, None]).T @ self.X
         return lax.optimization_barrier(self.X.T * weights) @ self.X  # transposes as it scales
 
-    def cross(self, other: "Matrix", weights: Array) -> Array:
-        return (self.X.T * weights) @ other.X
+    def cross(self, other: Any, weights: Array) -> Array:
+        return jax.vmap(lambda column: other.project(column * weights))(self.columns)
+
+    def quadratic(self, matrix: Array) -> Array:
+        return ((self.X @ matrix) * self.X).sum(axis=1)
+
+    def sum_by(self, values: Array, codes: Array, count: int) -> Array:
+        return jax.ops.segment_sum(self.X * values[:, None], codes, count)
+
+
+class Entries(Node):
+    """A sparse design, as each row's columns and values. Short rows are filled up with zeros."""
+
+    leaves = ("indices", "values")
+
+    def __init__(self, indices: Array, values: Array, width: int) -> None:
+        self.indices, self.values, self.width = indices, values, width
+
+    def subset(self, rows: Run) -> "Entries":
+        return jax.tree.map(lambda part: lax.dynamic_slice_in_dim(part, *rows), self)
+
+    def times(self, coef: Array) -> Array:
+        return (coef[self.indices] * self.values).sum(axis=1)
+
+    def project(self, values: Array) -> Array:
+        return (
+            jnp.zeros(self.width, values.dtype).at[self.indices].add(self.values * values[:, None])
+        )
+
+    def gram(self, weights: Array) -> Array:
+        return self.cross(self, weights)
+
+    def cross(self, other: Any, weights: Array) -> Array:
+        if not isinstance(other, Entries):
+            return other.cross(self, weights).T
+        products = (self.values * weights[:, None])[:, :, None] * other.values[:, None]
+        total = jnp.zeros((self.width, other.width), weights.dtype)
+        return total.at[self.indices[:, :, None], other.indices[:, None]].add(products)
+
+    def quadratic(self, matrix: Array) -> Array:
+        entries = matrix[self.indices[:, :, None], self.indices[:, None]]
+        return jnp.einsum("nij,ni,nj->n", entries, self.values, self.values)
+
+    def sum_by(self, values: Array, codes: Array, count: int) -> Array:
+        total = jnp.zeros((count, self.width), values.dtype)
+        return total.at[codes[:, None], self.indices].add(self.values * values[:, None])
 
 
 class Flat(Node):

@@ -29,7 +29,7 @@ from glmjax.designs.sparse import design_of
 from glmjax.diagnosis.task import rebase
 from glmjax.errors import InputError
 from glmjax.estimation.counts import Census, Marked
-from glmjax.estimation.posing import block_of, pose
+from glmjax.estimation.posing import pose, rows_of
 from glmjax.estimation.stream import Stream
 from glmjax.estimation.totals import sum_totals
 from glmjax.fitting.fit import Route, fit
@@ -267,7 +267,7 @@ class Estimate:
     def block(self) -> Block:
         """On the designs' own columns, with arrays for weights and offset."""
         self._require_rows()
-        return block_of(self.data).complete()
+        return rows_of(self.data).first.complete()
 
     @cached_property
     def conditioned(self) -> Block:

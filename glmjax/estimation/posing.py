@@ -10,9 +10,12 @@ from glmjax.core.model import Model
 from glmjax.core.penalty import Shrinkage
 from glmjax.core.rows import Problem
 from glmjax.data import Dataset, Encoder
+from glmjax.designs.resident import Resident
 from glmjax.designs.sparse import design_of
 from glmjax.estimation.stream import Stream
 from glmjax.numerics.control import Array
+from glmjax.numerics.sizes import sizes
+from glmjax.rows.device import OnDevice
 from glmjax.rows.memory import InMemory
 from glmjax.rows.streamed import Streamed
 
@@ -22,9 +25,20 @@ def pose(
 ) -> Problem:
     """With a `stream`, `data` is a sample of it."""
     if stream is None:
-        return Problem(model, InMemory(block_of(data)), penalty, data.nobs)
+        return Problem(model, rows_of(data), penalty, data.nobs)
     rows = Streamed(stream.fold, stream.census.rows, block_of(data), block_of)
     return Problem(model, rows, penalty, stream.census.nobs)
+
+
+def rows_of(data: Dataset) -> InMemory:
+    """On an accelerator, a large dataset's rows are sent once and stay there while it lives."""
+    if "_on_device" in vars(data):
+        return vars(data)["_on_device"]
+    block = block_of(data)
+    if not sizes().resident_cells or data.X.size <= sizes().padded_cells:
+        return InMemory(block)
+    resident = block.with_designs(own and Resident.of(own) for own in block.designs)
+    return vars(data).setdefault("_on_device", OnDevice(resident))
 
 
 def block_of(data: Dataset) -> Block:

@@ -16,6 +16,7 @@ from glmjax.core.rows import Problem
 from glmjax.core.rowwise import by_row
 from glmjax.core.solution import Failure, Solution
 from glmjax.core.solver import State, initial, max_inflation
+from glmjax.core.sweep import Trial
 from glmjax.diagnosis.limits import find_limit
 from glmjax.diagnosis.separation import Separation, set_aside
 from glmjax.diagnosis.task import Task, joined, prepare, rebase, spans_of
@@ -28,13 +29,23 @@ from glmjax.numerics.control import Array, namespace, repeat, when
 from glmjax.steps.boundary import make_feasible, maximize_within
 
 
-def carefully(problem: Problem, best: Array = None, known_hard: bool = False) -> Solution:
-    """`best` is where the quick fit gave up."""
+def carefully(
+    problem: Problem,
+    best: Array = None,
+    *,
+    known_hard: bool = False,
+    start: Array = None,
+    fisher: Array = False,
+) -> Solution:
+    """`best` is where the quick fit gave up. `start` is the caller's, if no quick fit has tried it."""
     xp, model = namespace(problem.rows.first.y), problem.model
     problem = problem.map(lambda b: b.complete()._replace(marks=xp.zeros(len(b.y), xp.int8)))
     if xp is np and not problem.rows.fold(_is_finite, min):
         raise InputError("The design holds a value that is not finite.")
     task = prepare(problem)
+    task = task._replace(settings=task.settings._replace(fisher=fisher))
+    if start is not None and model.method != "ml":
+        task = _from(task, start)
     nothing = Separation(task, 0 * task.coef, 0 * task.coef)
     if xp is np and model.method == "ml":
         unsearched = model.family.joint and best is None
@@ -52,6 +63,15 @@ def carefully(problem: Problem, best: Array = None, known_hard: bool = False) ->
     if xp is np and found.failure == Failure.NO_MAXIMUM and is_compact(problem):
         return _finish(task, set_aside(task, problem, nominate=False))
     return found
+
+
+def _from(task: Task, start: Array) -> Task:
+    """At the caller's coefficients, if they fit better than the constant does."""
+    xp, p = namespace(task.params), len(task.coef)
+    coef = xp.linalg.lstsq(task.span.basis.matrix, xp.full(p, start, task.params.dtype))[0]
+    points = xp.concatenate([coef * task.span.kept, task.params[p:]]), task.params
+    given, constant = (task.problem.sweep(Trial(at, False, 0.0)).objective for at in points)
+    return task._replace(params=xp.where(given > constant, *points))
 
 
 def _is_finite(block: Block) -> bool:

@@ -5,6 +5,7 @@ ordinary data pay for no diagnosis.
 """
 
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 
@@ -41,9 +42,9 @@ def fit(
     Under a trace, data that are not `valid` are spared the careful fit.
     """
     if problem.penalty is not None:
-        return penalized(problem, start)
+        return penalized(problem, start, fisher)
     if problem.model.method != "ml" or route is Route.CAREFUL:
-        return carefully(problem, known_hard=True)
+        return carefully(problem, known_hard=True, start=start, fisher=fisher)
     if route is Route.OFTEN and start is None and small.suits(problem):
         found = small.quickly(problem, fisher)
     else:
@@ -51,8 +52,10 @@ def fit(
     if route is Route.QUICK:
         return found
     if namespace(found.params) is np:
-        return carefully(problem, found.params) if found.failure else found
-    return rarely(carefully)(valid & (found.failure != 0), problem, _diagnosed(problem, found))
+        return carefully(problem, found.params, fisher=fisher) if found.failure else found
+    return rarely(partial(carefully, fisher=fisher))(
+        valid & (found.failure != 0), problem, _diagnosed(problem, found)
+    )
 
 
 def _diagnosed(problem: Problem, found: Solution) -> Solution:

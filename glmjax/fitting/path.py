@@ -28,7 +28,7 @@ _LAXITY, _LAXITY_IF_LARGE = 2000, 60_000
 class Tracker:
     """Follows the solution of one penalised problem down its path."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, fisher: bool = False) -> None:
         assert problem.penalty is not None
         priced, penalty = price(problem), problem.penalty.penalty
         scales, (main, *further) = priced.scales, priced.problem.rows.first.designs
@@ -58,7 +58,7 @@ class Tracker:
             return block._replace(design=block.design.centred(self._centre[: main.width]))
 
         self._whole = priced.problem.map(centred) if far.any() else priced.problem
-        self._on_limits = False
+        self._on_limits, self._fisher = False, fisher
         self.null = self._fit_unpenalised()
 
     @property
@@ -72,11 +72,17 @@ class Tracker:
         pull = abs(self._null_score)[price > 0] / price[price > 0]
         return float(pull.max(initial=0)) * (1 + 1e-9)
 
-    def follow(self, strengths: np.ndarray) -> Iterator[np.ndarray]:
+    def follow(
+        self, strengths: np.ndarray, start: np.ndarray | None = None
+    ) -> Iterator[np.ndarray]:
         """The parameters at each of these falling strengths. It ends early if a fit fails."""
         if self.null is None:
             return
         params, score, last = self.null, self._null_score, self.largest_strength
+        if start is not None:
+            given = self._shifted(self._priced.unreported(start), 1)
+            params, last = self.prices.snap(np.append(given, params[self._p :])), strengths[0]
+            self._work_on(np.union1d(self._part.columns, self._in_use(params)))
         l1, wide = self.prices.l1[: self._p], self._width > 2 * len(self._whole.rows)
         for first in range(0, len(strengths), _BETWEEN_CHECKS):
             some = strengths[first : first + _BETWEEN_CHECKS]
@@ -167,7 +173,7 @@ class Tracker:
         return fits[1:]
 
     def _fit(self, start: np.ndarray, prices: Prices, laxity: float) -> np.ndarray | None:
-        whole, settings = self._whole, Settings(None, self._reach, max_sweeps=_SWEEPS)
+        whole, settings = self._whole, Settings(None, self._reach, self._fisher, max_sweeps=_SWEEPS)
         if not self._on_limits:
             state = self._part.maximize(start, prices, settings._replace(laxity=laxity))
             self.sweeps += int(state.sweeps)

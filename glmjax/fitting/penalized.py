@@ -23,12 +23,12 @@ from glmjax.steps import lasso
 from glmjax.steps.descent import descend
 
 
-def penalized(problem: Problem, start: Array) -> Solution:
+def penalized(problem: Problem, start: Array, fisher: Array) -> Solution:
     """It has no covariance. Traced, it can be differentiated in everything but `start`."""
     assert problem.penalty is not None
     (penalty, _, optimizer), xp = problem.penalty, namespace(problem.rows.first.y)
     if xp is np and optimizer is None:
-        return _along_a_path(problem)
+        return _along_a_path(Tracker(problem, fisher), penalty.strength, start)
     priced = price(problem)
     prices = priced.prices.times(xp.asarray(penalty.strength, priced.origin.dtype))
     origin = priced.origin
@@ -36,7 +36,7 @@ def penalized(problem: Problem, start: Array) -> Solution:
         start = priced.unreported(xp.full(len(priced.reach) - priced.baseline, start, origin.dtype))
         origin = prices.snap(xp.concatenate([start, origin[len(start) :]]))
     if xp is not np:
-        return _traced(priced._replace(prices=prices, origin=origin), optimizer)
+        return _traced(priced._replace(prices=prices, origin=origin), optimizer, fisher)
     block = priced.problem.rows.first
     block = block.with_designs(own and Matrix(own.take(slice(None))) for own in block.designs)
     state = _descend(
@@ -53,9 +53,10 @@ def _descend(
     return state.params, state.sweeps, state.converged
 
 
-def _along_a_path(problem: Problem) -> Solution:
+def _along_a_path(tracker: Tracker, strength: float, start: np.ndarray | None) -> Solution:
     """With many columns, by way of a short path, which keeps the working set small."""
-    tracker, strength = Tracker(problem), problem.penalty.penalty.strength  # type: ignore[union-attr]
+    if start is not None and (found := list(tracker.follow(np.array([strength]), start))):
+        return Solution(found[0], None, tracker.sweeps)
     many = np.count_nonzero(tracker.prices.l1) > ADMITTED_AT_ONCE
     largest = tracker.largest_strength if many and strength else 0
     strengths = [largest * 0.7**k for k in range(1, 40) if largest * 0.7**k > strength] + [strength]
@@ -65,9 +66,9 @@ def _along_a_path(problem: Problem) -> Solution:
     return Solution(fits[-1], None, tracker.sweeps)
 
 
-def _traced(priced: Priced, optimizer: Any) -> Solution:
+def _traced(priced: Priced, optimizer: Any, fisher: Array) -> Solution:
     state, tau = _maximize(
-        priced._make((*without_gradient(priced[:-1]), priced.baseline)), optimizer
+        priced._make((*without_gradient(priced[:-1]), priced.baseline)), optimizer, fisher
     )
     prices, known = priced.prices, state.params
     free = ((known != 0) | (prices.l1 == 0)) & (known > prices.lower) & (known < prices.upper)
@@ -86,7 +87,7 @@ def _traced(priced: Priced, optimizer: Any) -> Solution:
     )
 
 
-def _maximize(priced: Priced, optimizer: Any) -> tuple[State, Array]:
+def _maximize(priced: Priced, optimizer: Any, fisher: Array) -> tuple[State, Array]:
     """The solver's last state, and how far the responses had to be moved off the link's limits."""
     problem, scales, prices, anchor, start, reach, _ = priced
     model, zero = problem.model, jnp.zeros((), start.dtype)
@@ -98,7 +99,7 @@ def _maximize(priced: Priced, optimizer: Any) -> tuple[State, Array]:
             sums = relaxed(problem, anchor, tau).sweep(trial)
             return sums._replace(information=lasso.Explicit.of(sums.information, prices))
 
-        settings = Settings(None, reach, quick=quick, max_sweeps=PATIENT_SWEEPS // 4)
+        settings = Settings(None, reach, fisher, quick=quick, max_sweeps=PATIENT_SWEEPS // 4)
         return lasso.maximize(model, sums_at, start, settings, prices)
 
     def follow_barrier(failed: tuple[State, Array]) -> tuple[State, Array]:

@@ -211,7 +211,7 @@ class Covariance:
         """Of each row of derivatives in the basis's parameters, or one number for all of them."""
         if not self.corrected:
             return self.df
-        design = gradients if isinstance(gradients, Dense) else Dense(gradients)
+        design = Dense(gradients) if isinstance(gradients, np.ndarray) else gradients
         step = 2**22 // design.width
         runs = (design.take(slice(i, i + step)) for i in range(0, len(design.X) or 1, step))
         df = np.concatenate([self._own_df(run) for run in runs])

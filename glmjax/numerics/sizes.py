@@ -18,6 +18,7 @@ class Sizes(NamedTuple):
     tile_rows: int
     chunk_cells: int  # the most rows times models in one call of a batch
     call_cells: int  # and how many make a call worth its overhead
+    resident_cells: int  # the largest design that is kept on the device
     workers: int  # threads that feed the device
     compiler_options: dict[str, int]
     precision: (
@@ -51,6 +52,12 @@ def power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
+def round_up(least: int) -> int:
+    """One of four sizes between a power of two and the next, so that programs are shared."""
+    step = max(power_of_two(least) // 8, 8)
+    return -(-max(least, 1) // step) * step
+
+
 @cache
 def sizes() -> Sizes:
     if jax.default_backend() != "cpu":  # large blocks and few transfers
@@ -64,6 +71,8 @@ def sizes() -> Sizes:
             tile_rows=2**16,
             chunk_cells=2**26,
             call_cells=0,
+            resident_cells=(jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
+            // 32,
             workers=2 * jax.local_device_count(),
             compiler_options={},
             precision="highest",
@@ -79,6 +88,7 @@ def sizes() -> Sizes:
         tile_rows=256,
         chunk_cells=2**22,
         call_cells=2**18,
+        resident_cells=0,
         workers=cores or 1,
         compiler_options={"xla_cpu_prefer_vector_width": 512},
         precision=None,

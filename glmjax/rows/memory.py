@@ -1,6 +1,7 @@
 """Rows in host memory, which go to the device a slab at a time from a pool of threads."""
 
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -66,12 +67,8 @@ def _by_slabs(model: Model, block: Block, trial: Trial, with_information: bool) 
     padded = widths if direct else [_padded(p, n >= size, family.joint) for p in widths]
     size, run = (f(sum(filter(None, padded))) for f in (sizes().slab_rows, sizes().block_rows))
     stride = sizes().even_share(n, size, run)
-    real = [None if p is None else np.arange(q) < p for p, q in zip(widths, padded, strict=True)]
-    used = np.concatenate(family.runs(real, [True]))
-    params = np.zeros(k := len(used))
-    params[used] = trial.params
 
-    def of_slab(first: int) -> np.ndarray:
+    def slab_from(first: int) -> tuple[Block, tuple[int, int]]:
         stop = min(first + stride, n)
         if direct:  # a slab may overlap its neighbours, and so keeps its shape
             rows = slice(min(first, n - size), min(first + size, n))
@@ -83,12 +80,36 @@ def _by_slabs(model: Model, block: Block, trial: Trial, with_information: bool) 
                 own and Columns(stage(f"columns {j}", own.take(rows).T, padded[j], size, run))
                 for j, own in enumerate(block.designs)
             )
-        span = first - rows.start, stop - rows.start
+        return slab, (first - rows.start, stop - rows.start)
+
+    slabs = [partial(slab_from, first) for first in range(0, n, stride)]
+    return sweep_padded(model, block, padded, slabs, trial, with_information)
+
+
+def sweep_padded(
+    model: Model,
+    block: Block,
+    padded: Sequence[Any],
+    slabs: Sequence[Callable[[], tuple[Block, tuple[int, int]]]],
+    trial: Trial,
+    with_information: bool,
+) -> Sums:
+    """The block's sums, from functions that each give a slab and the span of its rows that count.
+
+    The slabs' designs have the `padded` widths.
+    """
+    real = [own and np.arange(p) < own.width for own, p in zip(block.designs, padded, strict=True)]
+    used = np.concatenate(model.family.runs(real, [True]))
+    params = np.zeros(k := len(used))
+    params[used] = trial.params
+
+    def of_slab(number: int) -> np.ndarray:
+        slab, span = slabs[number]()
         packed = np.concatenate([(*span, trial.fisher, trial.margin), params])
-        with on_device(first // stride):
+        with on_device(number):
             return _sweep_slab(model, slab, packed, with_information=with_information)
 
-    total = reduce(np.add, in_parallel(of_slab, range(0, n, stride)))
+    total = reduce(np.add, in_parallel(of_slab, range(len(slabs))))
     information = total[k + 1 :][: k * k].reshape(k, k)[used][:, used] if with_information else None
     tension = None if model.dimensionless else total[-1]
     return Sums(total[0], total[1 : k + 1][used], information, tension)

@@ -179,7 +179,9 @@ _compiled = jit(_fit)
 def _penalized_fit(model: Model, data: Data, options: _Options) -> Fit:
     checked = check(model, data, options.run_rows)
     shrinkage = Shrinkage(data.penalty or Penalty(0.0), data.bounds, options.optimizer)
-    solution = fit_problem(checked.problem._replace(penalty=shrinkage), data.start)
+    solution = fit_problem(
+        checked.problem._replace(penalty=shrinkage), data.start, fisher=options.fisher
+    )
     errors = "nan" if data.penalty or data.bounds else options.information
     errors = "none" if len(solution.params) > WIDEST + model.family.nuisance else errors
     return report(checked, row_major(checked.problem.rows.first), solution, errors)
