@@ -15,7 +15,6 @@ from glmjax.families.custom import Custom
 
 WIDEST = 2000  # the columns up to which a fit that needs no information matrix still gives one
 _HINTS = {
-    "tweedie": "Give its power: gj.families.tweedie(power=1.5).",
     "power": "Give its exponent: gj.links.power(0.25).",
     "zero_inflated": 'Give its counts: gj.families.zero_inflated("poisson").',
     "hurdle": 'Give its counts: gj.families.hurdle("poisson").',

@@ -44,6 +44,16 @@ class Refusal(Enum):
         "it is a part of that matrix's inverse",
         'Use solver="newton".',
     )
+    FREE_DISPERSION = (
+        "A test of overdispersion for a family with no fixed dispersion to exceed",
+        "its fit takes the variance from the data, or its response is not a count",
+        "Test a binomial or Poisson fit, or counts with a given theta.",
+    )
+    ONE_TRIAL = (
+        "Overdispersion of a yes/no response, or of one class",
+        "its probabilities fix its variance",
+        "Group the rows into counts, and give their totals as `trials=`.",
+    )
 
     def __init__(self, subject: str, reason: str, remedy: str) -> None:
         self.subject, self.reason, self.remedy = subject, reason, remedy

@@ -55,7 +55,7 @@ def fit(
         list[str] | None, Option("--formula", metavar="TEXT", help='Such as "zero ~ age". Repeats.')
     ] = None,
     theta: Annotated[float | None, _text("X", "Fixes the negative binomial's theta.")] = None,
-    power: Annotated[float | None, _text("X", "The Tweedie family's power.")] = None,
+    power: Annotated[float | None, _text("X", "Fixes the Tweedie family's power.")] = None,
     weights: Annotated[str | None, _text("COLUMN", "Precisions.")] = None,
     freq_weights: Annotated[str | None, _text("COLUMN", "How many rows each stands for.")] = None,
     trials: Annotated[str | None, _text("COLUMN", "The successes are out of these.")] = None,

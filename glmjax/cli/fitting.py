@@ -32,7 +32,7 @@ _TWO_PART = {
 
 def choose_family(name: str, parameters: Mapping[str, Any]) -> Any:
     """What `gj.glm` takes as its family. `parameters` are by option, and None if not given."""
-    choose("family", name, {**gj.families.BY_NAME, **_PARAMETERS, **_TWO_PART})
+    choose("family", name, {**gj.families.BY_NAME, **_TWO_PART})
     if name in _TWO_PART:
         kind, count = _TWO_PART[name]
         return kind(choose_family(count, parameters))
@@ -42,8 +42,6 @@ def choose_family(name: str, parameters: Mapping[str, Any]) -> Any:
     if name not in _PARAMETERS:
         return name
     option, build = _PARAMETERS[name]
-    if parameters[option] is None and name not in gj.families.BY_NAME:
-        raise InputError(f"--family {name} needs --{option}.")
     return build(parameters[option])
 
 

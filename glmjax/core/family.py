@@ -13,6 +13,7 @@ from glmjax.core.link import POSITIVE, REAL, UNIT, Interval, Link, Mean
 from glmjax.core.predictors import Constant
 from glmjax.core.quadrature import Numerical
 from glmjax.core.support import SUPPORTS
+from glmjax.core.words import Words
 from glmjax.errors import InputError
 from glmjax.numerics.control import Array, epsilon, namespace
 from glmjax.numerics.functions import Node, Program
@@ -69,6 +70,8 @@ class Family(Node):
     parameters: Any = ()
     means = REAL
     support: str | None = None
+    words = Words()
+    alpha: Array  # of an exponential family that `fixes_variance`, at `mu + alpha mu ** 2`
     exponential = False  # the log-likelihood is affine in y, up to terms without mu
     canonical = ""  # the link whose observed and expected information agree
     estimates_dispersion = False
@@ -121,6 +124,21 @@ class Family(Node):
     def link(self) -> str | Link:
         """The link to use when a fit names none."""
         return self._link or self.link_name
+
+    @property
+    def fixes_variance(self) -> bool:
+        """Whether it is for counts, and has no parameter that sets how much they vary."""
+        return self.support == "counts" and not self.parts
+
+    @property
+    def title(self) -> str:
+        """The name, with any setting that a summary shows nowhere else."""
+        return self.name
+
+    @property
+    def saved(self) -> dict[str, Any] | None:
+        """What `families.restore` takes, in JSON's types. None if the family has a user's code."""
+        return None
 
     def traced(self, dtype: Any) -> Self:
         """The family as a fit uses it: with its function fixed as it behaves now."""

@@ -4,7 +4,7 @@ Each row's support is cut into panels, which widen away from the mode, and the w
 all are good enough. A panel of counts is summed by the same kind of rule that integrates any other.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,10 @@ _EDGES = np.array([-200, -70, -25, -10, -5, -2.5, 0, 2.5, 5, 10, 25, 70, 200])  
 _LARGEST, _LARGEST_COUNT = 1e100, 1e15
 _SLACK = 0.01  # in the logarithm of a total probability
 _ROWS, _DRAWS = 2048, 2**16  # at a time
+# Lobatto's rule has nodes on a panel's ends, so it cannot overlook a tail that dies just inside.
+_LEGENDRE = np.polynomial.Legendre.basis(_NODES - 1)
+_POINTS = np.r_[-1, _LEGENDRE.deriv().roots().real, 1][:, None]
+_WEIGHTS = 1 / (_NODES * (_NODES - 1) * _LEGENDRE(_POINTS) ** 2)
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,16 @@ class Numerical:
     @np.errstate(all="ignore")
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return tuple(self._by_run(lambda rows, _: rows.moments(), 2))
+
+    @np.errstate(all="ignore")
+    def expect(self, f: Callable[[np.ndarray, np.ndarray], np.ndarray], height: int) -> np.ndarray:
+        """Of `f(rows, y)`, which gives `height` values for each, and grows like a low power."""
+
+        def of_run(rows: _Rows, at: np.ndarray) -> list[np.ndarray]:
+            row, y, shares = rows.rule()
+            return [np.bincount(row, shares * own, len(at)) for own in f(at[row], y)]
+
+        return self._by_run(of_run, height)
 
     @np.errstate(all="ignore")
     def split(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -99,16 +113,21 @@ class _Rows:
     parameters: np.ndarray
     log_total: float | None = None
 
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+    def rule(self) -> tuple[np.ndarray, ...]:
+        """Points that stand for the laws: each one's row, response and probability."""
         low, high, masses = self.panels(spread=True)
         row, nodes, weights = self._nodes(
-            self._rows.repeat(low.shape[1]), low.ravel(), high.ravel()
+            np.broadcast_to(self._rows[:, None], low.shape), low, high
         )
         y, density = self._at(row, nodes)
         shares = weights * density / masses.sum(axis=1)[row]
+        return tuple(own[shares != 0] for own in np.broadcast_arrays(row, y, shares))
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        row, y, shares = self.rule()
 
         def average(values: np.ndarray) -> np.ndarray:
-            return np.bincount(row, (shares * values).sum(axis=0), len(masses))
+            return np.bincount(row, shares * values, len(self._rows))
 
         mode = self._response(self._shape[0])
         mean = mode + average(y - mode[row])
@@ -220,8 +239,7 @@ class _Rows:
         """Of the panels that are not empty: their rows, and their nodes and weights in columns."""
         rows, low, width = (values[high > low] for values in (rows, low, high - low))
         if not self.support.discrete:
-            nodes, weights = (values[:, None] for values in _GAUSS)
-            return rows, low + width * (1 + nodes) / 2, width * weights / 2
+            return rows, low + width * (1 + _POINTS) / 2, width * _WEIGHTS
         widths, which = np.unique(width, return_inverse=True)
         nodes, weights = _summation_rule(widths)
         return rows, low + nodes[:, which], weights[:, which]
@@ -264,10 +282,10 @@ class _Rows:
         return np.clip(np.round(y), 0, most) if self.support.discrete else y
 
     def _height(self, row: np.ndarray, line: np.ndarray) -> np.ndarray:
-        log = self._log_density(row, self._response(line))
-        return (
-            log if self.support.discrete else np.fmax(log + self.support.log_slope(line), -np.inf)
-        )
+        log = self._log_density(row, y := self._response(line))
+        if self.support.discrete:
+            return np.where(abs(self.support.from_line(line) - y) < 0.75, log, -np.inf)
+        return np.fmax(log + self.support.log_slope(line), -np.inf)
 
     def _log_density(self, row: np.ndarray, y: np.ndarray) -> np.ndarray:
         arguments = np.array(np.broadcast_arrays(y, *self.parameters[:, row]))
@@ -286,14 +304,11 @@ def _runs(values: np.ndarray, size: int) -> Iterator[np.ndarray]:
     return (values[first : first + size] for first in range(0, len(values), size))
 
 
-_GAUSS: Sequence[np.ndarray] = np.polynomial.legendre.leggauss(_NODES)
-
-
 def _summation_rule(widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whole nodes and their weights, for sums over `0, ..., width - 1` that are exact for
-    polynomials. The nodes are Gauss's, rounded, and the weights sum Gram's polynomials to 0."""
+    polynomials. The nodes are near Lobatto's, and the weights sum Gram's polynomials to 0."""
     order, n = np.arange(_NODES)[:, None], np.maximum(widths, _NODES)
-    nodes = np.round(order + (n - _NODES) * (1 + _GAUSS[0][:, None]) / 2)
+    nodes = np.round(order + (n - _NODES) * (1 + _POINTS) / 2)
     x = (2 * nodes + 1) / n - 1
     gram = [np.ones_like(x), x]
     for k in range(1, _NODES - 1):

@@ -31,7 +31,7 @@ class Options:
     ) -> None:
         self._given = {key: value for key, value in options.items() if value is not None}
         if cluster is not None:
-            self._given.update(zip(_CLUSTERS, _split_clusters(cluster), strict=False))
+            self._given.update(zip(_CLUSTERS, split_clusters(cluster), strict=False))
         self._by = {f"by {name}": name for name in by}
         self._given.update(self._by)
         self._columns: dict[str, Column] = {}
@@ -98,13 +98,17 @@ class Options:
         keys = pd.DataFrame(
             {name: rows.select(self._columns[key]) for key, name in self._by.items()}
         )
-        grouped = keys.groupby(list(keys), observed=True)
-        return grouped.ngroup().to_numpy(), grouped.size().index
+        return groups_of(keys)
 
     def _require(
         self, key: str, valid: np.ndarray, values: np.ndarray, rows: Ledger, remedy: str
     ) -> None:
         rows.require(valid, values, self.names.get(key, key), remedy)
+
+
+def groups_of(keys: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
+    grouped = keys.groupby(list(keys), observed=True)
+    return grouped.ngroup().to_numpy(), grouped.size().index
 
 
 def cluster_codes(column: Column, name: str) -> np.ndarray:
@@ -116,7 +120,7 @@ def cluster_codes(column: Column, name: str) -> np.ndarray:
     return codes
 
 
-def _split_clusters(cluster: Any) -> list[Any]:
+def split_clusters(cluster: Any) -> list[Any]:
     """One name or array for each clustering."""
     if isinstance(cluster, pd.DataFrame):
         parts = [column for _, column in cluster.items()]

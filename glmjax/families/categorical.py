@@ -12,6 +12,7 @@ from glmjax.core.family import Family, Guess, Outcomes
 from glmjax.core.law import Law
 from glmjax.core.link import UNIT, Link
 from glmjax.core.predictors import Repeated, Thresholds
+from glmjax.core.words import Words
 from glmjax.families.joint import Joint
 from glmjax.numerics.control import Array, namespace
 from glmjax.numerics.special import log1mexp
@@ -81,6 +82,10 @@ class Multinomial(Categorical):
     """`eta` holds the log odds of each later class against the first."""
 
     name, link_name = "multinomial", "logit"
+    words = Words(
+        events={"": "{part} against {baseline}"},
+        explanation="Each estimate is a log odds ratio of its class against {baseline}.",
+    )
     symmetric = False  # the first class has a predictor too, and only a penalty fixes their level
 
     @property
@@ -123,6 +128,11 @@ class Ordinal(Categorical):
     """The probability of class `k` or lower is the inverse link of `threshold[k] - eta`."""
 
     name, link_name, has_thresholds, _height = "ordinal", "logit", True, 3
+    words = Words(
+        events={"": "a higher class"},
+        explanation="{link}(P(class k or lower)) is threshold k less the predictor, so a positive "
+        "estimate favours higher classes.",
+    )
 
     def loglik(self, y: Array, eta: Array, link: Link) -> Array:
         below, above = (link.mean(cut - eta) for cut in self.further[0])

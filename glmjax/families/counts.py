@@ -11,6 +11,7 @@ from glmjax import links
 from glmjax.core.family import Family, Guess, Outcomes
 from glmjax.core.law import Known, Law
 from glmjax.core.link import POSITIVE, Interval, Link, Mean
+from glmjax.core.words import Words
 from glmjax.errors import InputError
 from glmjax.families.exponential import (
     EstimatedNegativeBinomial,
@@ -25,6 +26,12 @@ from glmjax.numerics.linalg import moments
 from glmjax.numerics.special import log1mexp, log1p
 
 _CERTAIN = 700.0  # log odds
+_LIMITS = {
+    ("zero", -1): "the probability of a structural zero goes to 0, as in the family without them",
+    ("zero", 0): "the probability of a structural zero goes to 0 or 1 in some rows",
+    ("theta", 1): "the counts vary no more than Poisson counts",
+    ("theta", -1): "theta and the counts' mean go to 0, where they follow the logarithmic series",
+}
 
 
 class Counts(Joint):
@@ -33,7 +40,8 @@ class Counts(Joint):
     leaves = ("further", "count")
     link_name, means, support = "log", POSITIVE, "counts"
     count: Any
-    prefix, concave_in_mean = "", True
+    prefix, zeros, concave_in_mean = "", "plain", True
+    words = Words("rate", limits=_LIMITS)
 
     @classmethod
     def of(cls, count: str | Family) -> "Counts":
@@ -52,6 +60,14 @@ class Counts(Joint):
     @property
     def restarts(self) -> int:  # type: ignore[override]
         return 4 * self.count.nuisance
+
+    @property
+    def fixes_variance(self) -> bool:
+        return not self.count.nuisance
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        return {"name": self.name, "zeros": self.zeros, "count": self.count.saved}
 
     @property
     def counts(self) -> Family:
@@ -133,8 +149,9 @@ class _Rescaled:
 class ZeroInflated(Counts):
     """The part `zero` is the logit of the probability of a structural zero."""
 
-    prefix, restarts = "zero_inflated_", 12
+    prefix, zeros, restarts = "zero_inflated_", "inflated", 12
     parts = may_vanish = ("zero",)
+    words = Counts.words._replace(events={"zero": "a structural zero"})
 
     def loglik(self, y: Array, eta: Array, link: Link) -> Array:
         zero = links.logit.mean(self.further[0])
@@ -159,7 +176,10 @@ class ZeroInflated(Counts):
 class Hurdle(Counts):
     """The part `zero` is the logit of the probability of a positive count."""
 
-    prefix, parts = "hurdle_", ("zero",)
+    prefix, zeros, parts = "hurdle_", "hurdle", ("zero",)
+    words = Counts.words._replace(
+        events={"zero": "a positive count"}, offset="The offset does not act on those odds."
+    )
 
     def loglik(self, y: Array, eta: Array, link: Link) -> Array:
         crossing = links.logit.mean(self.further[0])

@@ -20,7 +20,7 @@ class Custom(Joint):
     """A user's log-likelihood `f(y, mu, *parameters)`, with a link for each parameter."""
 
     leaves = ("further", "_loglik", "links")
-    restarts = Family.restarts
+    restarts, saved = Family.restarts, None
 
     @classmethod
     def of(cls, family: Family, links: Mapping[str, Link], dtype: Any) -> "Custom":

@@ -19,8 +19,10 @@ from glmjax.core.law import Known, Law, whole
 from glmjax.core.link import POSITIVE, UNIT, Mean
 from glmjax.core.quadrature import Numerical
 from glmjax.core.support import SUPPORTS
+from glmjax.core.words import Words
 from glmjax.errors import InputError
 from glmjax.families.compound_poisson import CompoundPoisson
+from glmjax.families.estimated_tweedie import EstimatedTweedie
 from glmjax.families.tweedie_density import tweedie_log_density, tweedie_peak
 from glmjax.numerics.control import Array, namespace
 from glmjax.numerics.special import (
@@ -43,6 +45,11 @@ class _Exponential(Family):
 
     def __init__(self, **parameters: Array) -> None:
         vars(self).update(parameters)
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        given = () if self.nuisance else self.leaves
+        return {"name": self.name, **{key: float(getattr(self, key)) for key in given}}
 
     def traced(self, dtype: Any) -> Self:
         return jax.tree.map(
@@ -69,7 +76,8 @@ class Gaussian(_Exponential):
 
 class Binomial(_Exponential):
     name, link_name, canonical = "binomial", "logit", "logit"
-    means, takes_trials = UNIT, True
+    means, takes_trials, words = UNIT, True, Words("risk")
+    fixes_variance, alpha = True, -1.0
     rule = "between 0 and 1, or a count of successes between 0 and `trials`"
 
     def admits(self, y: Array) -> Array:
@@ -141,8 +149,8 @@ class _PowerVariance(_Exponential):
 
 class Poisson(_PowerVariance):
     name, link_name, canonical = "poisson", "log", "log"
-    power, estimates_dispersion = 1, False
-    alpha: Array = 0.0  # the variance is `mu + alpha mu ** 2`
+    power, estimates_dispersion, words = 1, False, Words("rate")
+    fixes_variance, alpha = True, 0.0
 
     def kernel(self, y: Array, mean: Mean) -> Array:
         return weighted(y, mean.log) - mean.mu
@@ -172,6 +180,10 @@ class InverseGaussian(_PowerVariance):
 class Tweedie(_PowerVariance):
     leaves = ("power",)
     name, link_name = "tweedie", "log"
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (power {self.power:g})"
 
     def peak(self, y: Array, trials: Array, dispersion: Array) -> Array:
         return tweedie_peak(y, self.power, dispersion)
@@ -239,6 +251,7 @@ class EstimatedNegativeBinomial(NegativeBinomial):
     """
 
     parts, nuisance, pilot = ("theta",), 1, Poisson()
+    fixes_variance = False
 
     def kernel(self, y: Array, mean: Mean) -> Array:
         return super().kernel(y, mean) + rising_excess(y, self.alpha)
@@ -281,8 +294,13 @@ def negative_binomial(theta: Array | None = None) -> Family:
     return NegativeBinomial(alpha=1 / theta)
 
 
-def tweedie(power: Array) -> Family:
-    """Variance proportional to `mu ** power`. Powers below 2 allow exact zeros."""
+def tweedie(power: Array | None = None) -> Family:
+    """Variance proportional to `mu ** power`. Powers below 2 allow exact zeros.
+
+    Without `power`, it is estimated, between 1 and 2, with the dispersion, by maximum likelihood.
+    """
+    if power is None:
+        return EstimatedTweedie()
     if not isinstance(power, jax.Array) and not 1 <= power < math.inf:
         raise InputError(f'The Tweedie power is {power}. Give 1 or more; for 0, use "gaussian".')
     return Tweedie(power=power * 1.0)

@@ -22,6 +22,10 @@ class Joint(Family):
     def __init__(self, **settings: Any) -> None:
         vars(self).update(settings, further=())
 
+    @property
+    def saved(self) -> dict[str, Any] | None:
+        return {"name": self.name}
+
     def traced(self, dtype: Any) -> Self:
         return self
 

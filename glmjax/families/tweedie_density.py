@@ -23,7 +23,7 @@ def tweedie_peak(y: Array, power: Array, dispersion: Array) -> Array:
     power = jnp.asarray(power, y.dtype)
     forms = (
         lambda y, power, dispersion: poisson_peak(y / dispersion) - jnp.log(dispersion),
-        _compound_poisson,
+        compound_poisson_peak,
         lambda y, power, dispersion: gamma_peak(y, 1 / dispersion),
         _positive_stable,
     )
@@ -31,13 +31,14 @@ def tweedie_peak(y: Array, power: Array, dispersion: Array) -> Array:
     return jnp.where(y > 0, lax.switch(form, forms, positive, power, dispersion), 0)
 
 
-def _compound_poisson(y: Array, power: Array, dispersion: Array) -> Array:
+def compound_poisson_peak(y: Array, power: Array, dispersion: Array) -> Array:
     """Powers between 1 and 2: a sum over the Poisson number of gamma claims.
 
     The terms are bell-shaped. Where the bell is wide, every `stride`-th term gives the same sum
     to rounding, as the trapezoid rule does for any smooth bell.
     """
     rate = (y ** (2 - power) / (dispersion * (2 - power)))[..., None]
+    power = power[..., None]
     shape = (2 - power) / (power - 1)
     stride = jnp.maximum(jnp.floor(jnp.sqrt(rate * (power - 1)) / 1.5), 1)
     first = jnp.maximum(jnp.round(rate) - stride * (_TERMS // 2 - 4), 1)

@@ -1,74 +1,126 @@
 """Checks of a model as a whole: collinearity, overdispersion and the share that it explains."""
 
+from typing import Any
+
 import numpy as np
 import scipy
+from jax.tree_util import Partial
 
-from glmjax.checks import require_one_predictor
+from glmjax.core.model import Model
+from glmjax.core.quadrature import Numerical
+from glmjax.core.rowwise import by_row
+from glmjax.core.support import SUPPORTS
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
-from glmjax.families.exponential import Poisson
 from glmjax.inference import residuals, terms
-from glmjax.inference.rows import exact_rows, precisions, require_interior, working
+from glmjax.inference.distributions import fitted_outcomes, fitted_predictors, law
+from glmjax.inference.rows import derivatives_at, exact_rows, precisions, require_interior, working
 from glmjax.inference.significance import Outcome
 from glmjax.inference.words import listing
+from glmjax.numerics.control import Array
+from glmjax.refusals import Refusal
 
 
 def variance_inflation(estimate: Estimate) -> dict[str, tuple[int, float]]:
-    """Each term's number of columns, and Fox and Monette's generalised inflation factor."""
-    require_one_predictor(estimate.model.family, "Variance inflation")
+    """Each term's number of columns, and Fox and Monette's generalised inflation factor, which sets
+    it against the other terms of its own formula."""
     require_interior(estimate, "Variance inflation")
-    if (lost := ~np.isfinite(estimate.coef)).any():
+    groups, kept = terms.groups_of(estimate), estimate.kept
+    slopes = np.any([np.zeros(estimate.width, bool), *groups.values()], axis=0)
+    if ((lost := ~np.isfinite(estimate.coef)) & slopes).any():
         names = listing(np.array(estimate.data.encoder.terms)[lost].tolist())
         raise InputError(
             f"Variance inflation is infinite, because aliasing or separation leaves {names} with "
             "no estimate. Drop or merge such terms first."
         )
-    root = estimate.to_coef @ np.linalg.cholesky(estimate.expected_inverse)
+    covariance = estimate.expected_inverse[np.ix_(kept, kept)]
+    root = estimate.to_coef[:, kept] @ np.linalg.cholesky(covariance)
 
     def log_volume(columns: np.ndarray) -> float:
         """Of the covariance of these coefficients, from its root, which keeps more digits."""
         return 2 * np.log(abs(np.linalg.qr(root[columns].T).R.diagonal())).sum()
 
-    groups = terms.groups_of(estimate)
-    slopes = np.any([np.zeros(estimate.width, bool), *groups.values()], axis=0)
-    whole = log_volume(slopes)
-    return {
-        term: (own.sum(), np.exp(log_volume(own) + log_volume(slopes & ~own) - whole))
-        for term, own in groups.items()
-    }
+    parts = terms.parts_of(estimate.encoder)
+    formulas = np.repeat(
+        [id(p.encoder) for p in parts], [p.slots.stop - p.slots.start for p in parts]
+    )
+    volumes = {key: log_volume(slopes & (formulas == key)) for key in set(formulas[slopes])}
+
+    def factor(own: np.ndarray) -> float:
+        key = formulas[own.argmax()]
+        return np.exp(
+            log_volume(own) + log_volume(slopes & (formulas == key) & ~own) - volumes[key]
+        )
+
+    return {term: (own.sum(), factor(own)) for term, own in groups.items()}
 
 
 def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
     """The one-sided test that the dispersion is 1, and Pearson's estimate of it.
 
     Pearson's statistic is not chi-square when counts are small. So each of its terms loses the part
-    that is linear in the residual, as in Farrington's test, which leaves a known variance. The sum
-    is then scaled to a chi-square with the same two moments.
+    that is linear in the row's scores, as in Farrington's test, which leaves a known variance. The
+    sum is then scaled to a chi-square with the same two moments.
     """
-    family, used = estimate.model.family, ~exact_rows(estimate)
-    if not (family.takes_trials or isinstance(family, Poisson)) or len(estimate.nuisance):
-        raise InputError(
-            f"The {family.name} family has no fixed dispersion to exceed. The test is for "
-            "binomial and Poisson fits, and for the negative binomial with a given theta."
-        )
-    bend = -1 if family.takes_trials else 1 / (estimate.theta or np.inf)  # V = mu + bend mu ** 2
-    rows, df = working(estimate), estimate.df_dispersion
-    counts, precision, mu = estimate.counts[used], precisions(estimate)[used], rows.mu[used]
-    spread = counts @ (1 + bend / precision) / max(counts.sum(), 1)
+    family, df = estimate.family, estimate.df_dispersion
+    if family.categorical or family.support == "binary":
+        raise Refusal.ONE_TRIAL.error()
+    if not family.fixes_variance:
+        raise Refusal.FREE_DISPERSION.error()
     if df <= 0:
         raise InputError("A saturated fit cannot show overdispersion. Use fewer terms.")
-    if spread <= 1e-9:
-        raise InputError(
-            "A yes/no response cannot show overdispersion. Group the rows into counts, and give "
-            "their totals as `trials=`."
+
+    def sums(part: Estimate) -> np.ndarray:
+        squares, used = residuals.residuals(part, "pearson") ** 2, ~exact_rows(part)
+        excess, variance = (_quadratic_excess if family.exponential else _summed_excess)(
+            part, squares
         )
-    pearson = residuals.residuals(estimate, "pearson")[used]
-    variance, gap = mu * (1 + bend * mu), estimate.block.y[used] - mu
-    linear = np.divide(gap * (1 + 2 * bend * mu), variance, -np.ones_like(mu), where=variance > 0)
-    excess = counts @ (pearson**2 - linear - 1)
+        return (
+            np.array([np.ones_like(squares), squares, excess, variance])[:, used]
+            @ part.counts[used]
+        )
+
+    count, pearson, excess, variance = estimate.fold(sums)
+    if (spread := variance / (2 * max(count, 1))) <= 1e-9:
+        raise Refusal.ONE_TRIAL.error()
     statistic = max((excess + df) / spread + estimate.kept.sum(), 0)
     outcome = Outcome(df / spread, statistic, scipy.special.chdtrc(df / spread, statistic))
-    return outcome, float(counts @ pearson**2 / df)
+    return outcome, float(pearson / df)
+
+
+def _quadratic_excess(part: Estimate, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's term and its variance, where that of the response is `mu + alpha mu ** 2`."""
+    alpha, mu = part.family.alpha, working(part).mu
+    variance, gap = mu * (1 + alpha * mu), part.block.y - mu
+    linear = np.divide(gap * (1 + 2 * alpha * mu), variance, -np.ones_like(mu), where=variance > 0)
+    return squares - linear - 1, 2 * (1 + alpha / precisions(part))
+
+
+def _log_density(model: Model, y: Array, _: Array, eta: Array, *further: Array) -> Array:
+    family = model.family.at(further)
+    return -family.misfit(y, eta, model.link) / 2 if family.joint else model.loglik(eta, y)
+
+
+def _summed_excess(part: Estimate, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for any counts, by sums over them."""
+    outcomes, predictors = fitted_outcomes(part), np.array(fitted_predictors(part))
+    mean, variance = law(part, outcomes).moments()
+
+    def parts(rows: Any, y: np.ndarray) -> np.ndarray:
+        scores = by_row(derivatives_at, part.model, y, *predictors[:, rows]).score
+        return np.vstack([(y - mean[rows]) ** 2 / variance[rows] - 1, scores])
+
+    def products(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return ((own := parts(rows, y)) * own[:, None]).reshape(-1, len(y))
+
+    size, parameters = 1 + len(predictors), [outcomes.get("count", mean), *predictors]
+    counts = Numerical(Partial(_log_density, part.model), SUPPORTS["counts"], np.array(parameters))
+    moments = np.nan_to_num(counts.expect(products, size**2)).T.reshape(-1, size, size)
+    slopes = np.linalg.pinv(moments[:, 1:, 1:], hermitian=True) @ moments[:, 1:, :1]
+    weights = np.c_[np.ones(len(mean)), -slopes[..., 0]].T * precisions(part)
+    with np.errstate(all="ignore"):  # in a separated row
+        excess = (weights * parts(slice(None), part.block.y)).sum(axis=0)
+    return np.nan_to_num(excess), np.einsum("jn,njk,kn->n", weights, moments, weights)
 
 
 @np.errstate(all="ignore")

@@ -5,7 +5,6 @@ In an exponential family, a row of precision `w` is distributed as the mean of `
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -45,34 +44,14 @@ def fitted_predictors(estimate: Estimate) -> list[Array]:
 
 
 def fitted_outcomes(estimate: Estimate) -> Outcomes:
-    """Of the rows in memory."""
-    outcomes, exact = outcomes_at(estimate, fitted_predictors(estimate)), exact_rows(estimate)
-    np.copyto(outcomes["response"], estimate.block.y, where=exact)
+    """A stream's are gathered, so that a row's random numbers do not depend on the batches."""
+    if estimate.stream is None:
+        predictors = fitted_predictors(estimate)
+    else:
+        predictors = list(estimate.map(lambda part: np.transpose(fitted_predictors(part))).T)
+    outcomes, rows = outcomes_at(estimate, predictors), estimate.vectors
+    np.copyto(outcomes["response"], rows.block.y, where=exact_rows(rows))
     return outcomes
-
-
-class Observed(NamedTuple):
-    """The fitted rows without their design. A stream's are gathered, so that its random numbers do
-    not depend on its batches."""
-
-    outcomes: Outcomes
-    y: np.ndarray
-    precision: np.ndarray
-    counts: np.ndarray
-    trials: np.ndarray | None
-
-    @classmethod
-    def of(cls, estimate: Estimate) -> "Observed":
-        def of_part(part: Estimate) -> list[Observed]:
-            y, trials = part.block.y, part.data.trials
-            return [cls(fitted_outcomes(part), y, precisions(part), part.counts, trials)]
-
-        first, *rest = estimate.local.fold(of_part, list.__iadd__)
-        return jax.tree.map(lambda *own: np.concatenate(own, -1), first, *rest) if rest else first
-
-    def as_recorded(self, y: np.ndarray) -> np.ndarray:
-        """Proportions as the counts of successes that they came from, if there are trials."""
-        return y if self.trials is None else np.round(y * self.trials, 6)
 
 
 def prediction_limits(
@@ -101,26 +80,33 @@ def sampler(estimate: Estimate) -> Callable[[np.random.Generator], np.ndarray]:
     A row with a frequency weight gets the mean of that many draws. An exponential family's
     coefficients depend on no more than that; a dispersion or theta would need the rows repeated.
     """
-    data, rows = estimate.data, Observed.of(estimate)
+    rows = estimate.vectors
+    data, weights = rows.data, rows.block.weights
     if data.freq_weights is not None and len(estimate.nuisance):
         raise InputError(
             "Theta cannot be estimated again from one draw for a row with a frequency weight. "
             "Repeat the rows, or fix theta with gj.families.negative_binomial(theta)."
         )
-    if not estimate.family.exponential and (rows.precision * rows.counts != 1).any():
+    if not estimate.family.exponential and (weights != 1).any():
         raise InputError('One draw cannot stand for a weighted row here. Use kind="rows".')
-    fitted = law(estimate, rows.outcomes, rows.precision * rows.counts)
-    return lambda rng: rows.as_recorded(fitted.draw(rng))
+    fitted = law(estimate, fitted_outcomes(estimate), weights)
+    return lambda rng: _as_recorded(fitted.draw(rng), data.trials)
 
 
 def simulate(estimate: Estimate, n: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Each observation's row, and `n` draws of them all, of shape (n, observations)."""
     if not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"n is {n!r}. Give the number of simulations, 1 or more.")
-    rows = Observed.of(estimate)
-    at = np.repeat(np.arange(len(rows.y)), whole(rows.counts, "each frequency weight").astype(int))
-    if estimate.data.freq_weights is not None:
-        rows = jax.tree.map(lambda values: values[..., at], rows)
+    rows, at = estimate.vectors, np.arange(len(estimate.vectors.counts))
+    own = fitted_outcomes(estimate), precisions(rows), rows.data.trials
+    if rows.data.freq_weights is not None:
+        at = at.repeat(whole(rows.counts, "each frequency weight").astype(int))
+        own = jax.tree.map(lambda values: values[..., at], own)
     # A draw by inversion must not use the numbers that randomise its quantile residual.
     rng = np.random.default_rng(seed if estimate.family.exponential else [seed, 1])
-    return at, rows.as_recorded(law(estimate, rows.outcomes, rows.precision).draw(rng, n))
+    return at, _as_recorded(law(estimate, *own[:2]).draw(rng, n), own[2])
+
+
+def _as_recorded(y: np.ndarray, trials: np.ndarray | None) -> np.ndarray:
+    """Proportions as the counts of successes that they came from, if there are trials."""
+    return y if trials is None else np.round(y * trials, 6)

@@ -146,9 +146,12 @@ def _df(covariance: Covariance, rows: Predictors, slopes: Array) -> Any:
 
 
 def _within(bounds: Interval, values: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """`values + reach`, on the logit scale for a probability and the log scale if positive."""
-    if bounds == UNIT:
-        ends = scipy.special.expit(scipy.special.logit(values) + reach / (values * (1 - values)))
+    """`values + reach`, on the logit scale between two bounds and on the log scale if positive."""
+    low, width = bounds[0], bounds[1] - bounds[0]
+    if width < np.inf:
+        share = (values - low) / width
+        logits = scipy.special.logit(share) + reach / (width * share * (1 - share))
+        ends = low + width * scipy.special.expit(logits)
     elif bounds == POSITIVE:
         ends = values * np.exp(reach / values)
     else:

@@ -14,7 +14,7 @@ from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
-from glmjax.inference.distributions import Observed, fitted_outcomes, fitted_predictors, law
+from glmjax.inference.distributions import fitted_outcomes, fitted_predictors, law
 from glmjax.inference.rows import (
     Leverages,
     exact_rows,
@@ -161,8 +161,10 @@ def _spread(part: Estimate, leverages: Leverages, dispersion: float) -> np.ndarr
 
 def _quantile(estimate: Estimate, rng: np.random.Generator) -> np.ndarray:
     """Dunn and Smyth's, from whichever tail is smaller, so that outliers keep their digits."""
-    rows = Observed.of(estimate)
-    below, at, above = law(estimate, rows.outcomes, rows.precision).split(rows.y)
+    rows = estimate.vectors
+    below, at, above = law(estimate, fitted_outcomes(estimate), precisions(rows)).split(
+        rows.block.y
+    )
     share = rng.random(len(at))
     lower, upper = below + share * at, above + (1 - share) * at
     return np.copysign(scipy.special.ndtri(np.minimum(lower, upper)), lower - upper)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row, working_terms
@@ -26,12 +25,6 @@ class Working(NamedTuple):
     mu: np.ndarray
     score: np.ndarray  # the log-likelihood's derivative in the linear predictor
     weight: np.ndarray  # the expected information about the linear predictor
-
-
-def labels(estimate: Estimate) -> pd.Index:
-    """Of all the rows used, in the order of `Estimate.map`."""
-    first, *rest = estimate.local.fold(lambda part: [part.data.index], list.__iadd__)
-    return first.append(rest) if rest else first
 
 
 def precisions(estimate: Estimate) -> np.ndarray:
@@ -75,7 +68,7 @@ def designs_of(estimate: Estimate) -> Stacked:
     return Stacked.of(estimate.fixed_model.family.designs(block), len(block.y))
 
 
-def _derivatives(model: Model, y: Array, *predictors: Array) -> Derivatives:
+def derivatives_at(model: Model, y: Array, *predictors: Array) -> Derivatives:
     values = [own + jnp.zeros_like(y) for own in predictors]
     ends = np.cumsum([own.size // y.size for own in values])
 
@@ -92,7 +85,7 @@ def derivatives(estimate: Estimate) -> Derivatives:
     if estimate.family.exponential:
         _, score, weight = working(estimate)
         return Derivatives(score[None], weight[None, None])
-    both = by_row(_derivatives, estimate.model, estimate.block.y, *predictors_of(estimate))
+    both = by_row(derivatives_at, estimate.model, estimate.block.y, *predictors_of(estimate))
     exact = exact_rows(estimate)
     return Derivatives(*(np.where(exact, 0, own * precisions(estimate)) for own in both))
 

@@ -1,5 +1,6 @@
 """Robust and clustered covariances, which use the scores' own spread in place of the model's."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,8 @@ from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.estimation.estimate import estimate as refit
 from glmjax.inference.clusters import Rows
-from glmjax.inference.joint import outcomes
-from glmjax.inference.rows import Leverages, Working, working
+from glmjax.inference.distributions import fitted_outcomes
+from glmjax.inference.rows import Leverages, derivatives, designs_of, precisions
 from glmjax.inference.words import rows_named
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
@@ -34,7 +35,7 @@ def meat(
     """
     if cells is not None:
         ones = np.ones(len(cells))
-        total = _clustered(Dense(cells), ones, clusters, ones > 0)
+        total = _clustered(partial(Dense(cells).sum_by, ones), clusters, ones > 0)
     else:
         total = estimate.fold(partial(_sums, kind=kind, clusters=clusters))
     if kind == "HC1":
@@ -44,26 +45,22 @@ def meat(
 
 
 def _sums(estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
-    counts, corrected = estimate.counts, kind in ("HC2", "HC3")
-    if estimate.family.joint:
-        if corrected:
-            raise InputError(f'{kind} needs leverages, which take one predictor. Use cov="HC1".')
-        design, scores = Dense(outcomes.scores(estimate)), estimate.block.weights / counts
-    else:
-        design, scores = estimate.design(), (rows := working(estimate)).score
     if clusters:
-        return _clustered(design, counts * scores, clusters, counted(estimate))
-    squares = counts * scores**2
-    if corrected:
-        squares /= _shrinkage(estimate, rows, kind) ** (1 if kind == "HC2" else 2)
-    return design.gram(squares)
+        return _clustered(score_sums(estimate), clusters, counted(estimate))
+    scores = _corrected(estimate, kind) if kind in ("HC2", "HC3") else derivatives(estimate).score
+    return designs_of(estimate).gram(lambda j, k: estimate.counts * scores[j] * scores[k])
+
+
+def score_sums(estimate: Estimate) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that gives the total score of each group of rows, from their codes."""
+    return partial(designs_of(estimate).sum_by, estimate.counts * derivatives(estimate).score)
 
 
 def _clustered(
-    design: Dense, scores: np.ndarray, clusters: tuple[np.ndarray, ...], rows: np.ndarray
+    sum_by: Callable[[np.ndarray], np.ndarray], clusters: tuple[np.ndarray, ...], rows: np.ndarray
 ) -> np.ndarray:
     def one_way(codes: np.ndarray) -> np.ndarray:
-        sums, count = design.sum_by(scores, codes), count_of(codes[rows])
+        sums, count = sum_by(codes), count_of(codes[rows])
         return sums.T @ sums * (count / (count - 1))
 
     if len(clusters) == 1:
@@ -77,27 +74,26 @@ def count_of(codes: np.ndarray) -> int:
     return int(np.count_nonzero(np.bincount(codes)))
 
 
-def _shrinkage(estimate: Estimate, rows: Working, kind: str) -> np.ndarray:
-    """The share of each row's variance that is left in its residual."""
-    shares = 1 - Leverages.of(estimate).diagonal[0]
-    if not shares.all():
+def _corrected(estimate: Estimate, kind: str) -> np.ndarray:
+    """The scores, grown by as much as each row's leverage has shrunk them."""
+    scores = Leverages.of(estimate).inflated(0.5 if kind == "HC2" else 1)
+    if (alone := np.isnan(scores).any(axis=0)).any():
         raise InputError(
             f"{kind} divides by one minus the leverage, and the leverage is 1 in "
-            f"{rows_named(estimate.data.index[shares == 0])}. Merge the levels that have one row, "
+            f"{rows_named(estimate.data.index[alone])}. Merge the levels that have one row, "
             'or use cov="HC1".'
         )
-    return shares
+    return scores
 
 
 def suggested_dispersion(estimate: Estimate) -> float:
     """What the scores' spread says that the inverse information should be multiplied by."""
 
     def sums(part: Estimate) -> tuple[Any, Any]:
-        rows = working(part)
-        return np.einsum("i,i,i", part.counts, rows.score, rows.score), part.counts @ rows.weight
+        score, information = derivatives(part)
+        squares = np.einsum("n,jn,jn", part.counts, score, score)
+        return squares, np.einsum("n,jjn", part.counts, information)
 
-    if estimate.model.family.joint:
-        return float(estimate.block.weights.mean())
     return float(np.divide(*estimate.fold(sums)))
 
 
@@ -105,39 +101,47 @@ def _working_variance(model: Model, eta: Array, weight: Array) -> Array:
     return slope(model.link.inverse, eta) ** 2 / weight
 
 
+def _working_variances(estimate: Estimate, weight: np.ndarray) -> np.ndarray:
+    """The fitted ones of one observation or trial, if the family has a formula for them."""
+    family, trials = estimate.family, estimate.data.trials
+    if family.exponential:
+        each = weight if trials is None else weight / trials
+        return by_row(_working_variance, estimate.model, estimate.finite_eta, each)
+    variances = 1 / precisions(estimate) if family.joint else np.ones(len(weight))
+    if family.classes:
+        variances *= np.fmax(1 - (fitted_outcomes(estimate)["response"] ** 2).sum(axis=0), 1e-10)
+    return variances
+
+
 @np.errstate(all="ignore")
-def whitened_rows(estimate: Estimate, codes: np.ndarray) -> tuple[Rows, partial[np.ndarray]]:
+def whitened_rows(estimate: Estimate, codes: np.ndarray) -> tuple[Rows, Callable[[], np.ndarray]]:
     """The rows as CR2 takes them, and a function that gives their information.
 
-    The working variances are the fitted ones of one observation or trial, if the family states
-    them. Where a likelihood curves upward, the size of its curvature stands for the information.
+    A row gives one for each axis of its information. Where a likelihood curves upward, the size of
+    its curvature stands for that.
     """
-    counts, variances = estimate.counts, np.ones(len(codes))
-    if estimate.family.joint:
-        X, residuals = outcomes.whitened(estimate)
-        if estimate.family.classes:
-            shares = outcomes.predict(estimate, "response", estimate.data.X, estimate.block.offset)
-            variances = np.fmax(1 - (shares**2).sum(axis=1), 1e-10)
-        variances = variances * counts / estimate.block.weights
-        codes, variances = (values.repeat(len(X) // len(counts)) for values in (codes, variances))
-        design, roots = Dense(X), np.ones(len(X))
-    else:
-        design, (_, score, weight) = estimate.design(), working(estimate)
-        if estimate.model.family.exponential:
-            each = weight if estimate.data.trials is None else weight / estimate.data.trials
-            variances = by_row(_working_variance, estimate.model, estimate.finite_eta, each)
-        roots = np.sqrt(counts * np.maximum(abs(weight), 1e-12 * score**2))
-        residuals = counts * score / roots
-    at = np.flatnonzero((roots > 0) & (variances > 0) & (variances < np.inf))
+    designs, (score, information) = designs_of(estimate), derivatives(estimate)
+    variances, height = _working_variances(estimate, information[0, 0]), len(score)
+    sizes, axes = information[0], None
+    if height > 1:
+        sizes, axes = (own.T for own in np.linalg.eigh(information.T))
+        score = np.einsum("akn,kn->an", axes, score)
+    roots = np.sqrt(estimate.counts * np.maximum(abs(sizes), 1e-12 * score**2))
+    loadings = roots[:, None] if axes is None else roots[:, None] * axes
+    residuals = estimate.counts * score / roots
+    axis, at = np.nonzero((roots > 0) & (variances > 0) & (variances < np.inf))
 
     def take(positions: np.ndarray) -> np.ndarray:
-        own = positions if len(at) == len(codes) else at[positions]
-        table = np.empty((len(own), design.width + 1))
-        np.multiply(design.take(own), roots[own, None], out=table[:, :-1])
-        table[:, -1] = residuals[own]
+        own, rows = axis[positions], at[positions]
+        table = np.empty((len(rows), designs.width + 1))
+        designs.combine(rows, loadings[own, :, rows].T, table[:, :-1])
+        table[:, -1] = residuals[own, rows]
         return table
 
-    return Rows(codes[at], variances[at], take), partial(design.gram, roots**2)
+    def gram() -> np.ndarray:
+        return designs.gram(lambda j, k: np.einsum("an,an->n", loadings[:, j], loadings[:, k]))
+
+    return Rows(codes[at], variances[at], take), gram
 
 
 def objection(estimate: Estimate) -> str | None:

@@ -10,7 +10,6 @@ from glmjax.data.options import cluster_codes
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import clusters, sandwich
 from glmjax.inference.clusters import Rows
-from glmjax.inference.rows import working
 
 _HELD_CELLS = 2**25  # of rows, while their clusters are incomplete
 _CONDENSED_ROWS = 100  # about what a large cluster keeps, for each column
@@ -38,7 +37,7 @@ class Cells(NamedTuple):
 def _of_batch(part: Estimate) -> list[pd.DataFrame]:
     assert part.data.groups is not None
     codes, labels = part.data.groups
-    scores = pd.DataFrame(part.design().sum_by(part.counts * working(part).score, codes), labels)
+    scores = pd.DataFrame(sandwich.score_sums(part)(codes), labels)
     return [scores[np.bincount(codes, sandwich.counted(part)) > 0]]
 
 

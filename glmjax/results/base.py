@@ -13,6 +13,7 @@ from glmjax.core.link import Link
 from glmjax.core.status import Status
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
+from glmjax.inference.constants import constants
 from glmjax.inference.covariance import Covariance
 from glmjax.results.given import Given
 from glmjax.storage import envelope
@@ -141,8 +142,25 @@ class Base:
 
     @property
     def dispersion(self) -> float:
-        """Pearson's statistic over `df_resid`, or 1 if the family fixes it."""
+        """Pearson's statistic over `df_resid`, or 1 if the family fixes it. If it is a parameter of
+        the likelihood, its estimate, or NaN if it has a formula."""
+        if "dispersion" in self.family.parts:
+            return self._constants.get("dispersion", (np.nan,))[0]
         return self._estimate.dispersion
+
+    @property
+    def power(self) -> float | None:
+        """The Tweedie family's, unless it has a formula: the variance goes as `mu ** power`."""
+        return self._constants.get("power", (vars(self.family).get("power"),))[0]
+
+    @property
+    def power_se(self) -> float | None:
+        """The standard error of `power`, if that was estimated."""
+        return self._constants.get("power", (None, None))[1]
+
+    @property
+    def _constants(self) -> dict[str, tuple[float, float]]:
+        return constants(self._estimate, self.se.to_numpy())
 
     @property
     def theta(self) -> float | None:

@@ -71,16 +71,10 @@ def _limit(estimate: Estimate, part: Part) -> str:
     coef = estimate.coef[part.slots]
     if not estimate.diverging[part.slots].any():
         return ""
-    match part.name, np.sign(coef).tolist():
-        case "zero", [-1]:
-            return "the probability of a structural zero goes to 0, as in the family without them"
-        case "zero", _:
-            return "the probability of a structural zero goes to 0 or 1 in some rows"
-        case "theta", [1]:
-            return "the counts vary no more than Poisson counts"
-        case "theta", [-1]:
-            return "theta and the counts' mean go to 0, where they follow the logarithmic series"
-    return f"{part.name} reaches an end of its range" + " in some rows" * (len(coef) > 1)
+    limits = estimate.family.words.limits
+    sign = int(np.sign(np.nan_to_num(coef[0]))) if len(coef) == 1 else 0
+    plain = f"{part.name} reaches an end of its range" + " in some rows" * (len(coef) > 1)
+    return limits.get((part.name, sign)) or limits.get((part.name, 0), plain)
 
 
 def failure(estimate: Estimate) -> str:

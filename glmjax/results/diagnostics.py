@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 
 from glmjax.inference import adequacy, residuals
-from glmjax.inference.rows import labels
 from glmjax.results.base import Base
 from glmjax.results.verdict import Verdict
 
@@ -22,14 +21,16 @@ class Diagnostics(Base):
         estimate = self._estimate
         if kind is None:
             kind = "quantile" if self.family.joint else "deviance"
-        values, index = residuals.residuals(estimate, kind, seed), labels(estimate)
+        values, index = residuals.residuals(estimate, kind, seed), estimate.vectors.data.index
         if values.ndim == 1:
             return pd.Series(values, index, name=kind, copy=False)
         return pd.DataFrame(values, index, list(estimate.encoder.classes[-values.shape[1] :]))
 
     def influence(self) -> pd.DataFrame:
         """For each row used: `leverage`, `cooks_distance` and `standardized_pearson`."""
-        return pd.DataFrame(residuals.influence(self._estimate), labels(self._estimate), copy=False)
+        return pd.DataFrame(
+            residuals.influence(self._estimate), self._estimate.vectors.data.index, copy=False
+        )
 
     @property
     def pearson_chi2(self) -> float:

@@ -10,7 +10,7 @@ import pandas as pd
 from glmjax.data import Dataset
 from glmjax.data.columns import Column, as_array, as_series, is_numeric, narrow
 from glmjax.data.ledger import Ledger
-from glmjax.data.options import Options
+from glmjax.data.options import Options, groups_of, split_clusters
 from glmjax.data.tables import column_names, is_table, read_table
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
@@ -37,6 +37,19 @@ class Given:
         options.read(self._columns(data, options.names.values()), rows)
         _require_all(data, rows, "cluster")
         return options.clusters(rows)
+
+    def grouped(self, estimate: Estimate, cluster: Any) -> Estimate:
+        """A fit in batches, each of which has these clusters as its groups."""
+        given = split_clusters(cluster)
+        stream = reading(estimate, given, "cluster").stream
+        assert stream is not None
+
+        def with_groups(data: Dataset) -> Dataset:
+            columns = [self.column(data, own, f"cluster {k + 1}") for k, own in enumerate(given)]
+            keys = pd.DataFrame({own.name: own.array for own in columns})
+            return replace(stream.alter(data), groups=groups_of(keys))
+
+        return replace(estimate, stream=replace(stream, alter=with_groups))
 
     def column(self, data: Dataset, given: Any, option: str) -> pd.Series:
         """A column's values in the fitted rows, from its name or a value for each input row."""

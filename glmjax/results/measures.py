@@ -2,12 +2,8 @@
 
 from typing import NamedTuple
 
-from glmjax.core.link import UNIT, BuiltinLink
+from glmjax.core.link import UNIT, BuiltinLink, Link
 from glmjax.estimation.estimate import Estimate
-from glmjax.families.categorical import Multinomial, Ordinal
-from glmjax.families.counts import Counts, Hurdle
-from glmjax.families.custom import Custom
-from glmjax.families.exponential import Poisson
 from glmjax.inference.words import listing
 from glmjax.results.meanings import Meaning, Role
 
@@ -36,21 +32,24 @@ COEFFICIENT = Measure("linear predictor", "coefficient", False)
 
 
 def measure_of(estimate: Estimate) -> Measure:
+    """Of the one predictor of an exponential family. Another's `mu` need not be a mean."""
     family, link = estimate.model.family, estimate.model.link
     if not isinstance(link, BuiltinLink) or not family.exponential:
         return COEFFICIENT
-    quantity = "risk" if family.means == UNIT else "mean"
-    if isinstance(family, Poisson):  # on a yes/no outcome it is the usual stand-in for log-binomial
-        quantity = "risk" if estimate.yes_or_no else "rate"
-    if link.name == "identity":
-        return Measure(quantity, f"{quantity} difference", False)
-    if link.name == "log":
-        return Measure(quantity, f"{quantity} ratio", True)
-    if link.name == "logit" and family.means == UNIT:
-        return Measure("odds", "odds ratio", True)
-    if link.name == "probit" and family.means == UNIT:
-        return Measure("z-score", "z-score difference", False)
-    return COEFFICIENT
+    # On a yes/no outcome, a model of rates is the usual stand-in for log-binomial.
+    quantity = "risk" if family.words.mean == "rate" and estimate.yes_or_no else family.words.mean
+    scales = {
+        "logit": Measure("odds", "odds ratio", True),
+        "probit": Measure("z-score", "z-score difference", False),
+    }
+    return (scales if family.means == UNIT else {}).get(link.name) or _under(link, quantity)
+
+
+def _under(link: Link, quantity: str) -> Measure:
+    return {
+        "identity": Measure(quantity, f"{quantity} difference", False),
+        "log": Measure(quantity, f"{quantity} ratio", True),
+    }.get(link.name, COEFFICIENT)
 
 
 def measures_of(estimate: Estimate) -> list[Measure]:
@@ -61,49 +60,34 @@ def measures_of(estimate: Estimate) -> list[Measure]:
     return [_of_part(estimate, p.name) for p in parts for _ in range(p.slots.start, p.slots.stop)]
 
 
-def _of_part(estimate: Estimate, part: str) -> Measure:
-    family, link, classes = estimate.family, estimate.model.link.name, estimate.encoder.classes
-    if isinstance(family, Multinomial):
-        return Measure(f"odds of {part} against {classes[0]}", "odds ratio", True)
-    if isinstance(family, Ordinal):
-        odds = Measure("odds of a higher class", "odds ratio", True)
-        return odds if link == "logit" else COEFFICIENT
-    if part and isinstance(family, Custom):
-        link = family.links[family.parts.index(part)].name
-    elif part == "zero":
-        event = "a positive count" if isinstance(family, Hurdle) else "a structural zero"
-        return Measure(f"odds of {event}", "odds ratio", True)
-    elif part:
-        link = "log"
-    quantity = part or ("rate" if isinstance(family, Counts) else "mean")
-    return {
-        "identity": Measure(quantity, f"{quantity} difference", False),
-        "log": Measure(quantity, f"{quantity} ratio", True),
-        "logit": Measure(f"odds of the {quantity}", "odds ratio", True),
-    }.get(link, COEFFICIENT)
+def _of_part(estimate: Estimate, name: str) -> Measure:
+    """A class's run of coefficients, like the thresholds, is of the main part."""
+    family = estimate.family
+    part = name if name in family.parts else ""
+    link = family.links[family.parts.index(part)] if part else estimate.model.link
+    quantity = part or family.words.mean
+    if link.name != "logit":
+        return _under(link, quantity)
+    event = _filled(family.words.events.get(part, ""), estimate, name) or f"the {quantity}"
+    return Measure(f"odds of {event}", "odds ratio", True)
 
 
 def explain_parts(estimate: Estimate) -> str:
     """What each run of coefficients acts on."""
-    family, link = estimate.family, estimate.model.link.name
-    if isinstance(family, Multinomial):
-        return (
-            f"Each estimate is a log odds ratio of its class against {estimate.encoder.classes[0]}."
-        )
-    if isinstance(family, Ordinal):
-        return (
-            f"{link}(P(class k or lower)) is threshold k less the predictor, so a positive "
-            "estimate favours higher classes."
-        )
-    links = (
-        [own.name for own in family.links]
-        if isinstance(family, Custom)
-        else ["log"] * len(family.parts)
-    )
-    names = {"zero": _of_part(estimate, "zero").quantity} if "zero" in family.parts else {}
-    scales = (
-        f"`{part}` terms act on {own}({names.get(part, part)})"
-        for part, own in zip(family.parts, links, strict=True)
-    )
-    alone = isinstance(family, Hurdle) and estimate.encoder.offset_sources
-    return f"The {listing(list(scales))}." + " The offset does not act on those odds." * bool(alone)
+    family, words = estimate.family, estimate.family.words
+    if words.explanation:
+        return _filled(words.explanation, estimate)
+    scales = {
+        part: f"{own.name}({part})" for part, own in zip(family.parts, family.links, strict=True)
+    }
+    scales |= {part: f"log(odds of {event})" for part, event in words.events.items()}
+    clauses = [
+        f"`{part}` terms act on {scale}" for part, scale in {**scales, **words.scales}.items()
+    ]
+    offset = words.offset if estimate.encoder.offset_sources else ""
+    return f"The {listing(clauses)}. {offset}".strip()
+
+
+def _filled(phrase: str, estimate: Estimate, part: str = "") -> str:
+    baseline = next(iter(estimate.encoder.classes), None)
+    return phrase.format(part=part, baseline=baseline, link=estimate.model.link.name)

@@ -16,7 +16,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, prediction
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.remedies import safe_link
-from glmjax.inference.rows import labels, precisions
+from glmjax.inference.rows import precisions
 from glmjax.inference.words import rows_named
 from glmjax.results.base import Base
 from glmjax.results.penalized import NoCovariance
@@ -118,7 +118,7 @@ class Predictions(Base):
         With trials they count successes. A row with a frequency weight appears that many times.
         """
         rows, draws = distributions.simulate(self._estimate, n, seed)
-        index = labels(self._estimate)[rows]
+        index = self._estimate.vectors.data.index[rows]
         if not self.classes:
             return pd.DataFrame(draws.T, index, copy=False)
         return pd.DataFrame(dict(enumerate(map(self._labelled, draws))), index)
@@ -175,7 +175,7 @@ class Predictions(Base):
             if any(value is not None for value in given.values()):
                 raise InputError("Weights or trials need `new`, the rows that they belong to.")
             return precisions(part)
-        if self.family.joint and given == {"weights": None, "trials": None}:
+        if not self.family.exponential and given == {"weights": None, "trials": None}:
             return np.ones(len(index))  # its weights multiply the likelihood, and leave the law
         if given["trials"] is not None and not self.family.takes_trials:
             raise InputError(f"`trials` is for the binomial family, not {self.family.name}.")

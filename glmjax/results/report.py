@@ -23,11 +23,10 @@ _PROFILE_WORK = 2e9  # past this, profiling every term takes more than several s
 
 
 def title_of(model: Model) -> str:
-    family = model.family.name.replace("_", " ").replace("zero inflated", "zero-inflated")
+    family = model.family.title.replace("_", " ").replace("zero inflated", "zero-inflated")
     family = family.replace("gaussian", "Gaussian").replace(" poisson", " Poisson")
-    power = f" (power {model.family.power:g})" if model.family.name == "tweedie" else ""  # type: ignore[attr-defined]
     link = f"{model.link.name} link{_METHODS[model.method]}"
-    return f"{family[0].upper()}{family[1:]}{power} model, {link}"
+    return f"{family[0].upper()}{family[1:]} model, {link}"
 
 
 def describe_rows(census: Census) -> str:
@@ -105,6 +104,8 @@ def _fit_statistics(fit: "Result") -> str:
         numbers = {"theta": fit.theta}
     if fit.family.estimates_dispersion:
         numbers = {"dispersion": fit.dispersion, **numbers}
+    for part, (value, se) in fit._constants.items() if fit.family.words.scales else ():
+        parts.append(f"{part} {number(value, 5)}" + f" (SE {number(se, 3)})" * bool(se > 0))
     shown = {name: value for name, value in numbers.items() if value is not None}
     parts += [f"{name} {number(value, 5)}" for name, value in shown.items() if not np.isnan(value)]
     return ", ".join(parts) + "."

@@ -12,6 +12,7 @@ from glmjax.errors import FitWarning, InputError
 from glmjax.inference import wald
 from glmjax.inference.covariance import covariance_of
 from glmjax.inference.profile import has_objective, profile_limits, signed_roots
+from glmjax.inference.streamed import Cells
 from glmjax.results import penalized
 from glmjax.results.base import term_index
 from glmjax.results.diagnostics import Diagnostics
@@ -80,12 +81,14 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
 
         `cluster` may name any column of the fitted table. Earlier clusters are not kept.
         """
-        if cluster is not None and self._estimate.stream:
-            raise InputError(
-                "A fit in batches reads its clusters as it goes: give gj.glm `cluster=`."
-            )
-        clusters = () if cluster is None else self._given.clusters(self._estimate.data, cluster)
-        covariance = covariance_of(self._estimate, cov, clusters, self._covariance.information)
+        estimate, cells = self._estimate, None
+        clusters: tuple[np.ndarray, ...] = ()
+        if cluster is not None and estimate.stream:
+            cells = Cells.of(estimate := self._given.grouped(estimate, cluster))
+            clusters = cells.codes
+        elif cluster is not None:
+            clusters = self._given.clusters(estimate.data, cluster)
+        covariance = covariance_of(estimate, cov, clusters, self._covariance.information, cells)
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=2)
         return replace(self, _covariance=covariance)

@@ -12,12 +12,10 @@ import numpy as np
 from glmjax import families, links
 from glmjax.catalogue import build_model
 from glmjax.core.family import Family
-from glmjax.core.link import Link, Mean
+from glmjax.core.link import Link
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
-from glmjax.families.counts import Counts, Hurdle, ZeroInflated
-from glmjax.families.joint import Joint
 from glmjax.interchange.arrays import array_from_json, array_to_json
 from glmjax.numerics.compiling import float64
 from glmjax.numerics.control import Array
@@ -26,12 +24,6 @@ from glmjax.numerics.control import Array
 _SIZES = np.array([0.003, 0.04, 0.21, 0.55, 0.9, 1.3, 2.2, 3.7, 6.1, 13.0, 47.0, 380.0])
 _ETA = np.concatenate([-_SIZES[::-1], _SIZES])
 _Y, _MU = (grid.ravel() for grid in np.meshgrid([-2.0, 0, 0.4, 1, 3, 25], [0.07, 0.6, 2.3, 31]))
-
-_WITH_PARAMETERS = {
-    "negative_binomial": families.exponential.NegativeBinomial,
-    "tweedie": families.exponential.Tweedie,
-}
-_COUNTS = {"plain": Counts, "inflated": ZeroInflated, "hurdle": Hurdle}
 
 
 def model_to_json(model: Model) -> dict[str, Any]:
@@ -51,7 +43,7 @@ def model_from_json(data: Mapping[str, Any], family: Family | None, link: Link |
             f"again: gj.load(path, {arguments})."
         )
     with float64():
-        family, link = family or _family(data["family"]), link or _link(data["link"])
+        family, link = family or families.restore(data["family"]), link or _link(data["link"])
         model = build_model(family, link, data["method"], np.float64)
     for key, found in (("family", _family_to_json(model)), ("link", _link_to_json(model))):
         if given[key] is not None:
@@ -63,25 +55,10 @@ def model_from_json(data: Mapping[str, Any], family: Family | None, link: Link |
 
 def _family_to_json(model: Model) -> dict[str, Any]:
     family = model.family
-    if isinstance(family, Counts):
-        kind = next(name for name, own in _COUNTS.items() if own is type(family))
-        counts = _family_to_json(model.replace(family=family.count))
-        return {"name": family.name, "zeros": kind, "count": counts}
-    if type(family) is _WITH_PARAMETERS.get(family.name):
-        return {"name": family.name, **{key: float(getattr(family, key)) for key in family.leaves}}
-    if type(family) is type(families.BY_NAME.get(family.name)):
-        return {"name": family.name}
+    if family.saved:
+        return family.saved
     values = np.concatenate([by_row(_loglik, model, _Y, _MU), family.means])
-    return {"name": family.name, "values": array_to_json(values)}
-
-
-def _family(data: Mapping[str, Any]) -> Family:
-    if "count" in data:
-        return _COUNTS[data["zeros"]].of(_family(data["count"]))
-    if data.keys() == {"name"}:
-        return families.BY_NAME[data["name"]]
-    kind = _WITH_PARAMETERS[data["name"]]
-    return kind(**{key: float(data[key]) for key in kind.leaves})
+    return {"name": family.name, "values": array_to_json(values), "support": family.support}
 
 
 def _link_to_json(model: Model) -> dict[str, Any]:
@@ -102,11 +79,9 @@ def _mean(model: Model, eta: Array) -> Array:
 
 
 def _loglik(model: Model, y: Array, mu: Array) -> Array:
-    family = model.family
-    if isinstance(family, Joint):  # each parameter gets predictors of its own
-        further = [mu / (k + 2) + y / 9 for k in range(len(family.parts))]
-        return family.at(further).loglik(y, mu, links.identity)
-    return family.kernel(y, Mean.of(mu))
+    """Each further parameter gets predictors of its own."""
+    further = [mu / (k + 2) + y / 9 for k in range(len(model.family.parts))]
+    return model.family.at(further).loglik(y, mu, links.identity)
 
 
 def _require_same(key: str, saved: Mapping[str, Any], found: Mapping[str, Any]) -> None:
@@ -120,6 +95,8 @@ def _require_same(key: str, saved: Mapping[str, Any], found: Mapping[str, Any]) 
             f"The {key} that you passed gives other values than the saved one, {saved['name']!r}. "
             f"Pass the gj.{key.capitalize()} that the fit had, with the same parameters."
         )
+    elif saved.get("support") not in (None, found.get("support")):
+        raise InputError(f"The saved family has support={saved['support']!r}. Pass it again.")
 
 
 def _close(found: Any, saved: Any) -> bool:

@@ -1,0 +1,28 @@
+"""The further parameters that have no formula, on their own scales."""
+
+import numpy as np
+
+from glmjax.core.model import Model
+from glmjax.core.rowwise import evaluate
+from glmjax.estimation.estimate import Estimate
+from glmjax.numerics.calculus import slope
+from glmjax.numerics.control import Array
+
+
+def constants(estimate: Estimate, se: np.ndarray) -> dict[str, tuple[float, float]]:
+    """Each one's value and standard error, given the coefficients' errors."""
+    if not estimate.family.links:
+        return {}
+    parts = estimate.encoder.parts[1:]
+    at = [part.slots.start for part in parts]
+    pairs = evaluate(_inverted, estimate.model, estimate.coef[at], se[at])
+    return {
+        part.name: (float(value), float(error))
+        for part, (value, error) in zip(parts, pairs, strict=True)
+        if part.encoder is None
+    }
+
+
+def _inverted(model: Model, coef: Array, se: Array) -> list[tuple[Array, Array]]:
+    triples = zip(model.family.links, coef, se, strict=True)
+    return [(link.inverse(b), abs(slope(link.inverse, b)) * s) for link, b, s in triples]

@@ -1,1 +1,0 @@
-"""What differs for models with several predictors: the functions of their rows."""
