@@ -323,3 +323,12 @@ def test_the_pure_fit_of_classes_keeps_float32_and_fails_alone():
     fits = jax.vmap(lambda y: gj.fit(X, y, "ordinal", classes=3))(np.array([y, y + 1]))
     assert (fits.coef.dtype, list(fits.status)) == (np.float32, [0, gj.Status.INVALID])
     assert_close(fits.coef[0], gj.glm(X, y, "ordinal").coef, 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_classes_that_are_wholly_separated(seed):
+    X = 3 * np.random.RandomState(seed).uniform(size=(20, 3))
+    y = X[:, 0].astype(int)
+    fit = quietly(gj.glm, np.c_[np.ones(20), X], y, "multinomial")
+    assert fit.status == gj.Status.SEPARATED
+    assert_close(fit.predict(), np.eye(3)[y], 1e-8, floor=1)

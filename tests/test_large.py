@@ -172,8 +172,7 @@ def test_batches_give_the_in_memory_answer(folder, opener, formula, family, opti
     )
     assert_same(got, want)
     assert str(got) == str(want)
-    with pytest.raises(gj.InputError, match="fitted in batches"):
-        got.residuals()
+    assert_close(got.predict(), want.predict(), 1e-9)
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def find_limit(
     limit, way = _Limit(start, whole, np.zeros((len(whole), 0)), 0), None
     if proof or not family.categorical:
         begin = _pushed(task, start, _OUT_OF_PLAY * proof.direction, np.inf) if proof else start
-        limit = _run_out(begin, at_origin, settings._replace(slack=slack), climb)
+        limit = _run_out(task, begin, at_origin, settings._replace(slack=slack), climb)
         way = (limit.flats.size and not family.categorical and _way_out(task, limit)) or proof
     diverging = on_terms(task.span.basis, limit.flats).any(axis=1)
     owners = family.owners(task.problem.rows.first)
@@ -124,14 +124,19 @@ def find_limit(
     )
 
 
-def _run_out(params: np.ndarray, at_origin: np.ndarray, settings: Settings, climb: Climb) -> _Limit:
+def _run_out(
+    task: Task, params: np.ndarray, at_origin: np.ndarray, settings: Settings, climb: Climb
+) -> _Limit:
     """Climb, holding each column whose information dies away, until the steps grow short."""
     kept, sweeps = settings.free, 0
     while True:
         state = climb(params, settings._replace(free=kept))
         params, sweeps, alive = state.params, sweeps + state.sweeps, kept
         information = state.information
-        for share in _DEAD if 1e-3 < state.size < np.inf else ():
+        if not np.isfinite(state.size):  # there was too little left for a step
+            information = task.problem.sweep(Trial(params, False, 0.0)).information
+        dying = not state.size <= 1e-3 and np.isfinite(information).all()
+        for share in _DEAD if dying else ():
             if (alive == kept).all():
                 alive = independent(information, share * at_origin, kept)
         if (alive == kept).all():

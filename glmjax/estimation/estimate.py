@@ -251,9 +251,7 @@ class Estimate:
 
     def _require_rows(self) -> None:
         if self.stream is not None:
-            raise InputError(
-                "This needs every row in memory, and the model was fitted in batches. Fit a sample."
-            )
+            raise TypeError("The rows of a stream are reached through `fold` or `map`.")
 
     def _require_unchanged(self) -> None:
         witness = vars(self).get("_witness")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from glmjax.inference.duals import Dual
 from glmjax.inference.population import Population
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.remedies import for_separation, safe_link
-from glmjax.inference.variables import Change, Variable, change_of, require_variable
+from glmjax.inference.variables import Change, changes_of
 from glmjax.inference.words import listing, rows_named
 from glmjax.numerics.control import Array
 
@@ -50,6 +50,7 @@ def choose_scale(scale: str, estimate: Estimate) -> str:
     return scale
 
 
+_ROWS_AT_ONCE = 2**15
 _MEAN = prediction.outcome("response")
 
 
@@ -74,9 +75,7 @@ class Effect:
         return self.scale != "difference"
 
     def _changes(self, part: Estimate) -> list[Change]:
-        require_variable(part.encoder, self.name)
-        ways = [partial(Variable.change_to, value=value) for value in self.settings]
-        changes = [change_of(part.data, self.name, how) for how in ways or [Variable.derivative]]
+        changes = changes_of(part.data, self.name, self.settings)
         lost = any(part.diverging[slots].any() for _, slots, _ in changes[0].pieces)
         if lost and not part.family.joint:  # its predictor is infinite, and would hide that
             raise InputError(
@@ -86,10 +85,9 @@ class Effect:
         return changes
 
     def _by_row(
-        self, part: Estimate, predictors: Sequence[np.ndarray], change: Change, coef: np.ndarray
+        self, part: Estimate, predictors: Sequence[np.ndarray], shifts: Sequence[np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """What is averaged, the rows that have no mean, and the arguments that it came from."""
-        shifts = change.shifts(coef, len(predictors))
         if not self.settings:
             both = [*predictors, *shifts]
             return by_row(_slope, part.fixed_model, *both), np.zeros(0, bool), both
@@ -121,10 +119,11 @@ class Effect:
         rows, people = Predictors.fitted(part), population.reweighting * part.block.weights
         slopes_of = prediction.slopes_of(_MEAN if self.settings else _slope)
         for k, change in enumerate(self._changes(part)):
-            values, outside, at = self._by_row(part, rows.values, change, part.finite_coef)
+            shifts = change.shifts(part.finite_coef, count := len(rows.values))
+            values, outside, at = self._by_row(part, rows.values, shifts)
             if outside.any():
                 raise self._no_mean(self.settings[k], part.data.index[outside])
-            totals, count = _sums(population, people, values), len(rows.raw)
+            totals = _sums(population.groups, people, population.exposure, values)
             if part.penalty is None:
                 gradients = np.zeros((*totals.shape[:2], part.width))
                 pieces = [(j, slots, design) for j, (design, slots) in enumerate(rows.raw)]
@@ -187,16 +186,28 @@ class Effect:
         coefs = coefs if estimate.solution.basis is None else coefs @ estimate.to_coef.T
 
         def totals_of(part: Estimate, population: Population) -> np.ndarray:
-            rows, changes, totals = Predictors.fitted(part), self._changes(part), []
-            for i, (params, coef) in enumerate(zip(resamples.params, coefs, strict=True)):
-                drawn, predictors = resamples.scheme.draw(i)[1], rows.at(params)
-                weights = part.block.weights if drawn is None else drawn[whole.place_of(part.data)]
-                people = population.reweighting * weights
-                by_setting = (self._by_row(part, predictors, own, coef)[0] for own in changes)
-                totals.append([_sums(population, people, values) for values in by_setting])
-            return np.moveaxis(totals, 2, 0)
+            rows, changes, block = Predictors.fitted(part), self._changes(part), part.block
+            place, count = whole.place_of(part.data), len(population.labels)
 
-        means = self._average(totals_of)[1].transpose(2, 1, 0, 3, 4)
+            def of_run(run: np.ndarray) -> list[np.ndarray]:
+                """The rows of a few replicates, end to end."""
+                drawn = (resamples.scheme.draw(i)[1] for i in run)
+                weights = np.array([block.weights if own is None else own[place] for own in drawn])
+                groups = population.groups + count * np.arange(len(run))[:, None]
+                predictors, totals = np.hstack([rows.at(resamples.params[i]) for i in run]), []
+                for change in changes:
+                    shifts = np.hstack([change.shifts(coefs[i], len(predictors)) for i in run])
+                    values = self._by_row(part, predictors, shifts)[0]
+                    people = population.reweighting * weights
+                    totals.append(_sums(groups, people, population.exposure, values))
+                return totals
+
+            size = _ROWS_AT_ONCE // len(block.y) + 1
+            runs = np.split(np.arange(len(coefs)), range(size, len(coefs), size))
+            totals = np.concatenate([*map(of_run, runs)], axis=1)
+            return np.moveaxis(totals.reshape(len(changes), len(coefs), count, -1, 2), 2, 0)
+
+        means = np.moveaxis(self._average(totals_of)[1], 0, 2)
         means = SCALES[self.scale].transform(means.reshape(*means.shape[:2], -1))
         return means[1] - means[0] if self.settings else means[0]
 
@@ -206,10 +217,10 @@ def _weighted(people: np.ndarray, values: np.ndarray) -> np.ndarray:
     return people * values if people.all() else np.where(people == 0, 0, people * values)
 
 
-def _sums(population: Population, people: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _sums(groups: np.ndarray, people: np.ndarray, exposure: Any, values: np.ndarray) -> np.ndarray:
     """By group and class: the people's exposure, and their total of `values`."""
-    exposure = np.bincount(population.groups, people * population.exposure)
-    sums = [(exposure, np.bincount(population.groups, _weighted(people, own))) for own in values]
+    exposure = np.bincount(groups := groups.ravel(), (people * exposure).ravel())
+    sums = [(exposure, np.bincount(groups, _weighted(people.ravel(), own))) for own in values]
     return np.transpose(sums, (2, 0, 1))
 
 

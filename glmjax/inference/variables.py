@@ -1,8 +1,8 @@
 """How the design and the offset change when one variable of the data does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -50,17 +50,26 @@ class Change(NamedTuple):
         return shifts
 
 
-def change_of(data: Dataset, name: str, how: Callable[["Variable"], _Columns]) -> Change:
-    """Through every formula that the variable enters. `how` is a method of `Variable`."""
-    pieces, by_formula = [], {}
-    for predictor, (_, encoder, slots) in enumerate(terms.parts_of(data.encoder)):
-        if encoder and name in variables_of(encoder):
-            if id(encoder) not in by_formula:
-                by_formula[id(encoder)] = how(Variable(data, encoder, name))
-            first = slots.stop - len(encoder.terms)
-            own, _ = by_formula[id(encoder)]
-            pieces += [(predictor, first + np.array(at), design_of(X)) for at, X in own if len(at)]
-    return Change(pieces, sum(offset for _, offset in by_formula.values()))
+def changes_of(data: Dataset, name: str, settings: Sequence[Any]) -> list[Change]:
+    """From setting a variable to each of `settings`, or without any, for each unit of it."""
+    require_variable(data.encoder, name)
+    parts = terms.parts_of(data.encoder)
+    used = {own: 0 for _, own, _ in parts if own and name in variables_of(own)}
+    variables = [Variable(data, encoder, name) for encoder in used]
+
+    def change(how: Callable[[Variable], _Columns]) -> Change:
+        by_formula = {variable.encoder: how(variable) for variable in variables}
+        pieces = [
+            (predictor, np.add(columns, slots.stop - len(own.terms)), design_of(X))
+            for predictor, (_, own, slots) in enumerate(parts)
+            if own in by_formula
+            for columns, X in by_formula[own][0]
+            if len(columns)
+        ]
+        return Change(pieces, sum(offset for _, offset in by_formula.values()))
+
+    ways = [partial(Variable.change_to, value=value) for value in settings]
+    return [change(how) for how in ways or [Variable.derivative]]
 
 
 @dataclass(frozen=True)
@@ -129,7 +138,7 @@ class Variable:
             return data.exposure if "exposure" in self._options else offset_parts(data)["offset"]
         if self._encoder is None:
             return data.X[:, self.columns[0]]
-        return data.columns([self.name])[self.name].array
+        return self._table[self.name].array
 
     @cached_property
     def _table(self) -> pd.DataFrame:
@@ -146,6 +155,10 @@ class Variable:
         options = (_IN_OFFSET[option](np.asarray(values, float)) for option in self._options)
         return X, sum(options, np.zeros(n) if offset is None else offset)
 
+    @cached_property
+    def _as_fitted(self) -> tuple[Any, np.ndarray]:
+        return self._at(self._observed)
+
     def change_to(self, value: Any) -> _Columns:
         """The change from setting the variable to `value` in every row."""
         least = 0 if "exposure" in self._options else -np.inf
@@ -157,7 +170,7 @@ class Variable:
         if isinstance(dtype, pd.CategoricalDtype) and value in dtype.categories:
             code = dtype.categories.get_loc(value)
             values = pd.Categorical.from_codes(np.full(len(self._observed), code), dtype=dtype)
-        as_fitted, own_offset = self._at(self._observed)
+        as_fitted, own_offset = self._as_fitted
         try:
             X, offset = self._at(values)
         except InputError:

@@ -124,9 +124,16 @@ class Effects(Predictions):
         estimate = self._estimate
         if estimate.stream is None:
             return self._given.clusters(estimate.data, cluster) or self._covariance.clusters
-        given = estimate.stream.reader.clusters if cluster is None else self._several(cluster)
-        columns = (self._given.columns(estimate, own, "cluster") for own in given)
-        return tuple(cluster_codes(own.array, str(own.name)) for own in columns)
+        if cluster is not None:
+            estimate = self._given.grouped(estimate, cluster)
+        elif not self._covariance.clusters:
+            return ()
+
+        def labels(part: Estimate) -> pd.DataFrame:
+            codes, own = part.data.groups or ()
+            return own.take(codes).to_frame(index=False)
+
+        return tuple(cluster_codes(own.array, str(k)) for k, own in estimate.map(labels).items())
 
     def _several(self, by: Any) -> list[Any]:
         """The columns, of which a list of names holds several."""

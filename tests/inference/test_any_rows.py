@@ -77,10 +77,26 @@ def sparse_and_dense(monkeypatch):
         lambda fit: fit.bootstrap(3, kind="bayesian", strata="site").replicates,
         lambda fit: fit.bootstrap(3, kind="parametric").replicates,
         lambda fit: fit.anova(test="score"),
+        lambda fit: fit.with_cov(cluster="zone").predict_interval(),
+        lambda fit: fit.with_cov(cluster="zone").bootstrap(3).replicates,
     ],
 )
 def test_batches_give_the_answer_in_memory(both, ask):
     assert_same(*map(ask, both(COUNTS, "poisson", exposure="t")))
+
+
+def test_batches_do_so_with_several_predictors(both):
+    fits = both("y ~ g + z", ZERO_INFLATED, formulas={"zero": "~ x"})
+    for ask in (
+        lambda fit: fit.predict_interval(scale="zero"),
+        lambda fit: fit.slope("x", by="site"),
+        lambda fit: fit.bootstrap(2).replicates,
+    ):
+        assert_same(*map(ask, fits), 1e-6)
+    smaller = both("y ~ z", ZERO_INFLATED, formulas={"zero": "~ x"})
+    assert_close(
+        *(gj.compare(*pair, "wald").statistic for pair in zip(smaller, fits, strict=True)), 1e-6
+    )
 
 
 def test_batches_studentize_and_profile(both):
