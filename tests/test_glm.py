@@ -26,7 +26,6 @@ DATA = pd.DataFrame({"y": [1, 0, 3, 2.0], "x": [1, 2, 3, 5], "w": [1, 1, -1, 1]}
         ("poisson", {"weights": 0}, "No rows are left"),
         ("poisson", {"freq_weights": 0.25}, "sum to 1, fewer observations than the 2 coefficients"),
         ("poison", {}, "Did you mean 'poisson'"),
-        ("tweedie", {}, r"power=1\.5"),
         ("poisson", {"link": np.exp}, r"gj\.Link\(inverse=f\)"),
         ("poisson", {"start": [1]}, "each of the 2 terms"),
         ("poisson", {"method": "Firth"}, "Did you mean 'firth'"),

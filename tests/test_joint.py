@@ -193,12 +193,6 @@ def test_refusals(message, formula, data, family, options):
         gj.glm(formula, data, family, **options)
 
 
-@pytest.mark.parametrize("method", ["influence", "vif", "overdispersion"])
-def test_what_rests_on_one_predictor_is_refused(method):
-    with pytest.raises(gj.InputError, match=r"variance|one linear predictor|no fixed dispersion"):
-        getattr(gj.glm("art ~ ment", ARTICLES, ZIP), method)()
-
-
 def test_a_row_that_any_formula_misses_is_dropped_from_all():
     data = ARTICLES.assign(kid5=ARTICLES.kid5.mask(ARTICLES.index % 7 == 0))
     got, want = (

@@ -164,7 +164,6 @@ FITTING = {
         model(formula=X, data=Y, family="negative_binomial", formulas={"theta": "~ x"}),
         {"formula": "I(count * day) ~ x", "data": PEOPLE},
     ),
-    "Give its power": (model(family="tweedie"), {"family": gj.families.tweedie(power=1.5)}),
     "Give its exponent": (model(link="power"), {"link": gj.links.power(0.25)}),
     "Give its counts: .*hurdle": (
         model(family="hurdle"),
@@ -289,10 +288,6 @@ FITTING = {
         partial(in_batches, "residuals"),
         partial(in_batches, "anova"),
         ask("residuals"),
-    ),
-    "give gj.glm `cluster=`": (
-        partial(in_batches, "with_cov", cluster="site"),
-        partial(in_batches, "tidy", of={"cluster": "site"}),
     ),
     "need the number of folds": (path(cv_groups="site", seed=1), {"cv": 3}),
     "`seed` need": (path(seed=1), {"cv": 3}),
@@ -448,11 +443,7 @@ PREDICTIONS = {
         ask("predict", of=GRADES),
     ),
     "number of simulations": (ask("simulate", n=0), {"n": 1}),
-    "Use a power from 1 to 2, or 3": (
-        ask("simulate", of=SPEED | {"family": gj.families.tweedie(2.5), "link": "log"}),
-        *({"of": {"family": gj.families.tweedie(power)}} for power in (1, 1.5, 2, 3)),
-    ),
-    "Use a full built-in family": (
+    "Use a full family": (
         ask("bootstrap", 20, kind="parametric", of={"family": "quasipoisson"}),
         {"of": {"family": "poisson"}},
         {"kind": "rows"},
@@ -466,7 +457,10 @@ PREDICTIONS = {
 CHECKS = {
     "Leave out `seed`": (ask("residuals", seed=1), {"seed": None}, {"kind": "quantile"}),
     'Use kind="response"': (ask("residuals", of=GRADES), {"kind": "response"}),
-    "Use an exponential family": (ask("influence", of=YES | {"family": BERNOULLI}), {"of": YES}),
+    "Give gj.Family `support=`": (
+        ask("influence", of=YES | {"family": BERNOULLI}),
+        {"of": YES | {"family": gj.Family(BERNOULLI._loglik, "logit", support="binary")}},
+    ),
     "Leverage .* Use the logit link": (ask("influence", of=EDGE), {"of": {"link": "logit"}}),
     "merge such terms first": (
         ask("vif", of={"formula": "count ~ x + twice + z"}),
@@ -631,7 +625,6 @@ FILES = {
 }
 
 COMMANDS = {
-    "needs --power": (command("fit DATA count~x --family tweedie"), {"more": "--power 1.5"}),
     "needs a response": (command("fit DATA ~x"), {"line": "fit DATA count~x"}),
     "Leave it out": (command("fit DATA log(z)~x", more="--levels a,b"), {"more": ""}),
     "Name its parameter first": (

@@ -4,17 +4,19 @@ import numpy as np
 
 from glmjax.core.model import Model
 from glmjax.core.rowwise import evaluate
-from glmjax.estimation.estimate import Estimate
+from glmjax.inference.covariance import Covariance
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
 
 
-def constants(estimate: Estimate, se: np.ndarray) -> dict[str, tuple[float, float]]:
-    """Each one's value and standard error, given the coefficients' errors."""
+def constants(covariance: Covariance) -> dict[str, tuple[float, float]]:
+    """Each one's value and standard error, which is NaN under a penalty."""
+    estimate = covariance.estimate
     if not estimate.family.links:
         return {}
     parts = estimate.encoder.parts[1:]
     at = [part.slots.start for part in parts]
+    se = np.full(estimate.width, np.nan) if estimate.penalty else covariance.se
     pairs = evaluate(_inverted, estimate.model, estimate.coef[at], se[at])
     return {
         part.name: (float(value), float(error))

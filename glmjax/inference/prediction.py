@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
-from glmjax.core.link import POSITIVE, REAL, UNIT, Interval
+from glmjax.core.link import POSITIVE, REAL, Interval
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
 from glmjax.estimation.estimate import Estimate

@@ -43,7 +43,7 @@ def residuals(
     """
     if fit.classes:
         raise InputError("A response of classes has no one fitted mean. Use `curve`.")
-    usual = "pearson" if fit.family.exponential else "response"
+    usual = "pearson" if fit.family.exponential or fit.family.support else "response"
     kind = kind or ("quantile" if fit.family.joint else usual)
     mu, values = fit.predict().to_numpy(), fit.residuals(kind).to_numpy()
     ax = canvas.prepare(ax, "Fitted mean", _residual_label(kind))
@@ -62,10 +62,11 @@ def qq(fit: Result, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Sorted residuals against normal quantiles.
 
     Quantile residuals follow the diagonal if the family is right, even for counts and binary data.
-    They are the default, or else standardized ones for a quasi family and deviance ones for yours.
+    They are the default, or else standardized ones for a quasi family, and deviance ones for
+    yours if it has no `support`.
     """
     family = fit.family
-    if family.joint or (family.exponential and family.has_likelihood):
+    if family.joint or family.support or (family.exponential and family.has_likelihood):
         kind = kind or "quantile"
     kind = kind or ("standardized" if family.exponential else "deviance")
     values = fit.residuals(kind).to_numpy()

@@ -160,7 +160,7 @@ class Base:
 
     @property
     def _constants(self) -> dict[str, tuple[float, float]]:
-        return constants(self._estimate, self.se.to_numpy())
+        return constants(self._covariance)
 
     @property
     def theta(self) -> float | None:
@@ -170,8 +170,8 @@ class Base:
     @property
     def theta_se(self) -> float | None:
         """The standard error of `theta`, if that was estimated and has no formula."""
-        if self.family.joint and self.theta is not None and "theta" in self.family.parts:
-            return self.theta * float(self._covariance.se[-1])
+        if self.family.joint:
+            return None if self.theta is None else self._constants.get("theta", (None, None))[1]
         return self._covariance.theta_se
 
     @property

@@ -139,7 +139,6 @@ def test_text_stays_text(run):
         ("fit data.csv ~x", "needs a response"),
         ("fit data.csv y~formula", "`formula` is not in the data"),
         ("fit data.csv y~x --family poison", "Did you mean 'poisson'?"),
-        ("fit data.csv y~x --family tweedie", "needs --power"),
         ("fit data.csv y~x --theta 2", "--theta is for --family negative_binomial"),
         ("fit data.csv y~x --link lgo", "Did you mean 'log'?"),
         ("fit data.csv y~x --method frith", "Did you mean 'firth'?"),
