@@ -284,11 +284,6 @@ FITTING = {
         {"lambdas": [0.1]},
     ),
     "or pass X.copy": (overwritten, {"copy": np.copy}),
-    "For the rest, fit a sample": (
-        partial(in_batches, "residuals"),
-        partial(in_batches, "anova"),
-        ask("residuals"),
-    ),
     "need the number of folds": (path(cv_groups="site", seed=1), {"cv": 3}),
     "`seed` need": (path(seed=1), {"cv": 3}),
     "Give them or `lambdas`": (path(n_lambdas=3), {"lambdas": None}, {"n_lambdas": None}),

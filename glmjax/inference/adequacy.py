@@ -71,14 +71,10 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
         raise InputError("A saturated fit cannot show overdispersion. Use fewer terms.")
 
     def sums(part: Estimate) -> np.ndarray:
-        squares, used = residuals.residuals(part, "pearson") ** 2, ~exact_rows(part)
-        excess, variance = (_quadratic_excess if family.exponential else _summed_excess)(
-            part, squares
-        )
-        return (
-            np.array([np.ones_like(squares), squares, excess, variance])[:, used]
-            @ part.counts[used]
-        )
+        rows = working(part) if family.exponential else None
+        squares, counts = residuals.pearson_of(part, rows) ** 2, part.counts * ~exact_rows(part)
+        own = _quadratic_excess(part, rows.mu, squares) if rows else _summed_excess(part)
+        return np.array([counts.sum(), *(counts @ values for values in (squares, *own))])
 
     count, pearson, excess, variance = estimate.fold(sums)
     if (spread := variance / (2 * max(count, 1))) <= 1e-9:
@@ -88,9 +84,9 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
     return outcome, float(pearson / df)
 
 
-def _quadratic_excess(part: Estimate, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _quadratic_excess(part: Estimate, mu: Array, squares: Array) -> tuple[Array, Array]:
     """Each row's term and its variance, where that of the response is `mu + alpha mu ** 2`."""
-    alpha, mu = part.family.alpha, working(part).mu
+    alpha = part.family.alpha
     variance, gap = mu * (1 + alpha * mu), part.block.y - mu
     linear = np.divide(gap * (1 + 2 * alpha * mu), variance, -np.ones_like(mu), where=variance > 0)
     return squares - linear - 1, 2 * (1 + alpha / precisions(part))
@@ -101,7 +97,7 @@ def _log_density(model: Model, y: Array, _: Array, eta: Array, *further: Array) 
     return -family.misfit(y, eta, model.link) / 2 if family.joint else model.loglik(eta, y)
 
 
-def _summed_excess(part: Estimate, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _summed_excess(part: Estimate) -> tuple[np.ndarray, np.ndarray]:
     """The same for any counts, by sums over them."""
     outcomes, predictors = fitted_outcomes(part), np.array(fitted_predictors(part))
     mean, variance = law(part, outcomes).moments()

@@ -1,7 +1,5 @@
 """The further parameters that have no formula, on their own scales."""
 
-import numpy as np
-
 from glmjax.core.model import Model
 from glmjax.core.rowwise import evaluate
 from glmjax.inference.covariance import Covariance
@@ -10,14 +8,13 @@ from glmjax.numerics.control import Array
 
 
 def constants(covariance: Covariance) -> dict[str, tuple[float, float]]:
-    """Each one's value and standard error, which is NaN under a penalty."""
+    """Each one's value and standard error."""
     estimate = covariance.estimate
     if not estimate.family.links:
         return {}
     parts = estimate.encoder.parts[1:]
     at = [part.slots.start for part in parts]
-    se = np.full(estimate.width, np.nan) if estimate.penalty else covariance.se
-    pairs = evaluate(_inverted, estimate.model, estimate.coef[at], se[at])
+    pairs = evaluate(_inverted, estimate.model, estimate.coef[at], covariance.se[at])
     return {
         part.name: (float(value), float(error))
         for part, (value, error) in zip(parts, pairs, strict=True)

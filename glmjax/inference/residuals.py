@@ -17,6 +17,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference.distributions import fitted_outcomes, fitted_predictors, law
 from glmjax.inference.rows import (
     Leverages,
+    Working,
     exact_rows,
     precisions,
     predictors_of,
@@ -37,29 +38,27 @@ def residuals(estimate: Estimate, kind: str, seed: int | None = None) -> np.ndar
         raise InputError('Only kind="quantile" draws random numbers. Leave out `seed`.')
     if kind in _PLAIN:
         return _map(estimate, _PLAIN[kind])
-    require_interior(estimate, "Leverage")
+    _require_leverage(estimate)
     plain, dispersion = _STANDARDIZED[kind], estimate.dispersion
     return _map(estimate, lambda part: plain(part) / _spread(part, Leverages.of(part), dispersion))
 
 
 def influence(estimate: Estimate) -> dict[str, np.ndarray]:
     """NaN in separated rows, where the limit depends on the path taken to it."""
-    require_interior(estimate, "Leverage")
+    _require_leverage(estimate)
     dispersion = estimate.dispersion
 
     def of_part(part: Estimate) -> np.ndarray:
-        leverages, pearson = Leverages.of(part), _pearson(part, strict=False)
-        pull = leverages.inflated(1)  # one step toward the fit without the row
-        distance = np.einsum("jn,jkn,kn->n", pull, leverages.covariance, pull)
+        rows = working(part) if part.family.exponential else None
+        leverages, pearson = Leverages.of(part, rows), pearson_of(part, rows, strict=False)
         size = pearson if pearson.ndim == 1 else np.linalg.norm(pearson, axis=0)
-        values = np.array(
-            [
-                leverages.diagonal.sum(axis=0),
-                distance / (dispersion * part.kept.sum()),
-                size / _spread(part, leverages, dispersion),
-            ]
-        )
-        values[:, exact_rows(part)] = np.nan
+        pull = leverages.inflated(1)  # one step toward the fit without the row
+        hat, distance, standardized = values = np.empty((3, len(size)))
+        leverages.diagonal.sum(axis=0, out=hat)
+        np.einsum("jn,jkn,kn->n", pull, leverages.covariance, pull, out=distance)
+        distance /= dispersion * part.kept.sum()
+        np.divide(size, _spread(part, leverages, dispersion), out=standardized)
+        values[:, np.flatnonzero(exact_rows(part))] = np.nan
         return values
 
     names = "leverage", "cooks_distance", "standardized_pearson"
@@ -67,7 +66,13 @@ def influence(estimate: Estimate) -> dict[str, np.ndarray]:
 
 
 def pearson_chi2(estimate: Estimate) -> float:
-    return float(estimate.fold(lambda part: np.sum(_pearson(part) ** 2 @ part.counts)))
+    return float(estimate.fold(lambda part: np.sum(pearson_of(part) ** 2 @ part.counts)))
+
+
+def _require_leverage(estimate: Estimate) -> None:
+    if estimate.penalty:
+        raise Refusal.PENALIZED_ERRORS.error()
+    require_interior(estimate, "Leverage")
 
 
 def _map(estimate: Estimate, f: Callable[[Estimate], np.ndarray]) -> np.ndarray:
@@ -108,11 +113,11 @@ def _working(part: Estimate) -> np.ndarray:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _pearson(part: Estimate, strict: bool = True) -> np.ndarray:
+def pearson_of(part: Estimate, rows: Working | None = None, strict: bool = True) -> np.ndarray:
     """With classes, each is over the root of its probability, so that the squares sum to Pearson's
     statistic. An infinite variance is refused if `strict`, and otherwise gives NaN."""
     if part.family.exponential:
-        rows = working(part)
+        rows = rows or working(part)
         values = np.copysign(rows.score / np.sqrt(rows.weight), part.block.y - rows.mu)
         values[(rows.score == 0) | (part.block.y == rows.mu)] = 0
         return values
@@ -124,8 +129,11 @@ def _pearson(part: Estimate, strict: bool = True) -> np.ndarray:
     return np.where(exact_rows(part) | (gap == 0), 0, values)
 
 
-def _misfit(model: Model, y: Array, eta: Array, *further: Array) -> Array:
-    return model.family.at(further).misfit(y, eta, model.link)
+def _misfit(model: Model, y: Array, eta: Array, *further: Array) -> tuple[Array, Array]:
+    """With the response residual, unless there are classes."""
+    family = model.family.at(further)
+    gap = 1 + 0 * y if family.categorical else y - family.outcomes(eta, model.link)["response"]
+    return family.misfit(y, eta, model.link), gap
 
 
 def _negated_misfit(model: Model, y: Array, eta: Array, *further: Array) -> Array:
@@ -136,13 +144,10 @@ def _negated_misfit(model: Model, y: Array, eta: Array, *further: Array) -> Arra
 def _deviance(part: Estimate) -> np.ndarray:
     """With several predictors, a row's misfit less the least that any mean would give it."""
     family, y, (eta, *further) = part.family, part.block.y, predictors_of(part)
-    unit, gap = by_row(_misfit, part.fixed_model, y, eta, *further), _response(part)
-    if (
-        family.categorical
-    ):  # of which the least is zero. Ordered ones lie above their median or not.
-        sides = np.sign(y - np.arange(family.classes)[:, None])
-        gap = -(sides * gap).sum(axis=0) if family.has_thresholds else np.ones_like(y)
-    elif family.joint:
+    unit, gap = by_row(_misfit, part.fixed_model, y, eta, *further)
+    if family.has_thresholds:  # the chance of a lower class, less that of a higher one
+        gap = -(np.sign(y - np.arange(family.classes)[:, None]) * _response(part)).sum(axis=0)
+    elif family.joint and not family.categorical:  # with classes, the least is zero
 
         def fit(eta: np.ndarray) -> np.ndarray:
             return by_row(_negated_misfit, part.model, y, eta, *further)
@@ -155,8 +160,10 @@ def _deviance(part: Estimate) -> np.ndarray:
 def _spread(part: Estimate, leverages: Leverages, dispersion: float) -> np.ndarray:
     """A residual's standard deviation, by the main predictor's own leverage. NaN if that is 1."""
     height = len(np.atleast_2d(part.finite_eta))
-    left = 1 - leverages.diagonal[:height].mean(axis=0)
-    return np.sqrt(dispersion * np.where(left > 0, left, np.nan))
+    left = 1 - (leverages.diagonal[0] if height == 1 else leverages.diagonal[:height].mean(axis=0))
+    left[left <= 0] = np.nan
+    left *= dispersion
+    return np.sqrt(left, out=left)
 
 
 def _quantile(estimate: Estimate, rng: np.random.Generator) -> np.ndarray:
@@ -173,7 +180,7 @@ def _quantile(estimate: Estimate, rng: np.random.Generator) -> np.ndarray:
 _PLAIN: dict[str, Callable[[Estimate], np.ndarray]] = {
     "response": _response,
     "working": _working,
-    "pearson": _pearson,
+    "pearson": pearson_of,
     "deviance": _deviance,
 }
 _STANDARDIZED = {"standardized": _deviance, "standardized_pearson": _PLAIN["pearson"]}

@@ -64,8 +64,9 @@ def predictors_of(estimate: Estimate) -> list[Array]:
 
 def designs_of(estimate: Estimate) -> Stacked:
     """Of those predictors, on the basis."""
-    block = estimate.conditioned._replace(design=estimate.design())
-    return Stacked.of(estimate.fixed_model.family.designs(block), len(block.y))
+    if not estimate.family.joint:
+        return Stacked([estimate.design()], [slice(0, estimate.width)])
+    return Stacked.of(estimate.family.designs(estimate.conditioned), len(estimate.block.y))
 
 
 def derivatives_at(model: Model, y: Array, *predictors: Array) -> Derivatives:
@@ -81,9 +82,10 @@ def derivatives_at(model: Model, y: Array, *predictors: Array) -> Derivatives:
 
 
 @np.errstate(invalid="ignore")
-def derivatives(estimate: Estimate) -> Derivatives:
+def derivatives(estimate: Estimate, rows: Working | None = None) -> Derivatives:
+    """`rows` are the `working` ones, if the caller has them."""
     if estimate.family.exponential:
-        _, score, weight = working(estimate)
+        _, score, weight = rows or working(estimate)
         return Derivatives(score[None], weight[None, None])
     both = by_row(derivatives_at, estimate.model, estimate.block.y, *predictors_of(estimate))
     exact = exact_rows(estimate)
@@ -95,15 +97,13 @@ class Leverages(NamedTuple):
 
     rows: Derivatives
     covariance: np.ndarray  # (k, k, rows), at unit dispersion
+    diagonal: np.ndarray  # (k, rows). With one predictor, the hat values.
 
     @classmethod
-    def of(cls, estimate: Estimate) -> "Leverages":
-        return cls(derivatives(estimate), designs_of(estimate).quadratic(estimate.expected_inverse))
-
-    @property
-    def diagonal(self) -> np.ndarray:
-        """Of shape (k, rows). With one predictor, the hat values."""
-        return _rounded(np.einsum("jkn,kjn->jn", self.rows.information, self.covariance))
+    def of(cls, estimate: Estimate, rows: Working | None = None) -> "Leverages":
+        own = derivatives(estimate, rows)
+        covariance = designs_of(estimate).quadratic(estimate.expected_inverse)
+        return cls(own, covariance, _rounded(np.einsum("jkn,kjn->jn", own.information, covariance)))
 
     @np.errstate(divide="ignore", invalid="ignore")
     def inflated(self, power: float) -> np.ndarray:
@@ -111,7 +111,8 @@ class Leverages(NamedTuple):
         score, information = self.rows
         if len(score) == 1:
             left = 1 - self.diagonal
-            return np.where(left > 0, score / left**power, np.nan)
+            left[left <= 0] = np.nan
+            return np.divide(score, left if power == 1 else left**power, out=left)
         # With Q = L L', the matrix L' W L is symmetric, and has the same eigenvalues.
         sizes, axes = np.linalg.eigh(self.covariance.T)
         L = axes * np.sqrt(np.maximum(sizes, 0))[:, None]
@@ -123,7 +124,8 @@ class Leverages(NamedTuple):
 
 
 def _rounded(leverages: np.ndarray) -> np.ndarray:
-    leverages[abs(leverages - 1) < 1e-10] = 1
+    """Within rounding of 1, a leverage is 1."""
+    leverages[(leverages > 1 - 1e-10) & (leverages < 1 + 1e-10)] = 1
     return leverages
 
 

@@ -161,6 +161,25 @@ def test_what_has_no_meaning_is_refused(refusal, response, family, ask):
     assert caught.value.refusal is refusal
 
 
+def test_a_penalised_fit_has_no_leverage_to_standardize_by():
+    with pytest.raises(Refused, match="penalised"):
+        fitted("art", "poisson", penalty=gj.Penalty(0.01)).residuals("standardized")
+
+
+def test_a_sparse_design_gives_the_dense_numbers():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=16_000), "g": rng.integers(0, 70, 16_000)})
+    data["y"] = rng.poisson(np.exp(1 + data.x / 3)) * (rng.random(16_000) < 0.7)
+    dummies = pd.get_dummies(data.g, prefix="g", drop_first=True, dtype=float)
+    got, want = (
+        gj.glm(f"y ~ x + {terms}", data.join(dummies), ZIP, formulas={"zero": "~ x"}, cov="HC3")
+        for terms in ("C(g)", "+".join(dummies))
+    )
+    assert got._estimate.block.design.compact
+    assert_allclose(got.se, want.se, 1e-6)
+    assert_allclose(got.influence(), want.influence(), 1e-5, 1e-9)
+
+
 @pytest.mark.parametrize("family", ["negative_binomial", POISSON, ZIP])
 def test_batches_give_the_numbers_of_rows_in_memory(family, tmp_path, monkeypatch):
     data = ARTICLES.reset_index(drop=True)
