@@ -214,7 +214,7 @@ class _Rows:
             if not len(at := at[rough]):
                 break
             worst = errors[rough].argmax(axis=1)
-            parts = halves(at, *table[:2, at, worst], table[2:4, at, worst])
+            parts = halves(at, table[0, at, worst], table[1, at, worst], table[2:4, at, worst])
             table[:, at, worst], table[:, at, used] = parts[..., 0], parts[..., 1]
             used += 1
         if self.log_total is not None:
