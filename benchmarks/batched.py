@@ -28,13 +28,13 @@ def means(rng, scale):
     return X, np.exp(X @ B)
 
 
-@workload("20,000 Poisson responses, 200 x 6", target=8)
+@workload("20,000 Poisson responses, 200 x 6", target=(4, 8))
 def many(rng, scale):
     X, mu = means(rng, scale)
     return {"X": X, "Y": rng.poisson(mu).astype(float)}
 
 
-@workload("20,000 negative binomial responses, 200 x 6, theta estimated", target=10)
+@workload("20,000 negative binomial responses, 200 x 6, theta estimated", target=(8, 10))
 def many_negative_binomial(rng, scale):
     X, mu = means(rng, scale)
     theta = np.exp(rng.uniform(0, 2.5, mu.shape[1]))
@@ -80,7 +80,7 @@ many_negative_binomial.in_r(
 )
 
 
-@workload("2,000 bootstrap replicates of logistic 5,000 x 10", target=10)
+@workload("2,000 bootstrap replicates of logistic 5,000 x 10", target=(8, 12))
 def bootstrap(rng, scale):
     return {**logistic(rng, 5000, 10), "count": int(2000 * scale)}
 
@@ -107,7 +107,7 @@ for peer in (peers.glmax, peers.rustystats, peers.statsmodels):
         return lambda: fits().std(axis=0)
 
 
-@workload("20,000 candidates added to logistic 2,000 x 5", target=10)
+@workload("20,000 candidates added to logistic 2,000 x 5", target=(8, 10))
 def scan(rng, scale):
     count = int(20_000 * scale)
     genotypes = rng.binomial(2, rng.uniform(0.05, 0.5, count), (2000, count)).astype(np.int8)
@@ -141,7 +141,7 @@ def _(d):
     )
 
 
-@workload("10,000 logistic groups of 100 to 300 rows, 5 terms", target=5)
+@workload("10,000 logistic groups of 100 to 300 rows, 5 terms", target=(4, 8))
 def groups(rng, scale):
     sizes = rng.integers(100, 301, int(10_000 * scale))
     X, group = design(rng, sizes.sum(), 5), np.repeat(np.arange(len(sizes)), sizes)

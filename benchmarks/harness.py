@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 
 WORKLOADS = {}
+REPEAT = True  # whether to time later calls
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Workload:
 
     name: str
     about: str
-    target: float  # how many times faster than the fastest peer glmjax aims to be
+    target: tuple  # how many times faster than the fastest peer: in a new process, and warm
     make: Callable
     contenders: dict = field(default_factory=dict)
 
@@ -38,28 +39,30 @@ class Workload:
 
 
 def workload(about, target):
+    """`target` is a pair, or a number if there is an aim only for the warm call."""
+    aims = target if isinstance(target, tuple) else (None, target)
+
     def register(make):
         def data(rng, scale):
             return SimpleNamespace(**make(rng, scale))
 
-        WORKLOADS[make.__name__] = Workload(make.__name__, about, target, data)
+        WORKLOADS[make.__name__] = Workload(make.__name__, about, aims, data)
         return WORKLOADS[make.__name__]
 
     return register
 
 
 def time_call(call, share):
-    """The first call's seconds, the median of the later ones', and the answer."""
+    """The first call's seconds, the least of the later ones', and the answer."""
     seconds = []
-    while len(seconds) < 3 or (sum(seconds[1:]) < 1.5 and len(seconds) < 2000):
+    while len(seconds) < 1 + 2 * REPEAT or (
+        REPEAT and sum(seconds[1:]) < 1 and len(seconds) < 2000
+    ):
         began = time.perf_counter()
         answer = call()
         seconds.append(time.perf_counter() - began)
-    return (
-        seconds[0] + np.median(seconds[1:]) * (1 / share - 1),
-        np.median(seconds[1:]) / share,
-        answer,
-    )
+    warm = min(seconds[1:] or seconds)
+    return seconds[0] + warm * (1 / share - 1), warm / share, answer
 
 
 def time_in_r(data, setup, call, share):

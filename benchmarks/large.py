@@ -25,7 +25,7 @@ def claims(rng, n, levels):
     return frame.assign(y=rng.poisson(np.exp(eta)).astype(float))
 
 
-@workload("Poisson, 500,000 rows, 5 factors with 500 levels in all, 5 numbers", target=2)
+@workload("Poisson, 500,000 rows, 5 factors with 500 levels in all, 5 numbers", target=(2, 3))
 def categorical(rng, scale):
     return {"frame": claims(rng, int(5e5 * scale), (250, 150, 60, 30, 10))}
 

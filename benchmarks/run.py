@@ -2,14 +2,16 @@
 
 import argparse
 import multiprocessing
+import os
 import sys
+import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 import glmjax
-from benchmarks import batched, hard, joint, large, shrinkage, single, startup  # noqa: F401
+from benchmarks import batched, hard, harness, joint, large, shrinkage, single, startup  # noqa: F401
 from benchmarks.harness import WORKLOADS
 
 REPORTS = {
@@ -25,9 +27,9 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def measure(name, contender, seed, scale):
+def measure(name, contender, seed, scale, once=False):
     warnings.simplefilter("ignore")
-    load = WORKLOADS[name]
+    load, harness.REPEAT = WORKLOADS[name], not once
     if contender == "glmjax":
         dir(glmjax)  # which completes the lazy import, since no library's import is timed
     try:
@@ -46,24 +48,34 @@ def measure(name, contender, seed, scale):
 def compare(load, options):
     """Print one workload's table, and return whether every answer agrees with glmjax's."""
     times, agreed = {}, True
-    for contender in ["glmjax"] if options.alone else load.contenders:
-        result = in_new_process(measure, load.name, contender, options.seed, options.scale)
-        if isinstance(result, str):
-            print(f"  {contender:30} {result}")
-            continue
-        first, times[contender], answer = result
-        if contender == "glmjax":
-            ours = answer
-        shared = ours[: len(answer)]
-        used = (answer != 0) | (shared != 0)  # a lasso's zeros would agree by default
-        gap = np.nanquantile(abs(answer - shared)[used], 0.95) / abs(ours).max()
-        agrees = gap < AGREEMENT.get(load.name, 0.02)
-        agreed &= agrees
-        verdict = f"differs by {gap:.0e}" + ("" if agrees else "  DISAGREES")
-        print(f"  {contender:30}{times[contender]:11.4g} s   first call {first:8.3g} s   {verdict}")
+    print(f"  {'Seconds':30}{'Empty cache':>12}{'New process':>12}{'Warm':>12}")
+    with tempfile.TemporaryDirectory() as os.environ["GLMJAX_CACHE"]:
+        # Other data, of a slightly different size, fill the cache.
+        other = load.name, "glmjax", options.seed + 1, options.scale * 0.98, True
+        empty = f"{in_new_process(measure, *other)[0]:.3g}"
+        for contender in ["glmjax"] if options.alone else load.contenders:
+            result = in_new_process(measure, load.name, contender, options.seed, options.scale)
+            if isinstance(result, str):
+                print(f"  {contender:30} {result}")
+                continue
+            *times[contender], answer = result
+            if contender == "glmjax":
+                ours = answer
+            shared = ours[: len(answer)]
+            used = (answer != 0) | (shared != 0)  # a lasso's zeros would agree by default
+            gap = np.nanquantile(abs(answer - shared)[used], 0.95) / abs(ours).max()
+            agreed &= (agrees := gap < AGREEMENT.get(load.name, 0.02))
+            first, warm = times[contender]
+            verdict = f"differs by {gap:.0e}" + ("" if agrees else "  DISAGREES")
+            print(f"  {contender:30}{empty:>12}{first:12.3g}{warm:12.3g}   {verdict}", flush=True)
+            empty = ""
     own = times.pop("glmjax")
     if times:
-        print(f"  {min(times.values()) / own:.2f}x the fastest peer (aim: {load.target:.2g}x)")
+        ratios = zip(np.min(list(times.values()), axis=0) / own, load.target, strict=True)
+        first, warm = (
+            f"{ratio:.2f}x" + (f" (aim {aim:g}x)" if aim else "") for ratio, aim in ratios
+        )
+        print(f"  Against the fastest peer: {first} in a new process, {warm} warm")
     return agreed
 
 

@@ -13,7 +13,7 @@ def sparse_logistic(rng, n, p, min_ratio):
     return {"X": X, "y": y, "lambdas": largest * np.geomspace(1, min_ratio, 60), "folds": folds}
 
 
-@workload("logistic lasso, 20,000 x 500, 60 lambdas down to 0.004 of the largest", target=2)
+@workload("logistic lasso, 20,000 x 500, 60 lambdas down to 0.004 of the largest", target=(2, 3))
 def path(rng, scale):
     return sparse_logistic(rng, 20_000 * scale, 500, 0.004)
 

@@ -11,12 +11,12 @@ def logistic(rng, n, p):
     return {"X": X, "y": bernoulli(rng, X @ rng.normal(0, 0.25, p))}
 
 
-@workload("logistic, 1,000,000 x 20", target=3)
+@workload("logistic, 1,000,000 x 20", target=(2, 5))
 def tall(rng, scale):
     return logistic(rng, 1e6 * scale, 20)
 
 
-@workload("Poisson, 200,000 x 200", target=2)
+@workload("Poisson, 200,000 x 200", target=(2, 3))
 def wide(rng, scale):
     X = design(rng, 2e5 * scale, 200)
     return {"X": X, "y": rng.poisson(np.exp(0.5 + X @ rng.normal(0, 0.05, 200))).astype(float)}
@@ -29,6 +29,26 @@ for load, family in ((tall, "binomial"), (wide, "poisson")):
         load(f"scikit-learn {solver}")(
             lambda d, f=family, s=solver: peers.scikit_learn(d.X, d.y, f, s)
         )
+
+
+@workload("jax.jit of gj.fit on logistic 1,000,000 x 20", target=2)
+def pure(rng, scale):
+    return logistic(rng, 1e6 * scale, 20)
+
+
+@pure("glmjax")
+def _(d):
+    import jax
+
+    import glmjax as gj
+
+    jax.config.update("jax_enable_x64", True)
+    fit, arrays = jax.jit(lambda X, y: gj.fit(X, y, "binomial")[:2]), jax.device_put((d.X, d.y))
+    return lambda: np.asarray(fit(*arrays)[0])
+
+
+pure("scikit-learn")(lambda d: peers.scikit_learn(d.X, d.y, "binomial", "lbfgs"))
+pure("rustystats")(lambda d: peers.rustystats(d.X, d.y, "binomial"))
 
 
 @workload("logistic, 1,000 x 10, through gj.glm", target=1)
