@@ -45,7 +45,8 @@ weight = smf.ols('bwt ~ age + lwt + smoke', data).fit(cov_type='HC3')
 print(visits.summary(), weight.summary(), stats.chi2.sf(crude.deviance - fit.deviance, 4))
 print(fit.wald_test_terms(scalar=True), fit.get_margeff(dummy=True).summary())
 print(fit.get_prediction(data).summary_frame())
-X, y, draws = fit.model.exog, fit.model.endog, np.random.default_rng(0).integers(189, size=(1000, 189))
+X, y = fit.model.exog, fit.model.endog
+draws = np.random.default_rng(0).integers(189, size=(1000, 189))
 print(np.quantile([sm.Logit(y[i], X[i]).fit(disp=0).params for i in draws], [0.025, 0.975], axis=0))
 """,
 }

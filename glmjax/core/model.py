@@ -88,7 +88,7 @@ class Model(Node):
 
     @property
     def dimensionless(self) -> bool:
-        """Whether the solver may judge a step by the predictor's change alone. See `Anchor.unit`."""
+        """Whether the solver may judge a step by the predictor's change, in `Anchor.unit`s."""
         return self.link.dimensionless or self.family.joint
 
     def feasible(self, eta: Array, margin: Array = 0.0) -> Array:

@@ -52,7 +52,7 @@ class Resident:
         return _send(Entries(indices, values, self.columns))
 
     def vector(self, values: np.ndarray) -> Array:
-        """A value for each row that is used again and again, such as the response, on the device."""
+        """On the device: values by row that are used again and again, such as the response."""
         if id(values) not in self._vectors:
             self._vectors = dict(list(self._vectors.items())[1 - _KEPT_VECTORS :])
             self._vectors[id(values)] = values, _send(self._by_row(values))

@@ -144,6 +144,11 @@ class WorkingSet:
                 return v
 
 
+def afresh(cones: Rows, target: np.ndarray, tolerance: float) -> np.ndarray:
+    """A `Projector` for many unrelated targets, each of which meets only a few of the faces."""
+    return WorkingSet()(cones, target, tolerance)
+
+
 class _Faces(NamedTuple):
     faces: np.ndarray
     margins: np.ndarray

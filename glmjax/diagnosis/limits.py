@@ -1,9 +1,9 @@
 """Several predictors, some of which run off to infinity: the limit of the fit, and its finite part.
 
-Besides by separation, a further parameter may reach an end of its range, as when there are no excess
-zeros. The solver runs on, and holds each column whose information dies away. That only nominates
-directions. They count if the rows that they move have all gone one way, and they are called
-separation only if that has been proved.
+Besides by separation, a further parameter may reach an end of its range, as when there are no
+excess zeros. The solver runs on, and holds each column whose information dies away. That only
+nominates directions. They count if the rows that they move have all gone one way, and they are
+called separation only if that has been proved.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from glmjax.core.block import Block, Mark
 from glmjax.core.solution import Failure, Solution
 from glmjax.core.solver import Settings, State
 from glmjax.core.sweep import Trial
-from glmjax.diagnosis.cones import Cone, WorkingSet
+from glmjax.diagnosis.cones import Cone, WorkingSet, afresh
 from glmjax.diagnosis.margins import Margins
 from glmjax.diagnosis.rank import (
     NOTICEABLE,
@@ -56,77 +56,87 @@ class _Limit(NamedTuple):
     sweeps: int
 
 
+class _Escape(NamedTuple):
+    limit: _Limit
+    way: Proof  # along which it is reached
+    separates: bool
+
+
 def find_limit(
     task: Task, start: np.ndarray, climb: Climb, finish: Callable[[Task], State]
 ) -> Solution:
     """`start` is the best point so far. `finish` finds an ordinary maximum, however slight."""
-    family, reach, origin = task.problem.model.family, task.settings.reach, task.params
-    at_origin = task.problem.sweep(Trial(origin, True, 0.0)).information
-    whole = task.span.kept & (at_origin.diagonal() > 0)  # a count behind a closed hurdle has none
+    problem, span, reach = task.problem, task.span, task.settings.reach
+    at_origin = problem.sweep(Trial(task.params, True, 0.0)).information
+    whole = span.kept & (at_origin.diagonal() > 0)  # a count behind a closed hurdle has none
     whole = independent(at_origin, np.diag(ROUNDING * at_origin.diagonal()), whole)
-    aliases = _directions(at_origin, whole, task.span.kept, reach)
-    start = start - aliases @ start[task.span.kept & ~whole]
-    slack = (
-        _SPENT * (at_origin.diagonal() / reach**2)[whole].max(initial=0) / len(task.problem.rows)
-    )
-    cautious = task.problem.model.bounded and np.isfinite(task.anchor.limits).any()
-    settings = task.settings._replace(
-        free=whole, quick=cautious, max_sweeps=_SWEEPS, inflation=_MAX_INFLATION
-    )
-    task = task._replace(settings=settings)
+    aliases, null = _directions(at_origin, whole, span.kept, reach), span.null.copy()
+    null[:, span.kept & ~whole] = on_terms(span.basis, aliases)
+    start = start - aliases @ start[span.kept & ~whole]
 
-    proof = prove_separation(task)
-    limit, way = _Limit(start, whole, np.zeros((len(whole), 0)), 0), None
-    if proof or not family.categorical:
-        begin = _pushed(task, start, _OUT_OF_PLAY * proof.direction, np.inf) if proof else start
-        limit = _run_out(task, begin, at_origin, settings._replace(slack=slack), climb)
-        way = (limit.flats.size and not family.categorical and _way_out(task, limit)) or proof
-    diverging = on_terms(task.span.basis, limit.flats).any(axis=1)
-    owners = family.owners(task.problem.rows.first)
-    separates = bool(way) and family.separates(
-        *(np.bincount(owners, v) > 0 for v in (diverging, way.signs < 0))
+    cautious = problem.model.bounded and np.isfinite(task.anchor.limits).any()
+    settings = task.settings._replace(free=whole, quick=cautious, max_sweeps=_SWEEPS)
+    task = task._replace(settings=settings._replace(inflation=_MAX_INFLATION))
+    row = (at_origin.diagonal() / reach**2)[whole].max(initial=0) / len(problem.rows)
+    ordinary = {"basis": span.basis, "kept": whole, "aliased": ~whole, "null": null}
+    ordinary |= {"diverging": whole & False, "signs": 0 * start, "direction": 0 * start}
+    if not (escape := _escape(task, start, at_origin, _SPENT * row, climb)):
+        return Solution.of(finish(task._replace(params=start)))._replace(**ordinary)
+
+    limit, way, separates = escape
+    pushed = _pushed(task, limit.params, _OUT_OF_PLAY * way.direction, 1e4 * _SPENT * row)
+    state = climb(pushed, task.settings._replace(free=limit.kept))
+    found = Solution.of(state)._replace(sweeps=limit.sweeps + state.sweeps, **ordinary)
+    if not (state.covariance.diagonal() * state.information.diagonal()).max() < _MAX_INFLATION:
+        return found._replace(failure=Failure.NO_MAXIMUM)
+
+    # With their rows out of play, the flats are exact.
+    information, held = (
+        problem.sweep(Trial(state.params, False, 0.0)).information,
+        whole & ~limit.kept,
     )
-    if not (way and limit.flats.size and (proof or not separates)):
-        state = finish(task._replace(params=start))
-        limit, way = limit._replace(kept=whole), Proof(0 * start, 0 * start)
-    else:
-        pushed = _pushed(task, limit.params, _OUT_OF_PLAY * way.direction, 1e4 * slack)
-        state = climb(pushed, settings._replace(free=limit.kept))
-    inflation = (state.covariance.diagonal() * state.information.diagonal()).max()
-    held = whole & ~limit.kept
-    sound = state.converged and (inflation < _MAX_INFLATION or (limit.kept == whole).all())
-    flats, direction = np.zeros((len(whole), 0)), 0 * start
-    if held.any() and sound:  # With their rows out of play, the flats are exact.
-        information = task.problem.sweep(Trial(state.params, False, 0.0)).information
-        flats = combinations(information, state.covariance, held, reach)
-        direction = flats @ way.direction[held]
-    null = task.span.null.copy()
-    null[:, task.span.kept & ~whole] = on_terms(task.span.basis, aliases)
-    null[:, held & sound] = on_terms(task.span.basis, flats)
+    flats = combinations(information, state.covariance, held, reach)
+    null[:, held], direction = on_terms(span.basis, flats), flats @ way.direction[held]
 
     def marks_of(block: Block) -> np.ndarray:
-        moved = _departures(task, block, state.params, direction, NOTICEABLE).reshape(
-            -1, len(block.y)
-        )
-        return np.int8(Mark.SEPARATED) * moved.any(axis=0)
+        moved = _departures(task, block, state.params, direction, NOTICEABLE)
+        return np.int8(Mark.SEPARATED) * moved.reshape(-1, len(block.y)).any(axis=0)
 
-    return Solution(
-        *(state.params, state.covariance, limit.sweeps + state.sweeps, Failure(not sound)),
-        basis=task.span.basis,
+    return found._replace(
         kept=limit.kept,
-        aliased=~whole,
         diverging=null[:, held].any(axis=1),
         signs=way.signs,
-        null=null,
-        direction=on_terms(task.span.basis, direction[:, None])[:, 0],
-        separates=separates and held.any(),
-        marks=task.problem.rows.map(marks_of),
+        direction=on_terms(span.basis, direction[:, None])[:, 0],
+        separates=separates,
+        marks=problem.rows.map(marks_of),
     )
 
 
-def _run_out(
-    task: Task, params: np.ndarray, at_origin: np.ndarray, settings: Settings, climb: Climb
-) -> _Limit:
+def _escape(
+    task: Task, start: np.ndarray, at_origin: np.ndarray, slack: float, climb: Climb
+) -> _Escape | None:
+    """How the likelihood keeps rising, if it does. Classes have no limit but separation."""
+    family, proof = task.problem.model.family, prove_separation(task)
+    if family.categorical and not proof:
+        return None
+    if proof:  # From the origin, the margins that stay keep all their information.
+        start = task.params if family.categorical else start
+        start = _pushed(task, start, 1.5 * _OUT_OF_PLAY * proof.direction, np.inf)
+    limit = _run_out(start, at_origin, task.settings._replace(slack=slack), climb)
+    if not limit.flats.size:
+        return None
+    if not (way := proof if family.categorical else _way_out(task, limit) or proof):
+        return None
+    owners, diverging = (
+        family.owners(task.problem.rows.first),
+        on_terms(task.span.basis, limit.flats),
+    )
+    runaway, falling = (np.bincount(owners, v) > 0 for v in (diverging.any(axis=1), way.signs < 0))
+    separates = family.separates(runaway, falling)
+    return _Escape(limit, way, separates) if proof or not separates else None
+
+
+def _run_out(params: np.ndarray, at_origin: np.ndarray, settings: Settings, climb: Climb) -> _Limit:
     """Climb, holding each column whose information dies away, until the steps grow short."""
     kept, sweeps = settings.free, 0
     while True:
@@ -147,7 +157,7 @@ def _run_out(
 
 
 def _way_out(task: Task, limit: _Limit) -> Proof | None:
-    """A direction among the flats that takes further every margin which they move, if there is one."""
+    """A direction among the flats, if any, that takes further every margin which they move."""
     family, reach = task.problem.model.family, task.settings.reach
     mixture = probe(limit.flats, reach)
 
@@ -163,7 +173,7 @@ def _way_out(task: Task, limit: _Limit) -> Proof | None:
     if not 0 < count == faces.first.signs.size:
         return None
     margins, to_coef = faces.first.margins(v), on_terms(task.span.basis, limit.flats) / sizes
-    signs = forced_signs(lambda *task: WorkingSet()(*task), faces, to_coef, np.sign(to_coef @ v))
+    signs = forced_signs(afresh, faces, to_coef, np.sign(to_coef @ v))
     return Proof(limit.flats @ (v / sizes) * min(1 / margins.min(), 8 / margins.max()), signs)
 
 
@@ -179,8 +189,8 @@ def _departures(
 
 
 def _pushed(task: Task, params: np.ndarray, push: np.ndarray, slack: float) -> np.ndarray:
-    """Further along, as far as the log-likelihood keeps its digits: it may not change for the worse,
-    nor for the better by more than `slack`."""
+    """Further along, as far as the log-likelihood keeps its digits: it may not fall, nor rise by
+    more than `slack`."""
     near = task.problem.sweep(Trial(params, False, 0.0)).objective
     rounding = 1e-12 * abs(near) + min(slack, 1e-6)
     for share in 0.25 ** np.arange(16):

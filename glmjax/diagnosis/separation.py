@@ -7,16 +7,17 @@ every family, design and source of rows.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from glmjax.core import solver
+from glmjax.core.basis import Span
 from glmjax.core.block import Block, Mark
 from glmjax.core.rows import Problem, Rows, Whole
 from glmjax.core.rowwise import by_row, working_terms
-from glmjax.diagnosis.cones import Cone, Projector, WorkingSet, projector
+from glmjax.diagnosis.cones import Cone, Projector, afresh, projector
 from glmjax.diagnosis.margins import Margins
 from glmjax.diagnosis.rank import NOTICEABLE, Weighted, moved_by, probe, span_of
 from glmjax.diagnosis.task import Task, prepare
@@ -43,11 +44,8 @@ def outward(task: Task, block: Block) -> Array:
 
 def _still(rows: Rows, kept: Array) -> Array:
     """As columns, the directions that move none of the `Weighted` rows."""
-    xp = namespace(rows.first.weights)
-    moves = xp.diag(kept).astype(rows.first.weights.dtype)
-    moves = when(
-        rows.fold(lambda own: own.weights.sum()) > 0, lambda _: span_of(rows, kept).null, moves
-    )
+    xp, weight = namespace(rows.first.weights), rows.fold(lambda own: own.weights.sum())
+    moves = when(weight > 0, lambda _: span_of(rows, kept).null, xp.diag(kept).astype(weight.dtype))
     return moves[:, moves.any(axis=0)] if xp is np else moves
 
 
@@ -81,7 +79,7 @@ def set_aside(task: Task, original: Problem, nominate: bool = True) -> Separatio
     cones, least = cones.map(finished), epsilon(zero) ** 0.7
     if compact and moves.shape[1] < span.kept.sum():  # then few rows move, and sums blurred how
         cones, least = distinct_faces(cones, span.reach, NOTICEABLE), NOTICEABLE
-        project = lambda *task: WorkingSet()(*task)  # noqa: E731
+        project = afresh
     count, guess = widest(project, cones)
 
     def without_suspects(block: Block) -> Block:
@@ -125,29 +123,27 @@ class Proof(NamedTuple):
 
 
 def prove_separation(task: Task) -> Proof | None:
-    """For several predictors, where a row may be separated in one margin and go on in the others."""
+    """For several predictors, where one margin of a row may be separated and another not."""
     family, rows, kept = task.problem.model.family, task.problem.rows, task.span.kept
 
-    def free_in(k: int, span: Any) -> np.ndarray:
-        fixed = rows.map(
-            lambda block: Weighted(
-                block.designs[k] if span else None, 1.0 * (outward(task, block)[k] == 0)
-            )
-        )
+    def free_in(k: int, span: Span | None) -> np.ndarray:
+        def fixed(block: Block) -> Weighted:
+            return Weighted(span and block.designs[k], 1.0 * (outward(task, block)[k] == 0))
+
         if span:
-            return _still(fixed, span.kept)
-        return np.ones((1, int(not fixed.fold(lambda own: own.weights.sum()))))
+            return _still(rows.map(fixed), span.kept)
+        return np.ones((1, int(not rows.fold(lambda block: fixed(block).weights.sum()))))
+
+    def cone_of(block: Block) -> Cone:
+        signs = np.nan_to_num(outward(task, block)).reshape(1, -1)
+        return Cone(Margins(family, block), moves, signs)
 
     moves = np.eye(len(kept))[:, kept]
     if not family.categorical:  # then each margin is a predictor
         spans = [*task.spans, *[None] * (1 + len(family.parts) - len(task.spans))]
         moves = scipy.linalg.block_diag(*map(free_in, range(len(spans)), spans))
     moves = moves / (abs(moves) * task.span.reach[:, None]).max(axis=0)
-    cones = rows.map(
-        lambda block: Cone(
-            Margins(family, block), moves, np.nan_to_num(outward(task, block)).reshape(1, -1)
-        )
-    )
+    cones = rows.map(cone_of)
     project = projector(moves)
     count, v = widest(project, cones)
     if not count:

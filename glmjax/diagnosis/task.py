@@ -79,8 +79,8 @@ def spans_of(
 
 
 def _beside_thresholds(rows: Rows, allowed: np.ndarray) -> Span:
-    """The columns are centred on the constant that the thresholds stand for, and may be aliased with
-    it. That constant's part in each vanishing combination is an extra, last row of `null`."""
+    """The columns are centred on the constant that the thresholds stand for, and may be aliased
+    with it. Its part in each vanishing combination is an extra, last row of `null`."""
     whole = span_of(
         rows.map(lambda own: own._replace(design=own.design.with_constant())), np.r_[True, allowed]
     )

@@ -127,7 +127,7 @@ def make_feasible(task: Task) -> tuple[Task, Array]:
 
 
 def maximize_within(task: Task) -> tuple[State, Rows, Array]:
-    """The maximum within the limits, the rows with those marked that sit on one, and whether any do."""
+    """The maximum within the limits, the rows with their marks, and whether any sits on one."""
     xp, walls, project = namespace(task.params), _Walls(task), projector(task.params)
     p, free = len(task.coef), task.settings.free
 
