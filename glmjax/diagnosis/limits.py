@@ -34,7 +34,7 @@ from glmjax.diagnosis.separation import (
     widest,
 )
 from glmjax.diagnosis.task import Task
-from glmjax.numerics.linalg import masked_inverse
+from glmjax.numerics.linalg import masked_inverse, unsigned
 
 _SPENT = 1e-10  # of one row's information: a step that promises less has nothing left to gain
 _DEAD = (1e-8, 1e-5)  # shares of a direction's information at the origin, tried in turn
@@ -122,7 +122,7 @@ def _escape(
     if proof:  # From the origin, the margins that stay keep all their information.
         start = task.params if family.categorical else start
         start = _pushed(task, start, 1.5 * _OUT_OF_PLAY * proof.direction, np.inf)
-    limit = _run_out(start, at_origin, task.settings._replace(slack=slack), climb)
+    limit = _run_out(task, start, at_origin, slack, climb, pushed=bool(proof))
     if not limit.flats.size:
         return None
     if not (way := proof if family.categorical else _way_out(task, limit) or proof):
@@ -136,23 +136,29 @@ def _escape(
     return _Escape(limit, way, separates) if proof or not separates else None
 
 
-def _run_out(params: np.ndarray, at_origin: np.ndarray, settings: Settings, climb: Climb) -> _Limit:
-    """Climb, holding each column whose information dies away, until the steps grow short."""
-    kept, sweeps = settings.free, 0
+def _run_out(
+    task: Task, params: np.ndarray, at_origin: np.ndarray, slack: float, climb: Climb, pushed: bool
+) -> _Limit:
+    """Climb, holding each column whose information dies away, until the steps grow short. What has
+    been `pushed` out of play is held from the first, for rounding is all that would move it."""
+    settings = task.settings._replace(slack=slack)
+    kept, sweeps, scale = settings.free, 0, np.sqrt(abs(at_origin.diagonal())) + ~settings.free
+
+    def information_here() -> np.ndarray:
+        return unsigned(task.problem.sweep(Trial(params, False, 0.0)).information, scale)
+
+    if pushed:
+        kept = independent(information_here(), _DEAD[0] * at_origin, kept)
     while True:
         state = climb(params, settings._replace(free=kept))
         params, sweeps, alive = state.params, sweeps + state.sweeps, kept
-        information = state.information
-        if not np.isfinite(state.size):  # there was too little left for a step
-            information = task.problem.sweep(Trial(params, False, 0.0)).information
-        dying = not state.size <= 1e-3 and np.isfinite(information).all()
-        for share in _DEAD if dying else ():
+        information = state.information if np.isfinite(state.size) else information_here()
+        for share in _DEAD if not state.size <= 1e-3 and np.isfinite(information).all() else ():
             if (alive == kept).all():
                 alive = independent(information, share * at_origin, kept)
         if (alive == kept).all():
-            return _Limit(
-                params, kept, _directions(information, kept, settings.free, settings.reach), sweeps
-            )
+            flats = _directions(information, kept, settings.free, settings.reach)
+            return _Limit(params, kept, flats, sweeps)
         kept = alive
 
 

@@ -12,7 +12,7 @@ from glmjax.core.rowwise import by_row
 from glmjax.core.solver import Settings, State, initial
 from glmjax.core.sweep import Sums, Trial
 from glmjax.numerics.control import Array, epsilon, namespace, repeat, select, when
-from glmjax.numerics.linalg import inverse, masked_inverse
+from glmjax.numerics.linalg import inverse, masked_inverse, unsigned
 
 _WITHIN_REACH = 3.0  # of log-likelihood
 _CLIMB = 60  # sweeps
@@ -34,10 +34,8 @@ def _uphill(sums: Sums, free: np.ndarray) -> Sums:
     have gone down: the information's eigenvalues lose their signs."""
     free = np.ix_(*[free.reshape(len(free), -1).any(axis=1)] * 2)
     information = sums.information[free]
-    scale = np.sqrt(abs(np.outer(*[information.diagonal()] * 2)))
-    if not np.isfinite(inverse(information)).all() and np.isfinite(information / scale).all():
-        values, vectors = np.linalg.eigh(information / scale)
-        sums.information[free] = scale * (vectors * (abs(values) + 1e-15) @ vectors.T)
+    if not np.isfinite(inverse(information)).all():
+        sums.information[free] = unsigned(information, np.sqrt(abs(information.diagonal())))
     return sums
 
 

@@ -188,3 +188,12 @@ _small_inverse = custom_vmap(_eliminate)
 def _(size: int, batched: list[bool], matrices: Array) -> tuple[Array, bool]:
     """With the batch axis last, each elimination step is a vector operation over the models."""
     return jnp.moveaxis(_eliminate(jnp.moveaxis(matrices, 0, -1)), -1, 0), True
+
+
+def unsigned(matrix: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """With its eigenvalues made positive, in units of `scale`. What is not finite stays so."""
+    units = np.outer(scale, scale)
+    if not np.isfinite(matrix / units).all():
+        return matrix
+    values, vectors = np.linalg.eigh(matrix / units)
+    return units * (vectors * (abs(values) + 1e-15) @ vectors.T)
