@@ -14,7 +14,6 @@ from glmjax.core.model import Model
 from glmjax.core.penalty import Penalty, Shrinkage
 from glmjax.data import Dataset, Encoder
 from glmjax.errors import InputError
-from glmjax.families.categorical import Multinomial
 from glmjax.numerics.compiling import float64
 
 
@@ -43,7 +42,7 @@ def check_trials(family: Family, trials: Any) -> None:
 
 
 def check_categorical(model: Model, data: Dataset) -> None:
-    if isinstance(model.family, Multinomial):
+    if not model.family.has_thresholds:
         if model.link is not links.logit:
             raise InputError(f"A multinomial model has the logit link, not {model.link.name}.")
         if data.offset is not None:

@@ -9,7 +9,6 @@ import re
 import warnings
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import jax.numpy as jnp
 import numpy as np
@@ -122,12 +121,6 @@ def predict(more="", of=None):
         command("predict model.json DATA", more=more)()
 
     return call
-
-
-def in_batches(question, **options):
-    PEOPLE.to_parquet("people.parquet")
-    with patch("glmjax.api.files.IN_MEMORY_CELLS", 0):
-        return ask(question, of={"data": "people.parquet"} | options.pop("of", {}), **options)()
 
 
 def note(call):

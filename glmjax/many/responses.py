@@ -86,7 +86,8 @@ class Responses(Batch):
         y, offset, counts = values["y"], values.get("offset"), self.data.freq_weights
         weights = product(values.get("weights"), counts, values.get("trials"))
         y = y / values["trials"] if "trials" in values else y
-        if not self.by_cell and family.admits(np.array([y.min(), y.max()])).all():
+        telling = y if family.support else np.array([y.min(), y.max()])  # a support may have gaps
+        if not self.by_cell and family.admits(telling).all():
             # With weights always given, leaving rows out needs no program of its own.
             rows = np.ones(y.shape[1], bool) if rows is None else rows
             weights = 1.0 * rows if weights is None else weights * rows

@@ -73,6 +73,12 @@ def test_the_support_checks_the_response_and_shows_separation():
         assert_allclose(got.residuals(kind), want.residuals(kind), 1e-6, 1e-7)
 
 
+def test_a_batch_checks_each_response_against_the_support():
+    responses = np.c_[ARTICLES.art, ARTICLES.art.replace(1, 1.5)]
+    fits = quietly(gj.glm_many, "~ ment", ARTICLES, POISSON, responses=responses)
+    assert list(fits.status) == [gj.Status.CONVERGED, gj.Status.INVALID]
+
+
 @pytest.mark.parametrize("family", ["multinomial", "ordinal"])
 def test_two_classes_have_the_binomial_diagnostics(family):
     got, want = fitted("some", family), fitted("some", "binomial")
@@ -193,6 +199,7 @@ def test_batches_give_the_numbers_of_rows_in_memory(family, tmp_path, monkeypatc
         lambda fit: fit.influence(),
         lambda fit: fit.simulate(3, seed=4),
         lambda fit: fit.with_cov("HC3").se,
+        lambda fit: [fit.pearson_chi2, fit.theta or fit.overdispersion().statistic],
         lambda fit: fit.with_cov(cluster="lab").tidy()[["se", "p_value"]],
         lambda fit: fit.with_cov(cluster=["lab", data.kid5.to_numpy()]).se,
     ):
