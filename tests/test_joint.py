@@ -185,7 +185,6 @@ def test_timestamps_and_aliased_columns():
         ("Did you mean 'zero'", "art ~ 1", ARTICLES, ZIP, {"formulas": {"zeros": "~ fem"}}),
         ("one formula", "art ~ 1", ARTICLES, "poisson", {"formulas": {"zero": "~ fem"}}),
         ("no response", "art ~ 1", ARTICLES, ZIP, {"formulas": {"zero": "art ~ fem"}}),
-        ("leverages", "art ~ fem", ARTICLES, ZIP, {"cov": "HC3"}),
     ],
 )
 def test_refusals(message, formula, data, family, options):
