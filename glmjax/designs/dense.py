@@ -39,7 +39,7 @@ class Dense:
             X = basis.apply(X) if basis.centre.any() else X @ basis.rotation
         return X
 
-    def along(self, rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    def along(self, rows: slice | np.ndarray, directions: np.ndarray) -> np.ndarray:
         return self.take(rows) @ directions
 
     def subset(self, rows: slice | np.ndarray) -> "Dense":

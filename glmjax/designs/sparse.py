@@ -86,7 +86,7 @@ class Sparse(Dense):
     def entries(self) -> int:
         return self.X.sparse.nnz
 
-    def along(self, rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    def along(self, rows: slice | np.ndarray, directions: np.ndarray) -> np.ndarray:
         return self.X[rows] @ directions
 
     def subset(self, rows: slice | np.ndarray) -> Dense:

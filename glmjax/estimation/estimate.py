@@ -411,7 +411,8 @@ class Estimate:
         """The fit to rows that are all changed in one way."""
         self._require_unchanged()
         if (stream := self.stream) is not None:
-            stream = replace(stream, alter=lambda data, first=stream.alter: alter(first(data)))
+            first = stream.alter
+            stream = replace(stream, alter=lambda data: alter(first(data)))
         return estimate(model or self.model, alter(self.data), stream=stream)
 
     @property

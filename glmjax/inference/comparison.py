@@ -1,6 +1,7 @@
 """The test of one fitted model against a larger one."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -95,7 +96,7 @@ def _require_nested(small: Estimate, large: Estimate, pairs: Rows) -> None:
 
         def both(pair: tuple[Predictors, Predictors], formula: int = formula) -> Weighted:
             own, others = (rows.raw[formula].design.X for rows in pair)
-            offset = 0 if pair[1].offset is None else pair[1].offset
+            offset: Any = 0 if pair[1].offset is None else pair[1].offset
             shift = (pair[0].offset - offset) * (formula == 0)
             shift[abs(shift) <= 1e-12 * abs(offset)] = 0
             level = np.full((len(shift), 1), 1.0 * large.family.has_thresholds)

@@ -126,7 +126,9 @@ class Effect:
             totals = _sums(population.groups, people, population.exposure, values)
             if part.penalty is None:
                 gradients = np.zeros((*totals.shape[:2], part.width))
-                pieces = [(j, slots, design) for j, (design, slots) in enumerate(rows.raw)]
+                pieces: list[Any] = [
+                    (j, slots, design) for j, (design, slots) in enumerate(rows.raw)
+                ]
                 pieces += [(j - count, slots, design) for j, slots, design in change.pieces]
                 for outcome, slopes in enumerate(by_row(slopes_of, part.fixed_model, *at)):
                     for j, slots, design in pieces:
@@ -197,7 +199,7 @@ class Effect:
                 predictors, totals = np.hstack([rows.at(resamples.params[i]) for i in run]), []
                 for change in changes:
                     shifts = np.hstack([change.shifts(coefs[i], len(predictors)) for i in run])
-                    values = self._by_row(part, predictors, shifts)[0]
+                    values = self._by_row(part, [*predictors], [*shifts])[0]
                     people = population.reweighting * weights
                     totals.append(_sums(groups, people, population.exposure, values))
                 return totals

@@ -106,7 +106,8 @@ def class_coef(estimate: Estimate) -> np.ndarray:
 def _cheapest(estimate: Estimate, coef: np.ndarray) -> np.ndarray:
     """The same model as its penalty saw it: with each column moved, in all classes alike, to where
     it costs least. That is on a kink of the cost or at the vertex of one of its parabolas."""
-    (penalty, _, _), count = estimate.penalty or (), len(coef)
+    assert estimate.penalty
+    penalty, count = estimate.penalty.penalty, len(coef)
     mean, sd = estimate.design().scales(estimate.block.weights)
     scale = np.where(penalty.standardize & (sd > 0), sd, 1)
     l1 = penalty.l1_ratio * (sd > 1e-12 * abs(mean)) / scale

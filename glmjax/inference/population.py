@@ -50,6 +50,7 @@ def offset_parts(data: Dataset) -> dict[str, Any]:
             factor = formula.factors[text]
             names = factor.expression.variables
             parts[text] = sum(factor.values(*read_table(data.columns(names), names)))
+    assert data.offset is not None
     return parts | {"offset": data.offset - sum(parts.values())}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -66,9 +66,9 @@ def changes_of(data: Dataset, name: str, settings: Sequence[Any]) -> list[Change
             for columns, X in by_formula[own][0]
             if len(columns)
         ]
-        return Change(pieces, sum(offset for _, offset in by_formula.values()))
+        return Change(pieces, reduce(np.add, (offset for _, offset in by_formula.values())))
 
-    ways = [partial(Variable.change_to, value=value) for value in settings]
+    ways: list[Any] = [partial(Variable.change_to, value=value) for value in settings]
     return [change(how) for how in ways or [Variable.derivative]]
 
 
@@ -189,6 +189,7 @@ class Variable:
                 f"`{self.name}` enters the model as a factor, so it has no slope. Use "
                 f"`contrast({self.name!r}, reference, level)`."
             )
+        designs: list[Any]
         if not self._factors:
             n = len(self.data.y)
             designs, offset = [(self.columns, np.ones((n, len(self.columns))))], np.zeros(n)

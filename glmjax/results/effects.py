@@ -130,7 +130,8 @@ class Effects(Predictions):
             return ()
 
         def labels(part: Estimate) -> pd.DataFrame:
-            codes, own = part.data.groups or ()
+            assert part.data.groups
+            codes, own = part.data.groups
             return own.take(codes).to_frame(index=False)
 
         return tuple(cluster_codes(own.array, str(k)) for k, own in estimate.map(labels).items())

@@ -82,8 +82,8 @@ class Given:
 
 def reading(estimate: Estimate, given: Sequence[Any], option: str) -> Estimate:
     """The estimate, with batches in which `Given.column` can find each of these."""
-    for own in given if estimate.stream else ():
-        if np.ndim(own):
+    for own in given:
+        if estimate.stream and np.ndim(own):
             Ledger(estimate.stream.reader.source.n_rows).align(own, option)
     return estimate.reading([own for own in given if isinstance(own, str)])
 

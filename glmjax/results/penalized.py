@@ -33,7 +33,8 @@ class Absent(Refused, AttributeError):
 class NoCovariance(Covariance):
     @property
     def refusal(self) -> Refusal:
-        penalty, bounds, _ = self.estimate.penalty or ()
+        assert self.estimate.penalty
+        penalty, bounds, _ = self.estimate.penalty
         plain = not penalty.strength and bounds is None
         return Refusal.NO_INFORMATION if plain else Refusal.PENALIZED_ERRORS
 
@@ -60,7 +61,8 @@ def describe(penalty: Penalty) -> str:
 def summarize(fit: "Result") -> Summary:
     """Of over 60 terms, it leaves out the zeros."""
     estimate, coef, title = fit._estimate, fit.coef, title_of(fit._estimate.model)
-    penalty, bounds, _ = estimate.penalty or ()
+    assert estimate.penalty
+    penalty, bounds, _ = estimate.penalty
     if fit.strength:
         title += f", {describe(penalty)} at lambda {number(fit.strength)}"
     shown = coef if len(coef) <= _MOST_ROWS else coef[coef != 0][:_MOST_ROWS]

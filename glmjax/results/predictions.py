@@ -187,7 +187,7 @@ class Predictions(Base):
         options, rows = Options(**given), Ledger(len(index), index)
         options.read(read_table(new, options.names.values())[0] if options.names else {}, rows)
         options.drop_weightless(rows)
-        parts = [part for key in given if (part := options.numbers(key, rows)) is not None]
+        parts = [own for key in given if (own := options.numbers(key, rows)) is not None]
         precision = np.full(len(index), np.nan)
         precision[rows.select(np.arange(len(index)))] = np.prod(parts, axis=0)
         return precision
