@@ -11,6 +11,7 @@ import pandas as pd
 from glmjax.catalogue import choose
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
+from glmjax.data.columns import show
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import prediction, wald
@@ -126,12 +127,10 @@ class Effect:
             totals = _sums(population.groups, people, population.exposure, values)
             if part.penalty is None:
                 gradients = np.zeros((*totals.shape[:2], part.width))
-                pieces: list[Any] = [
-                    (j, slots, design) for j, (design, slots) in enumerate(rows.raw)
-                ]
-                pieces += [(j - count, slots, design) for j, slots, design in change.pieces]
+                pieces: list[Any] = [(j, *own) for j, own in enumerate(rows.raw)]
+                pieces += [(j - count, design, slots) for j, slots, design in change.pieces]
                 for outcome, slopes in enumerate(by_row(slopes_of, part.fixed_model, *at)):
-                    for j, slots, design in pieces:
+                    for j, design, slots in pieces:
                         sums = design.sum_by(_weighted(people, slopes[j]), population.groups)
                         gradients[:, outcome, slots] += sums
                 totals = np.concatenate([totals, gradients], axis=-1)
@@ -151,7 +150,7 @@ class Effect:
         """Its values, and their derivatives in the coefficients."""
         (_, means, gradients), scale = self.averages, SCALES[self.scale]
         if not self.settings:
-            return means[0], self._determined(gradients[0])
+            return means[0], self._determined(gradients[0], "alone")
         both = scale.transform(Dual.seed(means.ravel()))
         ends, slopes = both.value.reshape(2, -1), both.tangent.reshape(2, -1, 1)
         if not np.isfinite(ends).all():
@@ -161,10 +160,11 @@ class Effect:
                 f"This contrast needs average means that are {scale.needs}, and one is "
                 f"{means[~np.isfinite(ends)][0]:g}. {remedy}."
             )
-        self._determined(gradients.reshape(means.size, -1))
+        for setting, own in zip(self.settings, gradients, strict=True):
+            self._determined(own, f"at {show(setting)}")
         return ends[1] - ends[0], slopes[1] * gradients[1] - slopes[0] * gradients[0]
 
-    def _determined(self, gradients: np.ndarray) -> np.ndarray:
+    def _determined(self, gradients: np.ndarray, how: str) -> np.ndarray:
         """No change of the coefficients that leaves the fit as it is may move the averages."""
         estimate, free = self.estimate, ~self.estimate.kept
         if free.any():
@@ -175,8 +175,8 @@ class Effect:
                 cause = "aliasing" if estimate.aliased[free][lost].all() else "separation"
                 names = listing(np.array(estimate.encoder.terms)[free][lost].tolist())
                 raise InputError(
-                    f"The data do not determine the effect of `{self.name}`, because of the "
-                    f"{cause} of {names}. Drop or merge the terms that have no finite estimate."
+                    f"The data do not determine the effect of `{self.name}` {how}, because of "
+                    f"the {cause} of {names}. Drop or merge the terms that have no finite estimate."
                 )
         return gradients
 

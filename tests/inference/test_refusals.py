@@ -90,7 +90,7 @@ REFUSALS = {
     "as a factor, so it has no slope": lambda f: plain(f).slope("g"),
     "jumps or is vertical in `day`": lambda f: f("count ~ I(day > 3)").slope("day"),
     "vertical in `site`": lambda f: f("count ~ sqrt(site)").slope("site"),
-    "effect of `x`, because of the aliasing of twice": lambda f: aliased(f).slope("x"),
+    "effect of `x` alone": lambda f: aliased(f).slope("x"),
     "'d' gives a level that was not seen": lambda f: plain(f).contrast("g", "a", "d"),
     "None is not a value": lambda f: plain(f).contrast("x", None, 1),
     "odds ratio needs": lambda f: plain(f).contrast("x", 0, 1, "odds_ratio"),
