@@ -325,3 +325,12 @@ def test_classes_that_are_wholly_separated(seed):
     fit = quietly(gj.glm, np.c_[np.ones(20), X], y, "multinomial")
     assert fit.status == gj.Status.SEPARATED
     assert_close(fit.predict(), np.eye(3)[y], 1e-8, floor=1)
+
+
+def test_one_separated_class_leaves_the_fit_of_the_others():
+    from sklearn.datasets import load_iris
+
+    X, y = load_iris(return_X_y=True)
+    X = np.c_[np.ones(150), X - X.mean()]
+    others = gj.glm(X[y > 0], y[y > 0] - 1, "binomial")
+    assert_close(quietly(gj.glm, X, y, "multinomial").deviance, others.deviance, 1e-8)

@@ -42,7 +42,7 @@ _BLURRED = 1e-5  # the error of a flat direction, while its rows still have a tr
 _GONE = 3.0  # how far a predictor has moved, at the least, once its information has died away
 _OUT_OF_PLAY = 25.0  # and how much further it is then pushed
 _MAX_INFLATION = 1e9
-_SWEEPS = 200
+_SWEEPS, _PUSHES = 200, 20
 
 Climb = Callable[[np.ndarray, Settings], State]
 
@@ -123,6 +123,15 @@ def _escape(
         start = task.params if family.categorical else start
         start = _pushed(task, start, 1.5 * _OUT_OF_PLAY * proof.direction, np.inf)
     limit = _run_out(task, start, at_origin, slack, climb, pushed=bool(proof))
+    for turn in range(1, _PUSHES):  # the climb may have brought the pushed rows back into play
+        if not proof:
+            break
+        start = _pushed(task, limit.params, 2**turn * _OUT_OF_PLAY * proof.direction, np.inf)
+        near, far = (task.problem.sweep(Trial(at, False, 0.0)) for at in (limit.params, start))
+        if far.objective - near.objective <= slack + 1e-12 * abs(near.objective):
+            break
+        again = _run_out(task, start, at_origin, slack, climb, pushed=True)
+        limit = again._replace(sweeps=limit.sweeps + again.sweeps)
     if not limit.flats.size:
         return None
     if not (way := proof if family.categorical else _way_out(task, limit) or proof):
