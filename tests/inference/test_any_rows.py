@@ -105,6 +105,18 @@ def test_batches_studentize_and_profile(both):
     assert_same(*(fit.conf_int(method="profile") for fit in fits))
 
 
+def test_batches_name_their_boundary_rows_and_profile_them(both):
+    data = DATA.assign(any=DATA["any"] | (DATA.site == 2), last=1 * (DATA.site == 2))
+    got, want = both("any ~ last", "binomial", "log", data=data)
+    assert got.boundary_rows == want.boundary_rows == data.index[data.site == 2].tolist()
+    assert_same(got.conf_int(), want.conf_int(), 1e-6)
+
+
+def test_batches_keep_the_order_of_categories(both):
+    data = DATA.assign(g=pd.Categorical(DATA.g, ["c", "a", "b"]))
+    assert_same(*(fit.slope("x", by="g") for fit in both(COUNTS, "poisson", data=data)))
+
+
 def test_batches_profile_a_firth_fit(both):
     assert_same(
         *(fit.tidy().iloc[:, :-1] for fit in both("any ~ z", "binomial", method="firth")), 1e-6
