@@ -6,14 +6,20 @@ from typing import Any
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.model import Model
+from glmjax.interchange.arrays import array_from_json
+from glmjax.interchange.tables import TABLES
+from glmjax.interchange.values import value_from_json
 from glmjax.results.given import Given
+from glmjax.results.many import Results
 from glmjax.results.penalized import NoCovariance
 from glmjax.results.result import Result
 from glmjax.storage import envelope
+from glmjax.storage.batches import Loaded, batch_from_json
 from glmjax.storage.files import PathLike
 from glmjax.storage.fits import fit_from_json
 from glmjax.storage.heading import heading_from_json
 from glmjax.storage.models import model_from_json
+from glmjax.storage.rowless import knowing
 
 
 def load(
@@ -23,7 +29,7 @@ def load(
     link: Link | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
 ) -> Any:
-    """The result that `fit.save(path)` wrote. It predicts and summarises, and has no rows.
+    """The fit or batch that `save(path)` wrote. It predicts and summarises, and has no rows.
 
     A file holds no code, so whatever the fit took from yours is passed again.
 
@@ -41,10 +47,21 @@ def load(
         return result_from_json(body, model_from_json(body["model"], family, link), functions or {})
 
 
+def _results(body: Mapping[str, Any], batch: Loaded, given: Given) -> Results:
+    tests = {
+        term: value_from_json(table, TABLES).set_axis(batch.names)
+        for term, table in body["tests"].items()
+    }
+    results = Results(batch, batch.fits, given, body["notes"], body["score_test"], tests)
+    return knowing(results, _statistics=array_from_json(body["statistics"], batch.fits.coef.shape))
+
+
 def result_from_json(
     body: Mapping[str, Any], model: Model, functions: Mapping[str, Callable[..., Any]]
 ) -> Any:
     model, data, columns = heading_from_json(body, model, functions)
+    if "batch" in body:
+        return _results(body, batch_from_json(body["batch"], model, data), Given(None, columns))
     covariance, profiles = fit_from_json(body, model, data)
     if covariance.estimate.penalty:
         covariance = NoCovariance(covariance.estimate)

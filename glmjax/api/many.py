@@ -4,16 +4,17 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from glmjax.api.arguments import callers_names, float64_model, hold_table, join, read_rows
-from glmjax.catalogue import choose
-from glmjax.checks import check_response, check_trials, require_one_predictor
+from glmjax.catalogue import choose, choose_solver
+from glmjax.checks import check_response, check_shrinkage, check_trials, require_one_predictor
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.model import Model
+from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status, endings
 from glmjax.data import Dataset
 from glmjax.data.cells import Cells, columns_taken, is_matrix, read_cells
@@ -21,17 +22,20 @@ from glmjax.data.ledger import Ledger
 from glmjax.data.response import Classes, read_response
 from glmjax.data.tables import is_table, read_table
 from glmjax.errors import FitWarning, InputError
-from glmjax.families.categorical import Categorical
 from glmjax.fitting.batch import Plan
 from glmjax.inference.covariance import check_options
 from glmjax.many import shrinkage
+from glmjax.many.batch import Batch
 from glmjax.many.groups import Groups
 from glmjax.many.responses import Responses
 from glmjax.many.scan import CANDIDATE, Scan
+from glmjax.refusals import Refusal
 from glmjax.results.given import Given
 from glmjax.results.many import Results
 
 _FEW_DF, _MANY_RESPONSES = 20, 100  # where shrinking theta becomes the default
+_WIDEST_DENSE = 128
+B = TypeVar("B", bound=Batch)
 
 
 def glm_many(
@@ -46,6 +50,8 @@ def glm_many(
     formulas: Mapping[str, str] | None = None,
     cov: str | None = None,
     cluster: Any = None,
+    penalty: Penalty | None = None,
+    bounds: Any = None,
     method: str = "ml",
     distributed: bool = False,
     **options: Any,
@@ -63,6 +69,8 @@ def glm_many(
         formulas: For a family's further parameters, as in `glm`.
         cov: The kind of standard errors, with the same default as in `glm`.
         cluster: For clustered errors, as in `glm`.
+        penalty: For every model, as in `glm`.
+        bounds: Likewise.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: `weights`, `freq_weights`, `trials`, `offset`, `exposure` and `missing`, as in
@@ -77,7 +85,7 @@ def glm_many(
     check_options(cov, cluster is not None)
     if data is not None and not isinstance(formula, str):
         raise InputError("A design matrix takes no `data`. Leave it out, and name `family=`.")
-    if options.get("levels") is not None and not isinstance(model.family, Categorical):
+    if options.get("levels") is not None and not model.family.categorical:
         raise InputError("`levels` is for classes. Leave it out, and code a yes or no as 1 or 0.")
     matrices = {name: value for name, value in options.items() if is_matrix(value)}
     by_row = {name: value for name, value in options.items() if name not in matrices}
@@ -93,8 +101,9 @@ def glm_many(
         context=callers_names(),
         reserved=reserved,
         cluster=cluster,
+        compact=True,
     )
-    if isinstance(model.family, Categorical):
+    if model.family.categorical:
         levels = by_row.pop("levels", None)
         _, rows = read(float64_model("gaussian", None, "ml"), options=by_row)
         model, rows, y = _as_classes(
@@ -115,26 +124,29 @@ def glm_many(
     if size_factors:
         depth = np.log(shrinkage.size_factors(y))
         rows = replace(rows, offset=depth if rows.offset is None else rows.offset + depth)
-    batch = Responses(
-        model, replace(rows, X=rows.X.copy()), y.names, y, by_cell, distributed=distributed, cov=cov
-    )
+    batch = Responses(model, _own(rows), y.names, y, by_cell, distributed=distributed, cov=cov)
+    batch = _with_penalty(batch, penalty, bounds)
 
     df_resid = rows.nobs - rows.X.shape[1]
     if shrink is None:
         shrink = (
-            bool(model.family.nuisance) and df_resid < _FEW_DF and len(y.names) >= _MANY_RESPONSES
+            bool(model.family.nuisance)
+            and not batch.penalty
+            and df_resid < _FEW_DF
+            and len(y.names) >= _MANY_RESPONSES
         )
     if not shrink:
         return _announce(Results(batch, batch.fit(with_errors=True), Given.of(table, by_row)))
     if not model.family.nuisance:
         raise InputError('shrink=True is for family="negative_binomial", whose theta is estimated.')
-    if rows.nobs <= np.linalg.matrix_rank(rows.X):
+    batch = replace(batch, data=replace(batch.data, X=np.asarray(batch.data.X)))
+    if rows.nobs <= np.linalg.matrix_rank(batch.data.X):
         raise InputError(
             "Theta cannot be estimated without replicates. Give one, or use fewer terms."
         )
     batch = replace(batch, model=model.replace(family=model.family.fixed(np.ones(1))))
     alpha, df = shrinkage.shrink(batch)
-    batch = replace(batch, alpha=alpha)
+    batch = replace(batch, alpha=alpha, variance_df=df)
     fits = batch.fit(with_errors=True)
     fits.theta[:] = np.where(np.isfinite(fits.coef).any(axis=1), 1 / alpha, np.nan)
     notes = [
@@ -144,7 +156,7 @@ def glm_many(
         notes.append(
             "The rows are taken to have equal depth. If they differ, pass size_factors=True."
         )
-    return _announce(Results(batch, fits, Given.of(table, by_row), notes, df))
+    return _announce(Results(batch, fits, Given.of(table, by_row), notes))
 
 
 def glm_by(
@@ -157,6 +169,8 @@ def glm_by(
     formulas: Mapping[str, str] | None = None,
     cov: str | None = None,
     cluster: Any = None,
+    penalty: Penalty | None = None,
+    bounds: Any = None,
     method: str = "ml",
     distributed: bool = False,
     **options: Any,
@@ -171,6 +185,8 @@ def glm_by(
         formulas: For a family's further parameters, as in `glm`.
         cov: The kind of standard errors, with the same default as in `glm`.
         cluster: For clustered errors, as in `glm`.
+        penalty: For every model, as in `glm`.
+        bounds: Likewise.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -188,11 +204,20 @@ def glm_by(
         )
     formula, data, table = hold_table(formula, data)
     model, rows = read_rows(
-        model, formula, data, callers_names(), options, formulas, by=names, cluster=cluster
+        model,
+        formula,
+        data,
+        callers_names(),
+        options,
+        formulas,
+        by=names,
+        cluster=cluster,
+        compact=True,
     )
     assert rows.groups is not None
     codes, labels = rows.groups
-    batch = Groups(model, rows, labels, codes, distributed=distributed, cov=cov)
+    batch = Groups(model, _own(rows), labels, codes, distributed=distributed, cov=cov)
+    batch = _with_penalty(batch, penalty, bounds)
     fits = batch.fit(with_errors=True)
     if np.all(fits.status == Status.INVALID) or not rows.response:
         check_response(model.family, rows)
@@ -211,6 +236,8 @@ def glm_scan(
     formulas: Mapping[str, str] | None = None,
     cov: str | None = None,
     cluster: Any = None,
+    penalty: Penalty | None = None,
+    bounds: Any = None,
     method: str = "ml",
     distributed: bool = False,
     **options: Any,
@@ -229,6 +256,8 @@ def glm_scan(
         formulas: For a family's further parameters, as in `glm`.
         cov: The kind of standard errors, with the same default as in `glm`.
         cluster: For clustered errors, as in `glm`.
+        penalty: For every model, as in `glm`.
+        bounds: Likewise.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -243,7 +272,15 @@ def glm_scan(
     formula, data, table = hold_table(formula, data)
     reserved = columns_taken(candidates, formula, table)
     model, rows = read_rows(
-        model, formula, data, callers_names(), options, formulas, reserved=reserved, cluster=cluster
+        model,
+        formula,
+        data,
+        callers_names(),
+        options,
+        formulas,
+        reserved=reserved,
+        cluster=cluster,
+        compact=True,
     )
     check_response(model.family, rows)
     score = choose("test", test, ("fit", "score")) == "score"
@@ -258,9 +295,11 @@ def glm_scan(
         _refuse_missing_codes(cells)
     elif not np.isnan(missing_value):
         cells = replace(cells, missing_value=missing_value)
-    batch = Scan(
-        model, replace(rows, X=rows.X.copy()), cells.names, cells, distributed=distributed, cov=cov
-    )
+    if score and (penalty or bounds):
+        raise Refusal.PENALIZED_ERRORS.error()
+    rows = replace(rows, X=np.asarray(rows.X)) if score else rows
+    batch = Scan(model, _own(rows), cells.names, cells, distributed=distributed, cov=cov)
+    batch = _with_penalty(batch, penalty, bounds)
     notes = [
         "Estimates are one step from the base model, and `candidate` has a score test."
     ] * score
@@ -271,6 +310,22 @@ def glm_scan(
         )
     fits = batch.fit(plan=Plan("cold", score_test=score), with_errors=True)
     return _announce(Results(batch, fits, Given.of(table, options), notes, _score_test=score))
+
+
+def _own(rows: Dataset) -> Dataset:
+    """With a design that the caller cannot change. A narrow one is fastest dense, in chunks."""
+    if isinstance(rows.X, np.ndarray):
+        return replace(rows, X=rows.X.copy(order="K")) if rows.frame is None else rows
+    return replace(rows, X=np.asarray(rows.X)) if rows.X.shape[1] <= _WIDEST_DENSE else rows
+
+
+def _with_penalty(batch: B, penalty: Penalty | None, bounds: Any) -> B:
+    if not (penalty or bounds):
+        return batch
+    choose_solver("newton", batch.model.method, penalty, bounds)
+    if batch.cov or batch.data.clusters:
+        raise Refusal.PENALIZED_ERRORS.error()
+    return replace(batch, penalty=check_shrinkage(penalty or Penalty(0), bounds, batch.encoder))
 
 
 def _as_classes(model: Model, rows: Dataset, y: Cells, levels: Any) -> tuple[Model, Dataset, Cells]:

@@ -1,7 +1,9 @@
 """Matrices with a row for each data row and a column for each model."""
 
+import copy
 import sys
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +14,41 @@ from glmjax.data.dataset import Dataset
 from glmjax.data.tables import column_names, is_table, read_table
 from glmjax.errors import InputError
 
+_COPIED_BYTES = 2**28
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """The caller's matrix, in its own dtype and not copied, read a few columns at a time."""
+    """A matrix in its own dtype, read a few columns at a time."""
 
     values: Any  # a NumPy array, masked or not, or a SciPy matrix in CSC form
     names: pd.Index
     rows: np.ndarray | None = None  # those that the dataset uses, if not all in order
     missing_value: float | None = None
+    witness: np.ndarray | None = (
+        None  # of a matrix too large to copy: each column's checksum, or -1
+    )
+
+    def secured(self) -> "Cells":
+        """Safe from the caller's later changes: a copy or, if it is large, with a witness."""
+        if getattr(self.values, "nbytes", 0) <= _COPIED_BYTES:
+            return replace(
+                self,
+                values=copy.copy(self.values)
+                if isinstance(self.values, np.ndarray)
+                else self.values.copy(),
+            )
+        return replace(self, witness=np.full(len(self.names), -1))
+
+    def _require_unchanged(self, members: np.ndarray, block: np.ndarray) -> None:
+        assert self.witness is not None
+        found = np.array([zlib.crc32(column) for column in np.ascontiguousarray(block.T)])
+        if ((self.witness[members] >= 0) & (self.witness[members] != found)).any():
+            raise InputError(
+                "The matrix was changed after the fit, which keeps a reference to one so large "
+                "and no copy. Fit again, or pass a copy."
+            )
+        self.witness[members] = found
 
     def columns(self, members: np.ndarray) -> np.ndarray:
         """Shape (members, rows). It is float, with NaN, if a cell is missing."""
@@ -30,6 +58,8 @@ class Cells:
         block = block if self.rows is None else block[self.rows]
         if isinstance(block, np.ma.MaskedArray):
             block = np.ma.filled(block.astype(float), np.nan)
+        if self.witness is not None:
+            self._require_unchanged(members, block)
         if self.missing_value is not None:
             block = np.where(block == self.missing_value, np.nan, block)
         return block.T
@@ -98,7 +128,7 @@ def read_cells(values: Any, data: Dataset, table: Any, option: str) -> Cells:
     order = None if labels is None else data._rows.find(labels, option)
     rows = None if len(data.y) == data.n_input else data.positions
     rows = rows if order is None else order[data.positions]
-    return Cells(values, pd.RangeIndex(values.shape[1]) if names is None else names, rows)
+    return Cells(values, pd.RangeIndex(values.shape[1]) if names is None else names, rows).secured()
 
 
 def _numbers(frame: pd.DataFrame, option: str) -> np.ndarray:

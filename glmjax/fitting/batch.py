@@ -18,8 +18,10 @@ from glmjax.designs.traced import Augmented, Columns
 from glmjax.fitting.firth import reduce_bias
 from glmjax.fitting.maxima import climb, highest
 from glmjax.fitting.quick import quick_sweeps
+from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import masked_inverse, moments
+from glmjax.numerics.special import weighted
 from glmjax.rows.traced import Traced
 
 
@@ -46,6 +48,7 @@ class Plan(NamedTuple):
     with_covariance: bool = True  # without it, the solver may stop a step sooner
     patient: bool = False  # go on where a quick fit would leave the model to the careful one
     score_test: bool = False  # end with one Fisher step that frees the last column
+    with_rows: bool = False  # of a known maximum, in place of its misfit
 
 
 class Outcome(NamedTuple):
@@ -54,6 +57,7 @@ class Outcome(NamedTuple):
     converged: Array
     pearson: Array  # if the family estimates its dispersion
     misfit: Array  # what likelihood-ratio tests compare
+    rows: Array = None  # with one predictor: each row's score, weight and the slope of its mean
 
 
 def solve_chunk(chunk: Chunk, plan: Plan, tile: tuple[int, int]) -> Outcome:
@@ -96,6 +100,11 @@ def _solve(member: Chunk, plan: Plan, run_rows: int) -> Outcome:
         laxity=4.0 if plan.with_covariance else 1e3,
     )
 
+    if plan.with_rows:
+        eta, *further = model.family.predictors(block, start)
+        _, *terms = model.at(further).terms(eta, block.y, True)
+        terms = [weighted(block.complete().weights, values) for values in terms]
+        return Outcome(None, None, None, None, None, (*terms, slope(model.link.inverse, eta)))
     if plan.start == "known":
         return Outcome(None, None, None, None, _sums(model, block, start)[1])
     if plan.start == "cold":

@@ -58,6 +58,11 @@ def solve(chunk: Chunk, plan: Plan) -> Outcome:
     return outcome._replace(misfit=known.misfit)
 
 
+def working_rows(chunk: Chunk, params: np.ndarray) -> Outcome:
+    """Each model's `rows`, at its parameters."""
+    return solve(chunk._replace(start=params), Plan("known", with_rows=True))
+
+
 class SharedDesign(NamedTuple):
     """A design that the models of a batch have in common, in well-conditioned coordinates."""
 
@@ -69,6 +74,10 @@ class SharedDesign(NamedTuple):
     aliased: np.ndarray  # by term
     rows: np.ndarray  # 1 where a row counts, else 0
     inverse_gram: np.ndarray  # on the free columns
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.diag(1.0 * self.kept) if self.to_coef is None else self.to_coef
 
     def nearest(self, eta: np.ndarray | float) -> np.ndarray:
         """The free coefficients whose predictor is nearest to `eta`."""
@@ -83,6 +92,9 @@ def share(X: np.ndarray, dropped: np.ndarray, rows: np.ndarray | None = None) ->
     """
     order, p = np.argsort(dropped, kind="stable"), len(dropped)
     weights = np.ones(len(X)) if rows is None else rows.astype(float)
+    if not p:  # thresholds stand for its intercept
+        none, empty = np.zeros(0, bool), np.zeros((0, 0))
+        return SharedDesign(Columns(X.T), None, none, none, np.zeros(0), none, weights, empty)
     design = Dense(X[:, order] if dropped.any() else X)
     span = find_span(design, weights, np.ones(p, bool))
     design, free = design.rebased(span.basis), span.kept & ~dropped[order]

@@ -123,6 +123,7 @@ class Covariance:
     clusters: tuple[np.ndarray, ...] = ()
     cells: Cells | None = None  # for a fit in batches, what the codes belong to
     reason: str | None = None  # why the errors are robust, if nobody asked for that
+    variance_df: float | None = None  # what a shrunken theta's uncertainty is worth
 
     @property
     def robust(self) -> bool:
@@ -204,6 +205,8 @@ class Covariance:
         """
         if self.n_clusters:
             return min(self.n_clusters) - 1
+        if self.variance_df and not self.robust:
+            return self.variance_df
         estimate = self.estimate
         return estimate.df_dispersion if estimate.model.family.estimates_dispersion else np.inf
 

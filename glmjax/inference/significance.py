@@ -56,7 +56,8 @@ class Procedure(NamedTuple):
     def judge(self, chi2: float, df: int, constraints: np.ndarray | None = None) -> Outcome:
         """With CR2 the `constraints` decide the distribution, which is Hotelling's."""
         covariance = self.covariance
-        bottom = covariance.df if self.as_f or covariance.n_clusters else np.inf
+        by_f = self.as_f or covariance.n_clusters or covariance.variance_df
+        bottom = covariance.df if by_f else np.inf
         if not df:
             return Outcome(0, np.nan, np.nan, bottom)
         chi2 = np.maximum(chi2, 0)

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-import pandas as pd
 
 from glmjax import errors
-from glmjax.interchange.values import KINDS, Kinds, value_from_json, value_to_json
+from glmjax.interchange.tables import TABLES
+from glmjax.interchange.values import Kinds, value_from_json, value_to_json
 from glmjax.numerics.sizes import power_of_two
 
 T = TypeVar("T")
@@ -83,30 +83,9 @@ def _error(name: str, message: str) -> Exception:
     return {kind.__name__: kind for kind in kinds}.get(name, RuntimeError)(message)
 
 
-def _index_parts(index: pd.Index) -> list[Any]:
-    if isinstance(index, pd.CategoricalIndex):
-        return [index.codes, index.categories, index.name, index.ordered]
-    numbers = isinstance(index.dtype, np.dtype) and index.dtype.kind in "bif"
-    return [index.to_numpy() if numbers else index.tolist(), str(index.dtype), index.name]
-
-
-def _index(values: Any, kind: Any, name: Any, ordered: bool | None = None) -> pd.Index:
-    if ordered is not None:
-        return pd.CategoricalIndex(pd.Categorical.from_codes(values, kind, ordered), name=name)
-    return pd.Index(values, kind, name=name, tupleize_cols=False)
-
-
 _KINDS: Kinds = {
     "record": (_Records("Record", (), {}), _record_parts, _record),
     "error": (Exception, _error_parts, _error),
     "device": (jax.Array, lambda x: [np.asarray(x)], np.asarray),
-    "levels": (
-        pd.MultiIndex,
-        lambda x: [x.get_level_values(k) for k in range(x.nlevels)],
-        lambda *levels: pd.MultiIndex.from_arrays(levels),
-    ),
-    "index": (pd.Index, _index_parts, _index),
-    "column": (pd.Series, lambda x: [pd.Index(x, x.dtype)], lambda x: pd.Series(x, dtype=x.dtype)),
-    "numbers": (pd.DataFrame, lambda x: [x.to_numpy(), x.index], pd.DataFrame),
-    **KINDS,
+    **TABLES,
 }

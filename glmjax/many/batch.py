@@ -1,90 +1,37 @@
 """What every kind of batch does: fit its models in chunks, then its hard ones one by one."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 
 import jax
 import numpy as np
 import pandas as pd
 
+from glmjax.core.family import Family
 from glmjax.core.model import Model
-from glmjax.core.status import Status, theta_of
+from glmjax.core.penalty import Shrinkage
+from glmjax.core.status import Status
 from glmjax.data import Dataset, Encoder
+from glmjax.designs.traced import Augmented
 from glmjax.errors import InputError
 from glmjax.estimation.counts import Census
 from glmjax.estimation.estimate import Estimate, estimate
-from glmjax.fitting.batch import Outcome, Plan
+from glmjax.families.exponential import NegativeBinomial
+from glmjax.fitting import chunks
+from glmjax.fitting.batch import Chunk, Outcome, Plan
 from glmjax.fitting.fit import Route
 from glmjax.inference.covariance import Covariance, covariance_of, for_fitting, takes_counts
 from glmjax.interchange.processes import together
-from glmjax.many import joint
-from glmjax.numerics.linalg import standard_errors
+from glmjax.many.fits import Fits
+from glmjax.many.sandwiches import Sandwiches, record
+from glmjax.numerics.control import Array
 from glmjax.numerics.threads import with_progress
 
-PENDING = -1
+WORTH_COMPILING = 200  # models, where a program takes long to compile and serves few batches
 _COLD = Plan("cold")
-
-
-class Fits:
-    """The numbers of a batch, a row for each model. Threads fill in different rows."""
-
-    def __init__(self, count: int, width: int) -> None:
-        self.coef, self.se, self.robust_df = np.full((3, count, width), np.nan)
-        self.robust = np.zeros(count, bool)  # then the degrees of freedom are by term
-        self.dispersion, self.theta, self.misfit, self.rank, self.df = np.full((5, count), np.nan)
-        self.status = np.full(count, PENDING, np.int8)
-
-    @property
-    def pending(self) -> np.ndarray:
-        return np.flatnonzero(self.status == PENDING)
-
-    def record(
-        self,
-        members: np.ndarray,
-        model: Model,
-        outcome: Outcome,
-        nobs: np.ndarray | float,
-        known: np.ndarray,
-        to_coef: np.ndarray | None = None,
-    ) -> None:
-        """Keep the models of a chunk that converged. `known` marks their estimated terms."""
-        p, family = self.coef.shape[1], model.family
-        coef, covariance = outcome.params[:, :p], outcome.covariance[:, :p, :p]
-        rank = known.sum(axis=-1)
-        df, dispersion = np.inf, np.ones(1)
-        if family.estimates_dispersion:
-            df = nobs - rank
-            dispersion = outcome.pearson / np.where(df > 0, df, np.nan)
-        if to_coef is None:
-            se = np.sqrt(covariance.diagonal(0, 1, 2))
-        else:
-            coef, se = coef @ to_coef.T, standard_errors(to_coef, covariance)
-        status = np.where(rank < p, Status.ALIASED, Status.CONVERGED)
-        if family.nuisance:
-            self.theta[members] = theta = theta_of(outcome.params[:, p:])
-            status = np.where(np.isinf(theta), Status.BOUNDARY, status)
-        self.coef[members] = np.where(known, coef, np.nan)
-        self.se[members] = np.where(known, se * np.sqrt(dispersion)[:, None], np.nan)
-        self.dispersion[members], self.rank[members], self.df[members] = dispersion, rank, df
-        self.misfit[members] = outcome.misfit
-        self.status[members] = np.where(outcome.converged & (nobs >= rank), status, PENDING)
-
-    def record_one(self, member: int, fitted: Estimate) -> None:
-        self.status[member] = fitted.status if fitted.df_resid >= 0 else Status.INVALID
-        if self.status[member] < Status.NOT_CONVERGED:
-            covariance = Covariance(fitted)
-            self.coef[member], self.se[member] = fitted.coef, covariance.se
-            self.dispersion[member], self.df[member] = fitted.dispersion, covariance.df
-            self.rank[member], self.theta[member] = fitted.rank, fitted.theta
-            if fitted.model.method == "ml":
-                self.misfit[member] = (
-                    -2 * fitted.loglik if len(fitted.nuisance) else fitted.totals.deviance
-                )
-
-    def forget(self, members: np.ndarray) -> None:
-        for values in (self.coef, self.se, self.dispersion, self.theta, self.misfit, self.rank):
-            values[members] = np.nan
+_SANDWICH_CELLS = 2**21  # models times rows times columns, at a time
+_WIDEST_CORRECTED = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +41,12 @@ class Batch(ABC):
     model: Model
     data: Dataset
     names: pd.Index
-    distributed: bool = field(default=False, kw_only=True)  # each process fits a share
-    cov: str | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    distributed: bool = False  # each process fits a share
+    cov: str | None = None
+    penalty: Shrinkage | None = None
+    alpha: np.ndarray | None = None  # a given 1 / theta for each model
+    variance_df: np.ndarray | None = None  # what the uncertainty of that is worth
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -121,13 +72,33 @@ class Batch(ABC):
     def has_offset(self) -> bool:
         return self.data.offset is not None
 
+    @cached_property
+    def single_outcomes(self) -> bool:
+        """Whether each row of every model is one yes or no, or one class."""
+        return bool(self.data.classes or self.binary().all())
+
+    def model_of(self, member: int | np.ndarray) -> Model:
+        if self.alpha is None:
+            return self.model
+        return self.model.replace(family=NegativeBinomial(alpha=self.alpha[member]))
+
+    def variance_df_of(self, member: int) -> float | None:
+        return None if self.variance_df is None else float(self.variance_df[member])
+
     def fitted(self, member: int, route: Route = Route.USUAL) -> Estimate:
         """One model, as `gj.glm` fits it."""
         model = self.model_of(member)
-        return estimate(model, for_fitting(model, self.dataset(member), self.cov), route=route)
+        data = for_fitting(model, self.dataset(member), self.cov)
+        return estimate(model, data, penalty=self.penalty, route=route)
 
-    def covariance(self, fitted: Estimate) -> Covariance:
-        return covariance_of(fitted, self.cov, fitted.data.clusters)
+    def covariance(self, member: int, fitted: Estimate) -> Covariance:
+        covariance = covariance_of(fitted, self.cov, fitted.data.clusters)
+        df = self.variance_df_of(member)
+        return covariance if df is None else replace(covariance, variance_df=df)
+
+    @cached_property
+    def robust_kind(self) -> str:
+        return self.cov or ("HC2" if len(self.data.clusters) == 1 else "HC0")
 
     def may_be_robust(self) -> np.ndarray:
         """The models whose errors are not the solver's, and perhaps a few more."""
@@ -139,103 +110,168 @@ class Batch(ABC):
             return self.binary()
         return np.zeros(len(self.names), bool)
 
-    def _make_robust(self, fits: Fits) -> None:
-        """Robust errors take each model's own rows, so they are found one model at a time."""
-        ended = (fits.status != PENDING) & (fits.status < Status.NOT_CONVERGED)
-        members = np.flatnonzero(self.may_be_robust() & ended).tolist()
-        for member in with_progress(members, len(members), " robust errors"):
-            known, fitted = ~np.isnan(fits.coef[member]), self.fitted(member, Route.OFTEN)
-            try:
-                covariance = self.covariance(fitted)
-                se, df, robust = covariance.se, covariance.coef_df, covariance.robust
-            except InputError:  # `results[name]` gives the reason
-                (se, df), robust = np.full((2, len(known)), np.nan), True
-            if robust or self.model.method != "ml":
-                fits.coef[member], fits.se[member] = (
-                    np.where(known, v, np.nan) for v in (fitted.coef, se)
-                )
-                fits.robust[member], fits.robust_df[member] = robust, df
-
-    def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
-        """Record every model that the quick solver can fit, and mark those with invalid data.
-
-        This way suits any batch, and is taken with several predictors. Each kind has a faster one.
-        """
-        joint.fit_together(self, fits, dropped, plan)
-
-    def model_of(self, member: int) -> Model:
-        return self.model
-
-    def fit_alone(
-        self, member: int, fits: Fits, dropped: np.ndarray, route: Route = Route.USUAL
-    ) -> Estimate:
-        data, dropped = self.dataset(member), self.encoder.dropped_columns(dropped)
-        fitted = estimate(
-            self.model_of(member),
-            replace(data, X=data.X * ~dropped) if dropped.any() else data,
-            route=route,
-        )
-        fits.record_one(member, fitted)
-        return fitted
-
     @np.errstate(all="ignore")
     def fit(
         self,
         dropped: np.ndarray | None = None,
         plan: Plan = _COLD,
         earlier: Fits | None = None,
+        *,
+        only: np.ndarray | None = None,
         with_errors: bool = False,
+        with_covariances: bool = False,
     ) -> Fits:
-        """`earlier` fits of the same models spare the hard ones a second diagnosis."""
+        """All the models, or in this process `only` those under a mask. Any that `earlier` fits
+        know the misfit of are not fitted again."""
         dropped = np.zeros(len(self.terms), bool) if dropped is None else dropped
-        fits = Fits(len(self.names), len(self.terms))
+        fits = Fits(len(self.names), len(self.terms), with_covariances)
+        if with_errors and not self.penalty:
+            fits.wanted[:] = self.may_be_robust()
+        if earlier is not None:
+            known = np.isfinite(earlier.misfit)
+            for name in vars(fits).keys() - {"wanted"}:
+                getattr(fits, name)[known] = getattr(earlier, name)[known]
 
-        def fit_share(own: np.ndarray | slice) -> dict[str, np.ndarray]:
-            self._fit_pending(fits, dropped, plan, earlier)
-            if with_errors:
-                self._make_robust(fits)
+        def fit_share(own: Array) -> dict[str, np.ndarray]:
+            status = fits.status[own].copy()
+            fits.status[:], fits.status[own] = Status.INVALID, status
+            self._fit_pending(fits, dropped, plan)
             return {name: values[own] for name, values in vars(fits).items()}
 
-        if not self.distributed:
-            fit_share(slice(None))
+        if only is not None or not self.distributed:
+            fit_share(slice(None) if only is None else only)
             return fits
         shares = np.array_split(np.arange(len(self.names)), jax.process_count())
-        own = shares[jax.process_index()]
-        fits.status[:], fits.status[own] = Status.INVALID, PENDING  # the rest are others' work
-        for share, part in zip(shares, together(lambda: fit_share(own)), strict=True):
+        parts = together(lambda: fit_share(shares[jax.process_index()]))
+        for share, part in zip(shares, parts, strict=True):
             for name, values in part.items():
                 getattr(fits, name)[share] = values
         return fits
 
-    def _fit_pending(
-        self, fits: Fits, dropped: np.ndarray, plan: Plan, earlier: Fits | None
-    ) -> None:
-        kind = Batch if self.model.family.joint else type(self)
-        kind.fit_together(self, fits, dropped, plan)
-        fits.forget(np.flatnonzero((fits.status == PENDING) | (fits.status == Status.INVALID)))
-        if earlier is not None:
-            known = fits.pending[np.isfinite(earlier.misfit[fits.pending])]
-            for name, values in vars(fits).items():
-                values[known] = getattr(earlier, name)[known]
-        kind.fit_hard(self, fits, dropped, plan)
-
-    def fit_hard(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
-        pending = fits.pending
-        for member in with_progress(pending, len(pending), " hard models"):
+    def _fit_pending(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
+        family, dense = self.model.family, isinstance(self.data.X, np.ndarray)
+        self.encoder.dropped_columns(dropped)  # which refuses a part of a term
+        worth = not family.joint or len(self.names) >= WORTH_COMPILING
+        in_chunks = dense and worth and not self.penalty
+        for member in fits.pending if family.categorical or not in_chunks else ():
+            if not _is_valid(family, self.dataset(member)):
+                fits.status[member] = Status.INVALID
+        if in_chunks and len(fits.pending):
+            self.fit_together(fits, dropped, plan)
+            fits.forget_failures()
+            self.fit_separated(fits, dropped, plan)
+        fits.forget_failures()
+        for member in with_progress(pending := fits.pending, len(pending), " single models"):
             self.fit_alone(member, fits, dropped)
+        members = np.flatnonzero(fits.wanted & fits.ended & ~fits.robust).tolist()
+        for member in with_progress(members, len(members), " robust errors"):
+            self._make_robust(member, fits)
+
+    def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:  # noqa: B027
+        """Record every model that the quick solver can fit, and mark those with invalid data."""
+
+    def fit_separated(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:  # noqa: B027
+        """Record any of the rest that have a faster way than each its own careful fit."""
+
+    def fit_alone(
+        self, member: int, fits: Fits, dropped: np.ndarray, route: Route = Route.USUAL
+    ) -> Estimate:
+        data, dropped = self.dataset(member), self.encoder.dropped_columns(dropped)
+        data = replace(data, X=data.X * ~dropped) if dropped.any() else data
+        fitted = estimate(self.model_of(member), data, penalty=self.penalty, route=route)
+        fits.record_one(member, fitted)
+        return fitted
+
+    def _make_robust(self, member: int, fits: Fits) -> None:
+        known, fitted = ~np.isnan(fits.coef[member]), self.fitted(member, Route.OFTEN)
+        try:
+            covariance = self.covariance(member, fitted)
+            if covariance.robust or self.model.method != "ml":
+                fits.record_covariance(member, covariance)
+                fits.coef[member] = fitted.coef
+        except InputError:  # `results[name]` gives the reason
+            fits.se[member], fits.cov[member], fits.robust[member] = np.nan, np.nan, True
+        fits.coef[member, ~known] = fits.se[member, ~known] = np.nan
+
+    def solve(
+        self,
+        members: np.ndarray,
+        chunk: Chunk,
+        plan: Plan,
+        fits: Fits,
+        known: np.ndarray,
+        to_coef: np.ndarray | None = None,
+        rank: np.ndarray | None = None,
+    ) -> None:
+        """Fit a chunk and record it. By default the rank is the number of `known` terms."""
+        outcome, nobs = chunks.solve(chunk, plan), chunk.nobs[..., 0]
+        rank = known.sum(axis=-1) if rank is None else rank
+        fits.record(members, self.model, outcome, nobs, rank, known, to_coef)
+        family, corrected = self.model.family, self.robust_kind in ("HC2", "HC3")
+        simple = self.model.method == "ml" and not family.joint and self.clusters is not None
+        if corrected:
+            narrow = len(self.terms) <= _WIDEST_CORRECTED or not self.clusters
+            simple = simple and family.exponential and narrow and len(self.data.clusters) < 2
+        if simple and fits.wanted[members].any():
+            self._record_sandwiches(members, chunk, outcome, fits, to_coef)
+
+    @property
+    def clusters(self) -> tuple[np.ndarray, ...] | None:
+        """Of a chunk's rows, or None if the models differ in them."""
+        return self.data.clusters
+
+    def by_row(self, members: np.ndarray, option: str) -> np.ndarray | None:
+        """An option's values in a chunk's rows."""
+        return getattr(self.data, option)
+
+    def _record_sandwiches(
+        self, members: np.ndarray, chunk: Chunk, outcome: Outcome, fits: Fits, to_coef: Array
+    ) -> None:
+        """Whichever of these models it leaves are found one at a time."""
+        block, p, kind = chunk.block.complete(), len(self.terms), self.robust_kind
+        score, weight, slope = chunks.working_rows(chunk, outcome.params).rows
+        given = (self.by_row(members, option) for option in ("freq_weights", "trials"))
+        counts, trials = (np.broadcast_to(1.0 if v is None else v, score.shape) for v in given)
+        chosen = fits.wanted[members] & fits.ended[members] & (np.diff(members, prepend=-1) != 0)
+        chosen &= np.count_nonzero(weight, axis=1) > fits.rank[members]
+        if not (self.cov or self.clusters):  # as `misspecified` decides
+            unlike = takes_counts(self.model) and not self.has_offset()
+            unlike = unlike | (block.weights / counts % 1 > 1e-9).any(axis=1)
+            chosen &= unlike & (np.isin(block.y, (0, 1)) & (trials == 1) | (weight == 0)).all(
+                axis=1
+            )
+        size = max(_SANDWICH_CELLS // (p * score.shape[1]), 1)
+        for first in range(0, chosen.sum(), size):
+            at = np.flatnonzero(chosen)[first : first + size]
+            columns = block.design.columns
+            columns = columns[at] if columns.ndim == 3 else columns[None]
+            if isinstance(block.design, Augmented):
+                columns = columns.repeat(len(at), axis=0)
+                columns = np.concatenate([columns, block.design.candidate[at, None]], axis=1)
+            variance = slope[at] ** 2 * counts[at] * trials[at] / weight[at]
+            bread, some = outcome.covariance[at, :p, :p], members[at]
+            own = Sandwiches(columns, bread, score[at], weight[at], variance, counts[at])
+            record(own, kind, self.clusters or (), some, fits, to_coef)
+
+
+def _is_valid(family: Family, data: Dataset) -> bool:
+    given = [values for values in (data.weights, data.offset) if values is not None]
+    finite = all(
+        np.isfinite(values).all() for values in (data.X @ np.zeros(data.X.shape[1]), *given)
+    )
+    weighty = all((v > 0).all() for v in (data.weights, data.trials) if v is not None)
+    y = data.y if data.trials is None else data.y / data.trials
+    valid = bool(len(y) and finite and weighty and family.admits(y).all())
+    return valid and not (family.categorical and lacks_classes(family, y))
+
+
+def lacks_classes(family: Family, y: np.ndarray) -> bool:
+    """Whether there is one class only, or a gap among ordered ones, whose thresholds would meet."""
+    present = np.unique(y)
+    return len(present) < 2 or (family.has_thresholds and np.ptp(present) >= len(present))
 
 
 def with_nuisance(model: Model, free: np.ndarray, value: bool | np.ndarray = True) -> np.ndarray:
     """A mask of coefficients, followed by `value` for the family's estimated parameters."""
     extra = np.full((*free.shape[:-1], model.family.nuisance), value)
     return np.concatenate([free, extra], axis=-1)
-
-
-def inherit_separation(fits: Fits, members: np.ndarray, template: Estimate) -> None:
-    """Complete models that separate as `template` does, and were fitted on the rows it leaves."""
-    members = members[(fits.status[members] != PENDING) & (fits.status[members] != Status.INVALID)]
-    diverging = np.flatnonzero(template.diverging)
-    fits.coef[np.ix_(members, diverging)] = template.coef[diverging]
-    fits.se[np.ix_(members, diverging)] = np.nan
-    fits.rank[members] += template.rank - template.kept.sum()
-    fits.status[members] = Status.SEPARATED

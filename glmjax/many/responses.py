@@ -7,34 +7,30 @@ from functools import cached_property
 import numpy as np
 
 from glmjax.core.block import Block
-from glmjax.core.model import Model
+from glmjax.core.rowwise import limits_of
 from glmjax.core.status import Status
 from glmjax.data import Dataset
 from glmjax.data.cells import Cells
 from glmjax.estimation.counts import Census
-from glmjax.estimation.estimate import Estimate
 from glmjax.estimation.posing import product
-from glmjax.families.exponential import NegativeBinomial
 from glmjax.fitting import chunks
 from glmjax.fitting.batch import Chunk, Plan
 from glmjax.fitting.fit import Route
-from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_nuisance
+from glmjax.many.batch import Batch, with_nuisance
+from glmjax.many.fits import PENDING, Fits
+from glmjax.many.levels import UNUSED, Levels
+from glmjax.many.shared import Shared
 from glmjax.numerics.control import Array
 from glmjax.numerics.threads import with_progress
 
-_WORTH_A_CHUNK = 3
+_WORTH_A_CHUNK = 3  # models
+_WORTH_A_PROGRAM = 8  # patterns of empty levels, each of which would take a careful fit
 
 
 @dataclass(frozen=True, eq=False)
 class Responses(Batch):
     y: Cells
     by_cell: Mapping[str, Cells] = field(default_factory=dict)  # weights, trials, offset, exposure
-    alpha: np.ndarray | None = None  # a given 1 / theta for each response
-
-    def model_of(self, member: int | np.ndarray) -> Model:
-        if self.alpha is None:
-            return self.model
-        return self.model.replace(family=NegativeBinomial(alpha=self.alpha[member]))
 
     def cells(self, members: np.ndarray) -> dict[str, np.ndarray]:
         """The response and per-row options of these models, by cell where they were given so."""
@@ -86,12 +82,12 @@ class Responses(Batch):
         y, offset, counts = values["y"], values.get("offset"), self.data.freq_weights
         weights = product(values.get("weights"), counts, values.get("trials"))
         y = y / values["trials"] if "trials" in values else y
-        telling = y if family.support else np.array([y.min(), y.max()])  # a support may have gaps
+        telling = np.array([y.min(), y.max()]) if family.exponential else y
         if not self.by_cell and family.admits(telling).all():
             # With weights always given, leaving rows out needs no program of its own.
             rows = np.ones(y.shape[1], bool) if rows is None else rows
             weights = 1.0 * rows if weights is None else weights * rows
-            nobs = rows @ (np.ones(len(rows)) if counts is None else counts)
+            nobs = rows @ (np.ones(y.shape[1]) if counts is None else counts)
             block = Block(None, y, weights, offset)
             return block, np.array(nobs), np.ones(len(members), bool)
 
@@ -104,75 +100,100 @@ class Responses(Batch):
             offset = np.where(used, offset, 0)
         block = Block(
             None,
-            np.where(used, y, 1.0),
+            np.where(used, y, 1.0 if family.admits(np.ones(1)).all() else 0.5),
             np.where(used, weights, 0.0),
             offset,
         )
         return block, used.sum(axis=1) if counts is None else used @ counts, valid
 
+    def by_row(self, members: np.ndarray, option: str) -> np.ndarray | None:
+        own = self.by_cell.get(option)
+        return super().by_row(members, option) if own is None else own.columns(members)
+
+    def _share(self, dropped: np.ndarray, rows: np.ndarray | None = None) -> Shared:
+        return Shared.of(self.model.family, self.data, self.encoder.dropped_columns(dropped), rows)
+
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
-        self._fit_chunks(fits.pending, None, fits, dropped, plan)
+        self._fit_chunks(fits.pending, self._share(dropped), fits, dropped, plan)
 
     def _fit_chunks(
         self,
         members: np.ndarray,
-        rows: np.ndarray | None,
+        shared: Shared,
         fits: Fits,
         dropped: np.ndarray,
         plan: Plan,
+        empty: tuple[Levels, np.ndarray] | None = None,
     ) -> None:
-        shared = chunks.share(self.data.X, dropped, rows)
-        start, known = shared.nearest(1.0), ~shared.aliased & ~dropped
-        free = with_nuisance(self.model, shared.free, bool(shared.rows.any()))
+        """`empty` gives the levels, and their sides in every model of the batch."""
+        by_coefficient, to_coef = shared.by_coefficient, shared.to_coef
+        ones, reach = (
+            by_coefficient(lambda own: own.nearest(1.0)),
+            by_coefficient(lambda own: own.reach),
+        )
+        kept, free = by_coefficient(lambda own: own.kept), by_coefficient(lambda own: own.free)
+        known, rows = by_coefficient(lambda own: ~own.aliased) & ~dropped, shared.main.rows > 0
 
         def work(members: np.ndarray) -> None:
-            block, nobs, valid = self.pose(members, rows)
+            own_rows, own_free, own_known = rows, free, known
+            if empty:
+                levels, sides = empty[0], empty[1][members]
+                own_rows, own_free = abs(sides) @ levels.rows == 0, free & ~levels.held(sides)
+                own_known = known & (levels.limits(sides) == 0)
+            block, nobs, valid = self.pose(members, own_rows)
             chunk = Chunk(
-                self.model_of(members),
-                block._replace(design=shared.design),
-                start,
-                free,
-                shared.reach,
-                shared.kept,
-                nobs[..., None],
+                *(self.model_of(members), block.with_designs(shared.designs), ones),
+                *(with_nuisance(self.model, own_free, rows.any()), reach, kept, nobs[..., None]),
             )
-            fits.record(members, self.model, chunks.solve(chunk, plan), nobs, known, shared.to_coef)
+            self.solve(members, chunk, plan, fits, own_known, to_coef, own_free.sum(axis=-1))
             fits.status[members[~valid]] = Status.INVALID
 
-        chunks.each(
-            chunks.split(members, len(self.data.y), len(known), total=len(self.names)), work
-        )
+        chunks.each(chunks.split(members, len(rows), len(known), total=len(self.names)), work)
 
-    def fit_hard(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
+    def _edges(self, members: np.ndarray) -> np.ndarray:
+        """By cell: the sign of an infinite predictor that would fit it, or 0, or `UNUSED`."""
+        block, _, _ = self.pose(members, None)
+        ends = zip(self.model.family.means, limits_of(self.model), strict=True)
+        edges = sum((block.y == mean) * np.int8(np.sign(eta) * np.isinf(eta)) for mean, eta in ends)
+        return np.where(block.weights > 0, edges, np.int8(UNUSED))
+
+    def fit_separated(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
         """Responses that are zero in the same rows separate alike, and share one diagnosis."""
-        pending, patterns = fits.pending, []
-        for members in chunks.split(pending, *self.data.X.shape):
-            block, _, _ = self.pose(members, np.ones(len(self.data.y), bool))
-            low, high = (block.y == end for end in self.model.family.means)
-            patterns.append(np.where(block.weights > 0, high.astype(np.int8) - low, 2))
-        if not patterns:
+        pending, model = fits.pending, self.model
+        if not len(pending) or model.family.joint or model.method != "ml":
             return
-        edges = np.concatenate(patterns)[: len(pending)]
-        complete = (edges != 2).all(axis=1)
+        edges = np.vstack([*map(self._edges, chunks.split(pending, *self.data.X.shape))])
+        edges = edges[: len(pending)]
+        if len(pending) > _WORTH_A_PROGRAM and not model.bounded:
+            self._fit_empty_levels(pending, edges, fits, dropped, plan)
+        complete = (edges != UNUSED).all(axis=1)
         order = np.argsort(-abs(edges).sum(axis=1), kind="stable")  # the most separated first
         for i in with_progress(order, len(order), " hard models"):
             if fits.status[pending[i]] != PENDING:
                 continue
             fitted = self.fit_alone(pending[i], fits, dropped, Route.CAREFUL)
             if complete[i] and fitted.status == Status.SEPARATED:
-                alike = complete & (fits.status[pending] == PENDING)
-                alike[alike] = (
-                    edges[alike][:, fitted.separated] == edges[i, fitted.separated]
-                ).all(axis=1)
-                self._fit_like(fitted, pending[alike], fits, dropped, plan)
+                alike, rows = complete & (fits.status[pending] == PENDING), fitted.separated
+                alike[alike] = (edges[alike][:, rows] == edges[i, rows]).all(axis=1)
+                if alike.sum() >= _WORTH_A_CHUNK:
+                    self._fit_chunks(
+                        pending[alike], self._share(dropped, ~rows), fits, dropped, plan
+                    )
+                    fits.separate_like(pending[alike], fitted)
+                    fits.forget_failures()
 
-    def _fit_like(
-        self, template: Estimate, members: np.ndarray, fits: Fits, dropped: np.ndarray, plan: Plan
+    def _fit_empty_levels(
+        self, members: np.ndarray, edges: np.ndarray, fits: Fits, dropped: np.ndarray, plan: Plan
     ) -> None:
-        if len(members) >= _WORTH_A_CHUNK:
-            self._fit_chunks(members, ~template.separated, fits, dropped, plan)
-            fits.forget(members[fits.status[members] == PENDING])
-            inherit_separation(fits, members, template)
+        levels = Levels.of(self.data, (shared := self._share(dropped)).main)
+        sides = np.zeros((len(self.names), len(levels.rows)))
+        sides[members] = levels.sides(edges)
+        members = np.flatnonzero(sides.any(axis=1))
+        gaps = (edges == UNUSED).any(axis=1).sum()  # such models share no diagnosis
+        if len(members) and len(np.unique(sides[members], axis=0)) + gaps > _WORTH_A_PROGRAM:
+            self._fit_chunks(members, shared, fits, dropped, plan, (levels, sides))
+            fits.separate(members, levels.limits(sides[members]), abs(sides[members]).sum(axis=1))
+            fits.forget_failures()
 
 
 def _used(values: Mapping[str, np.ndarray]) -> np.ndarray:

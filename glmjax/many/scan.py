@@ -1,19 +1,25 @@
 """One base model, with each of many candidate columns added in turn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from glmjax.core.status import Status
 from glmjax.data import Dataset, Encoder
 from glmjax.data.cells import Cells
+from glmjax.data.split import side_by_side
 from glmjax.designs.traced import Augmented
 from glmjax.estimation.estimate import estimate
 from glmjax.estimation.posing import block_of
 from glmjax.fitting import chunks
 from glmjax.fitting.batch import Chunk, Plan
-from glmjax.many.batch import PENDING, Batch, Fits, inherit_separation, with_nuisance
+from glmjax.fitting.chunks import SharedDesign
+from glmjax.many.batch import Batch, with_nuisance
+from glmjax.many.fits import PENDING, Fits
+from glmjax.many.shared import Shared
 
 CANDIDATE = "candidate"
 
@@ -26,38 +32,53 @@ class Scan(Batch):
     def encoder(self) -> Encoder:
         return self.data.encoder.with_column(CANDIDATE)
 
+    @property
+    def _place(self) -> int:
+        """The candidate's column, which is the main formula's last."""
+        return (self.data.encoder.columns[0] or slice(None)).indices(self.data.X.shape[1])[1]
+
     def dataset(self, member: int) -> Dataset:
         column, data = self.candidates.column(member), self.data
         frame = None if data.frame is None else data.frame.assign(**{CANDIDATE: column})
-        main = data.encoder.columns[0]  # whose predictor the candidate joins
-        last = (main or slice(None)).indices(data.X.shape[1])[1]
-        data = replace(
-            data, X=np.insert(data.X, last, column, axis=1), encoder=self.encoder, frame=frame
-        )
+        X = side_by_side([data.X[:, : self._place], column[:, None], data.X[:, self._place :]])
+        data = replace(data, X=X, encoder=self.encoder, frame=frame)
         return data.take(~np.isnan(column)) if np.isnan(column).any() else data
 
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:
-        data, model, p = self.data, self.model, len(dropped) - 1
-        base = estimate(model, replace(data, X=data.X * ~dropped[:p]))
-        rows = ~base.separated  # rows that the base model separates stay separated
-        shared = chunks.share(data.X, dropped[:p], rows)
-        block = block_of(data)
+        data, model, family = self.data, self.model, self.model.family
+        columns = self.encoder.dropped_columns(dropped)
+        enters, columns = (
+            not (columns[self._place] or plan.score_test),
+            np.delete(columns, self._place),
+        )
+        base = estimate(model, replace(data, X=data.X * ~columns))
+        rows = ~base.separated | family.joint  # rows that the base model separates stay separated
+        shared, block = Shared.of(family, data, columns, rows), block_of(data)
         if not rows.all():
             block = block._replace(weights=base.block.weights * rows)
 
-        warm = base.status < Status.NOT_CONVERGED and not base.boundary.any()
-        start = shared.nearest(base.finite_eta - base.block.offset if warm else 1.0)
-        start = np.concatenate([start, [0], base.nuisance if warm else []])
-        if warm and np.isinf(base.theta or 0):  # the solver cannot leave that point
-            warm, start = False, np.append(shared.nearest(1.0), 0)
+        def widened(f: Callable[[SharedDesign], np.ndarray], candidate: Any) -> np.ndarray:
+            return shared.by_coefficient(
+                lambda own: np.append(f(own), candidate) if own is shared.main else f(own)
+            )
+
+        # Further starts lie around the cold one, and the solver cannot leave an infinite theta.
+        warm = base.status < Status.NOT_CONVERGED and not base.boundary.any() and not family.joint
+        warm = warm and (plan.score_test or not family.restarts) and not np.isinf(base.theta or 0)
+        eta = base.finite_eta - base.block.offset if warm else 1.0
+        start = np.append(widened(lambda own: own.nearest(eta), 0), base.nuisance if warm else [])
         plan = plan._replace(
             start="cold" if not warm else "stepped" if model.method == "ml" else "given"
         )
-        free = with_nuisance(model, np.append(shared.free, not (dropped[p] or plan.score_test)))
-        kept, known = np.append(shared.kept, True), np.append(~shared.aliased, True) & ~dropped
-        to_coef = shared.to_coef
-        if to_coef is not None:
-            to_coef = np.block([[to_coef, np.zeros((p, 1))], [np.zeros(p), 1]])
+        free = with_nuisance(model, widened(lambda own: own.free, enters))
+        kept = widened(lambda own: own.kept, True)
+        known, sizes = (
+            widened(lambda own: ~own.aliased, True) & ~dropped,
+            widened(lambda own: own.reach, np.nan),
+        )
+        if (to_coef := shared.to_coef) is not None:
+            others, to_coef = to_coef, np.eye(len(sizes))
+            to_coef[np.ix_(*[~np.isnan(sizes)] * 2)] = others
 
         def work(members: np.ndarray) -> None:
             values, own, own_plan = self.candidates.columns(members), block, plan
@@ -68,15 +89,14 @@ class Scan(Batch):
                 own = block._replace(weights=present * (base.block.weights * rows))
                 nobs, largest = present @ (base.counts * rows), _largest(values)
                 largest[~present.any(axis=1)] = np.inf
-            elif warm and not free[p] and model.method == "ml":
+            elif warm and not enters and model.method == "ml":
                 own_plan = plan._replace(start="final")
-            reach = np.column_stack([np.broadcast_to(shared.reach, (len(members), p)), largest])
-            own = own._replace(design=Augmented(shared.design.columns, values))
-            outcome = chunks.solve(
-                Chunk(self.model, own, start, free, reach, kept, np.asarray(nobs)[..., None]),
-                own_plan,
+            reach = np.where(np.isnan(sizes), largest[:, None], sizes)
+            own = own.with_designs(
+                [Augmented(shared.main.design.columns, values), *shared.designs[1:]]
             )
-            fits.record(members, model, outcome, nobs, known, to_coef)
+            chunk = Chunk(model, own, start, free, reach, kept, np.asarray(nobs)[..., None])
+            self.solve(members, chunk, own_plan, fits, known, to_coef)
             if not rows.all():  # without some of those rows, the separation may be another one
                 gone = np.isnan(self.candidates.columns(members)[:, ~rows])
                 simple = base.rank - base.kept.sum() == 1
@@ -84,9 +104,13 @@ class Scan(Batch):
             fits.status[members[np.isinf(largest)]] = Status.INVALID
 
         members = fits.pending
-        chunks.each(chunks.split(members, len(data.y), p + 1), work)
+        chunks.each(chunks.split(members, len(data.y), len(dropped)), work)
         if not rows.all():
-            inherit_separation(fits, members, base)
+            fits.separate(
+                members,
+                np.append(np.where(base.diverging, base.coef, 0), 0),
+                base.rank - base.kept.sum(),
+            )
 
 
 def _largest(values: np.ndarray) -> np.ndarray:

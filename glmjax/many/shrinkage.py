@@ -55,7 +55,9 @@ class _Lifted(Cells):
 def shrink(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
     """Each response's `alpha`, and the degrees of freedom of its variance."""
     count, (n, p) = len(responses.names), responses.data.X.shape
-    rough = replace(responses, y=_Lifted(**vars(responses.y)), alpha=np.full(count, 0.1)).fit()
+    rough = replace(
+        responses, y=_Lifted(**vars(responses.y)), alpha=np.full(count, 0.1), penalty=None
+    ).fit()
     coef, shared = np.nan_to_num(rough.coef), chunks.share(responses.data.X, np.zeros(p, bool))
     likelihood, mean = np.zeros((count, len(_LOG_ALPHAS))), np.zeros(count)
 

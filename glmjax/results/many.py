@@ -1,6 +1,8 @@
 """The result of `gj.glm_many`, `gj.glm_by` and `gj.glm_scan`."""
 
+import copy
 import difflib
+import os
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -20,16 +22,27 @@ from glmjax.fitting.batch import Plan
 from glmjax.inference import anova, wald
 from glmjax.inference.profile import has_objective
 from glmjax.inference.significance import procedure
-from glmjax.many.batch import Batch, Fits
-from glmjax.many.joint import lacks_classes
+from glmjax.interchange.arrays import array_to_json
+from glmjax.interchange.tables import TABLES
+from glmjax.interchange.values import value_to_json
+from glmjax.many.batch import Batch, lacks_classes
+from glmjax.many.fits import Fits
 from glmjax.numerics.threads import with_progress
-from glmjax.results.diagnosis import announce
+from glmjax.refusals import Refusal
+from glmjax.results.diagnosis import announce, require_penalized
 from glmjax.results.given import Given
+from glmjax.results.penalized import NoCovariance
 from glmjax.results.report import describe_rows, title_of
 from glmjax.results.result import Result
 from glmjax.results.summary import Summary, number
+from glmjax.storage import envelope
+from glmjax.storage.batches import Loaded, batch_to_json, is_ordinary
+from glmjax.storage.heading import heading_to_json
 
 _STATUSES = np.array(list(Status), object)
+_MISFITS = Plan("cold", with_misfit=True)
+_SAVED_WHOLE = 100  # models, up to which a file keeps all that a single fit's does
+_COVARIANCE_CELLS = 2**23
 
 
 def false_discovery_rates(p: np.ndarray) -> np.ndarray:
@@ -40,6 +53,17 @@ def false_discovery_rates(p: np.ndarray) -> np.ndarray:
     return rates
 
 
+@np.errstate(all="ignore")
+def _ratio(full: Fits, null: Fits) -> tuple[np.ndarray, np.ndarray]:
+    """Each model's likelihood-ratio statistic, and its degrees of freedom."""
+    statistic = np.maximum(null.misfit - full.misfit, 0) / full.dispersion
+    df = full.rank - null.rank
+    # No finite coefficient, and a perfect fit even without the term: all counts are zero.
+    empty = ~np.isfinite(full.coef).any(axis=1) & (abs(null.misfit) < 1e-12)
+    statistic[empty | ~(df > 0)] = np.nan
+    return statistic, df
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """Many fitted models. Tables have a row for each, and `results[name]` is its full result."""
@@ -48,7 +72,6 @@ class Results:
     _fits: Fits
     _given: Given
     _notes: Sequence[str] = ()
-    _variance_df: np.ndarray | None = None  # what a shrunken dispersion's uncertainty is worth
     _score_test: bool = False
     _tests: dict[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -65,7 +88,7 @@ class Results:
 
     @property
     def _df(self) -> np.ndarray:
-        return self._fits.df if self._variance_df is None else self._variance_df
+        return self._fits.df if self._batch.variance_df is None else self._batch.variance_df
 
     @property
     def coef(self) -> pd.DataFrame:
@@ -104,32 +127,55 @@ class Results:
         hard = (fits.status == Status.SEPARATED) | (fits.status == Status.BOUNDARY) & model.bounded
         if model.method != "ml" and has_objective(model):
             hard = fits.status < Status.NOT_CONVERGED
-        return hard & ~fits.robust & (not (self._score_test or model.family.joint))
+        return (
+            hard
+            & ~fits.robust
+            & (not (self._score_test or model.family.joint or self._batch.penalty))
+        )
 
-    def _each(self, members: np.ndarray, values: np.ndarray, f: Callable[[Result], Any]) -> None:
-        """Fill in `values` from the single fits under a mask, with NaN where one has no answer."""
+    def _singles(self, members: np.ndarray, f: Callable[[Result], Any]) -> list[tuple[int, Any]]:
+        """`f` of the single fits under a mask, but for those that have no answer."""
+        found = []
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             for member in with_progress(np.flatnonzero(members).tolist(), members.sum(), " models"):
-                values[member] = np.nan
                 with suppress(InputError, ConvergenceError):
-                    values[member] = f(self._result(member))
+                    found.append((member, f(self._result(member))))
+        return found
+
+    def _each(self, members: np.ndarray, values: np.ndarray, f: Callable[[Result], Any]) -> None:
+        values[members] = np.nan
+        for member, value in self._singles(members, f):
+            values[member] = value
 
     @cached_property
     def _statistics(self) -> np.ndarray:
-        coef, alone = self._fits.coef, self._profiled
-        values = wald.statistic(coef, self._fits.se)
-        if self._together and alone.any():
-            for j, dropped in enumerate(np.eye(len(self.terms), dtype=bool)):
-                values[alone, j] = (np.sign(coef[:, j]) * np.sqrt(self._ratio(dropped)[0]))[alone]
+        fits, family, alone = self._fits, self._batch.model.family, self._profiled
+        coef, values = fits.coef, wald.statistic(fits.coef, fits.se)
+        values[alone] = np.nan
+        if self._together and not family.nuisance:  # a profile holds theta, which a test estimates
+            self._fill_roots(values, alone[:, None] & ~np.isnan(coef))
             alone = alone & (np.isnan(values) & ~np.isnan(coef)).any(axis=1)
         self._each(alone, values, lambda fit: fit.statistic)
+        if self._together and not self._score_test:
+            self._fill_roots(values, np.isinf(coef) & np.isnan(values) & ~fits.robust[:, None])
         return np.where(np.isnan(coef), np.nan, values)
+
+    def _fill_roots(self, values: np.ndarray, wanted: np.ndarray) -> None:
+        """The signed roots of likelihood ratios, under a mask of models by terms."""
+        if not wanted.any():
+            return
+        full = self._batch.fit(None, _MISFITS, self._fits, only=wanted.any(axis=1))
+        for j in np.flatnonzero(wanted.any(axis=0)):
+            with suppress(InputError):  # one class's coefficient cannot be dropped alone
+                null = self._batch.fit(np.arange(len(self.terms)) == j, _MISFITS, only=wanted[:, j])
+                roots = np.sign(self._fits.coef[:, j]) * np.sqrt(_ratio(full, null)[0])
+                values[wanted[:, j], j] = roots[wanted[:, j]]
 
     @property
     def _together(self) -> bool:
-        """Whether penalised tests can be found as a batch, whose penalty has a fixed scale."""
+        """Whether tests can be found as a batch, in which Firth's penalty has a fixed scale."""
         model, census = self._batch.model, self._batch.census
-        return model.method != "ml" and not (census.fractional or model.family.estimates_dispersion)
+        return model.method == "ml" or not (census.fractional or model.family.estimates_dispersion)
 
     @property
     def status(self) -> pd.Series:
@@ -172,6 +218,7 @@ class Results:
             )
         columns = {"estimate": coef, "se": se, "statistic": statistic}
         columns |= {"p_value": wald.p_value(statistic, df), "lower": lower, "upper": upper}
+        columns = {"estimate": coef} if self._batch.penalty else columns
         table = pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
         table["status"] = np.repeat(_STATUSES[self._fits.status], len(self.terms))
         labels = self._batch.names.to_frame(index=False).rename(columns={0: "model"})
@@ -187,6 +234,8 @@ class Results:
         an F test, and a shrunken one gives it an F's p-value. A model that failed, or that says
         nothing of the term, has NaN and does not count toward the others' rates.
         """
+        if self._batch.penalty:
+            raise Refusal.PENALIZED_ERRORS.error()
         if term not in self._tests:
             columns = {
                 **self._batch.encoder.groups,
@@ -198,32 +247,55 @@ class Results:
 
     @cached_property
     def _full(self) -> Fits:
-        return self._batch.fit(plan=Plan("cold", with_misfit=True), earlier=self._fits)
+        return self._batch.fit(None, _MISFITS, self._fits)
 
-    @np.errstate(all="ignore")
-    def _ratio(self, dropped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each model's likelihood-ratio statistic, and its degrees of freedom."""
-        full, null = self._full, self._batch.fit(dropped, Plan("cold", with_misfit=True))
-        statistic = np.maximum(null.misfit - full.misfit, 0) / full.dispersion
-        df = full.rank - null.rank
-        # No finite coefficient, and a perfect fit even without the term: all counts are zero.
-        empty = ~np.isfinite(full.coef).any(axis=1) & (abs(null.misfit) < 1e-12)
-        statistic[empty | ~(df > 0)] = np.nan
-        return statistic, df
+    @cached_property
+    def _covariances(self) -> np.ndarray:
+        """Found again when needed, since they outweigh all the rest. Empty if they are too many."""
+        if self._fits.cov.size or len(self) * len(self.terms) ** 2 > _COVARIANCE_CELLS:
+            return self._fits.cov
+        plan, everyone = Plan("cold", score_test=self._score_test), np.ones(len(self), bool)
+        return self._batch.fit(
+            None, plan, only=everyone, with_errors=True, with_covariances=True
+        ).cov
+
+    def _wald(self, dropped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The models whose robust test follows from the tables, and the tests' chi-squares."""
+        fits = self._fits
+        z, plain = (fits.coef / fits.se)[:, dropped], fits.robust & (fits.rank == len(dropped))
+        if dropped.sum() == 1:
+            return plain, z[:, 0] ** 2
+        corrected = fits.n_clusters.any() and self._batch.robust_kind in ("HC2", "HC3")
+        if corrected or not plain.any() or not self._covariances.size:
+            return plain & False, z[:, 0]
+        se = fits.se[:, dropped]
+        correlations = self._covariances[:, dropped][:, :, dropped] / se[:, None] / se[..., None]
+        variances, axes = np.linalg.eigh(np.nan_to_num(correlations, posinf=0, neginf=0))
+        clear = (variances[:, 0] > 1e-7) | np.isnan(z).any(axis=1)
+        return plain & clear, ((z[:, None] @ axes)[:, 0] ** 2 / variances).sum(axis=1)
 
     @np.errstate(all="ignore")
     def _test(self, dropped: np.ndarray) -> pd.DataFrame:
         model, fits = self._batch.model, self._fits
+        if isinstance(self._batch, Loaded):
+            raise InputError("A saved batch keeps only the tests made before `save`. Fit it again.")
         alone = fits.robust.copy()
         statistic, df = np.full((2, len(self)), np.nan)
         if self._score_test and dropped[-1]:
             statistic, df = self._statistics[:, -1] ** 2, np.ones(len(self))
-        elif (model.method == "ml" or self._together) and has_objective(model) and not alone.all():
-            statistic, df = self._ratio(dropped)
+        elif self._together and has_objective(model) and not alone.all():
+            statistic, df = _ratio(self._full, self._batch.fit(dropped, _MISFITS))
         if model.method != "ml":
-            alone |= np.isnan(statistic) & (fits.status < Status.NOT_CONVERGED)
+            alone |= np.isnan(statistic) & fits.ended
+        plain, chi2 = self._wald(dropped)
+        statistic[plain], df[plain] = (
+            chi2[plain],
+            np.where(np.isnan(chi2), np.nan, dropped.sum())[plain],
+        )
+        bottom = np.where(plain, fits.robust_df[:, dropped.argmax()], self._df)
+        alone &= ~plain
         p = scipy.special.chdtrc(df, statistic)
-        p = np.where(np.isfinite(self._df), scipy.special.fdtrc(df, self._df, statistic / df), p)
+        p = np.where(np.isfinite(bottom), scipy.special.fdtrc(df, bottom, statistic / df), p)
         tests = np.column_stack([df, statistic / df**model.family.estimates_dispersion, p])
         self._each(
             alone, tests, lambda fit: anova.last(procedure(fit._covariance, None), dropped)[:3]
@@ -256,6 +328,8 @@ class Results:
 
     def _result(self, member: int) -> Result:
         name, model = self._batch.names[member], self._batch.model
+        if isinstance(self._batch, Loaded):
+            return self._loaded(self._batch, member)
         data = self._batch.dataset(member)
         check_response(model.family, data)
         if len(data.y) and data.classes and lacks_classes(model.family, data.y):
@@ -266,10 +340,46 @@ class Results:
             raise InputError(
                 f"The model {name!r} has no usable rows, or an infinite or negative input."
             )
-        covariance = self._batch.covariance(announce(self._batch.fitted(member)))
+        fitted = self._batch.fitted(member)
+        if fitted.penalty:
+            return Result(NoCovariance(require_penalized(fitted)), self._given)
+        covariance = self._batch.covariance(member, announce(fitted))
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=3)
         return Result(covariance, self._given)
+
+    def _loaded(self, batch: Loaded, member: int) -> Result:
+        if member not in batch.whole and not is_ordinary(batch, self._fits)[member]:
+            raise InputError(
+                f"The model {batch.names[member]!r} had no result to save. Fit the batch again, "
+                "and `results[name]` gives the reason."
+            )
+        covariance, profiles = batch.saved(member)
+        covariance = NoCovariance(covariance.estimate) if batch.penalty else covariance
+        return Result(covariance, self._given, profiles)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the tables, the tests made so far and the models as JSON, for `gj.load`."""
+        batch, fits = self._batch, copy.copy(self._fits)
+        data = copy.copy(batch.data)
+        vars(data)["encoder"] = batch.encoder
+        body = heading_to_json(batch.model, data, self._given.names)
+        ordinary = is_ordinary(batch, fits) & ~(fits.robust & np.isnan(fits.se).any(axis=1))
+        whole = fits.ended & ~(ordinary & (ordinary.cumsum() > 1) & (len(self) > _SAVED_WHOLE))
+        models = dict(self._singles(whole, Result._to_keep))
+        if len(self) > _SAVED_WHOLE and not batch.penalty and not isinstance(batch, Loaded):
+            fits.cov = self._covariances
+        body |= {
+            "batch": batch_to_json(batch, fits, models),
+            "statistics": array_to_json(self._statistics),
+            "tests": {
+                term: value_to_json(own.reset_index(drop=True), TABLES)
+                for term, own in self._tests.items()
+            },
+            "notes": list(self._notes),
+            "score_test": self._score_test,
+        }
+        envelope.write(body, path)
 
     def summary(self) -> Summary:
         """How the models ended, and the spread of each coefficient among them."""
@@ -279,12 +389,12 @@ class Results:
             columns[name] = [number(value, 3) for value in finite.quantile(level)]
         batch, robust, notes = self._batch, self._fits.robust, list(self._notes)
         if robust.any():
-            kind = batch.cov or ("CR2" if len(batch.data.clusters) == 1 else "HC0")
-            kind = f"{'clustered' if batch.data.clusters else 'robust'} ({kind})"
+            kind = batch.cov or batch.robust_kind.replace("HC2", "CR2")
+            kind = f"{'clustered' if self._fits.n_clusters.any() else 'robust'} ({kind})"
             notes.append(f"Standard errors are {kind} in {robust.sum():,} of the models.")
-        census = batch.census._replace(binary=bool(batch.data.classes or batch.binary().all()))
+        census = batch.census._replace(binary=batch.single_outcomes)
         heading = [
-            batch.data.encoder.formula,
+            batch.encoder.formula,
             describe_rows(census),
             endings(self._fits.status, "models"),
         ]

@@ -101,6 +101,7 @@ def _covariance_to_json(covariance: Covariance) -> dict[str, Any]:
         "information": covariance.information,
         "kind": covariance.kind,
         "reason": covariance.reason,
+        "variance_df": number_to_json(covariance.variance_df),
         **write(schema.ERRORS, covariance),
         "inverse_information": array_to_json(covariance.bread, True) if own else None,
         "robust_covariance": array_to_json(covariance.on_basis, True)
@@ -115,7 +116,13 @@ def _covariance_from_json(data: Mapping[str, Any], estimate: Estimate) -> Covari
     kind, square = choose("cov", data["kind"], KINDS), (estimate.width,) * 2
     matrices = {"bread": data["inverse_information"], "on_basis": data["robust_covariance"]}
     covariance = knowing(
-        Covariance(estimate, information, kind, reason=data["reason"]),
+        Covariance(
+            estimate,
+            information,
+            kind,
+            reason=data["reason"],
+            variance_df=number_from_json(data["variance_df"]),
+        ),
         **read(schema.ERRORS, data),
         **{name: array_from_json(matrix, square) for name, matrix in matrices.items() if matrix},
     )

@@ -59,6 +59,7 @@ def _errors(old: dict[str, Any]) -> dict[str, Any]:
         "information": old["information"],
         "kind": old["kind"],
         "reason": None,
+        "variance_df": None,
         "clusters": old["n_clusters"],
         "least_variance": old["negligible"],
         "theta_error": old["theta_se"],
