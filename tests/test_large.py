@@ -187,7 +187,7 @@ def test_batches_give_the_in_memory_answer(folder, opener, formula, family, opti
         ),
         ("any ~ fleet + age", "binomial", {"method": "firth", "weights": "years"}),
         ("claims ~ fleet + age", "poisson", {"start": [1, 0, 0]}),
-        ("I(claims * (make > 2)) ~ make", "poisson", {"link": "identity"}),
+        ("I(claims * (make > 2)) ~ I(make + 1)", "poisson", {"link": "identity"}),
         ("claims ~ C(make) + age", "poisson", {"penalty": gj.Penalty(0.01)}),
         ("claims ~ make + age", "poisson", {"bounds": (0, 0.02)}),
         ("I(make % 3) ~ fleet + age", "multinomial", {"penalty": gj.Penalty(0.001)}),

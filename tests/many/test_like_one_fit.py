@@ -19,13 +19,13 @@ TABLE = DATA.assign(c=np.arange(N) // 5, d=np.arange(N) % 7, f=1 + np.arange(N) 
 def singly(monkeypatch):
     """The models that were fitted one at a time."""
     members = []
-    for name in ("fit_alone", "_make_robust"):
+    for own in (Batch.fit_alone, Batch._make_robust):
 
-        def noting(batch, member, *more, method=getattr(Batch, name)):
+        def noting(batch, member, *more, method=own):
             members.append(member)
             return method(batch, member, *more)
 
-        monkeypatch.setattr(Batch, name, noting)
+        monkeypatch.setattr(Batch, own.__name__, noting)
     return members
 
 
@@ -90,7 +90,11 @@ def test_empty_levels_need_no_search(formula, singly):
 
 @pytest.mark.parametrize(
     ("family", "formulas"),
-    [("multinomial", None), ("ordinal", None), ("zero_inflated_poisson", {"zero": "~ t"})],
+    [
+        ("multinomial", None),
+        ("ordinal", None),
+        (gj.families.zero_inflated("poisson"), {"zero": "~ t"}),
+    ],
 )
 def test_several_predictors_are_fitted_in_chunks(family, formulas, singly, monkeypatch):
     monkeypatch.setattr("glmjax.many.batch.WORTH_COMPILING", 0)
