@@ -107,7 +107,9 @@ class Tracker:
             params = self._part.maximize(
                 params, prices, Settings(None, self._reach, max_sweeps=_SWEEPS)
             ).params
-        return self._part.effective_df(params, prices)
+        df = self._part.effective_df(params, prices)
+        # With no ridge it is a rank, which rounding blurs if the columns in use are dependent.
+        return df if prices.l2.any() or prices.matrix is not None else float(np.round(df))
 
     def _shifted(self, params: np.ndarray, sign: int) -> np.ndarray:
         """With the intercept for the centred columns, or with -1 for the original ones."""

@@ -21,6 +21,10 @@ def _index(values: Any, kind: Any, name: Any, ordered: bool | None = None) -> pd
     return pd.Index(values, kind, name=name, tupleize_cols=False)
 
 
+def _column(values: pd.Index) -> pd.Series:
+    return pd.Series(values, dtype=values.dtype)
+
+
 TABLES: Kinds = {
     "levels": (
         pd.MultiIndex,
@@ -28,7 +32,7 @@ TABLES: Kinds = {
         lambda *levels: pd.MultiIndex.from_arrays(levels),
     ),
     "index": (pd.Index, _index_parts, _index),
-    "column": (pd.Series, lambda x: [pd.Index(x, x.dtype)], lambda x: pd.Series(x, dtype=x.dtype)),
+    "column": (pd.Series, lambda x: [pd.Index(x, x.dtype)], _column),
     "numbers": (pd.DataFrame, lambda x: [x.to_numpy(), x.index, x.columns], pd.DataFrame),
     **KINDS,
 }

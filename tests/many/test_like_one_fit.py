@@ -1,5 +1,6 @@
 """Robust errors, penalties, sparse designs, empty levels and saving, in a batch as in one fit."""
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,6 +118,13 @@ def test_several_predictors_are_fitted_in_chunks(family, formulas, singly, monke
     rows = table.assign(y=Y[:, 0], candidate=Z[:, 2])
     assert_equals_single(fits, 2, lambda: gj.glm(f"{base} + candidate", rows, **model))
     assert len(singly) < 4
+
+
+def test_a_family_with_several_maxima_finds_those_of_its_single_fits():
+    cauchy = gj.Family(lambda y, mu: -jnp.log1p((y - mu) ** 2))
+    Y, table = 3 * np.random.default_rng(0).standard_cauchy((14, 20)), TABLE[:14]
+    singles = [gj.glm("y ~ x", table.assign(y=y), cauchy).coef for y in Y.T]
+    assert_close(gj.glm_many("~ x", table, cauchy, responses=Y).coef, singles, 1e-6, floor=1)
 
 
 @pytest.mark.parametrize("options", [{"penalty": gj.Penalty(0.05)}, {"bounds": (0, 0.1)}])
