@@ -1,5 +1,6 @@
 """Some of a fit's rows, held together."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -44,9 +45,12 @@ class Block(NamedTuple):
 
     def subset(self, rows: Any) -> "Block":
         """`rows` is any index of the vectors, and of the designs' `subset`."""
-        design, *further = (own and own.subset(rows) for own in self.designs)
-        by_row = (values if values is None else rows_of(values, rows) for values in self[1:-1])
-        return Block(design, *by_row, further=tuple(further))  # type: ignore[misc]
+        designs = (own and own.subset(rows) for own in self.designs)
+        return self.map_vectors(lambda values: rows_of(values, rows)).with_designs(designs)
+
+    def map_vectors(self, f: Callable[[Array], Array]) -> "Block":
+        vectors = zip(self._fields[1:-1], self[1:-1], strict=True)
+        return self._replace(**{name: f(values) for name, values in vectors if values is not None})
 
     def sample(self, count: int) -> "Block":
         """One row from each of `count` equal stretches, since data are often sorted or periodic."""

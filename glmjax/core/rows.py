@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import jax
 import numpy as np
@@ -50,7 +50,7 @@ class Rows(Protocol):
 class Whole(Node):
     """Rows that are one block. The kinds differ in how they sweep it."""
 
-    leaves: Any = ("first",)
+    leaves: ClassVar[tuple[str, ...]] = ("first",)
     costly_information = False
 
     def __init__(self, first: Any) -> None:

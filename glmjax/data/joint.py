@@ -76,11 +76,11 @@ class JointEncoder(Encoder):
         return _skipped(self.main, self.ordered)
 
     @cached_property
-    def columns(self) -> tuple[slice | None, ...]:  # type: ignore[override]
+    def columns(self) -> tuple[slice | None, ...]:
         spans, first = [], 0
         for own in (self.main, *self.further.values()):
             width = len(own.terms) - self.skipped * (own is self.main) if own else 0
-            spans.append(own and slice(first, first := first + width))
+            spans.append(slice(first, first := first + width) if own else None)
         return tuple(spans)
 
     @cached_property

@@ -7,6 +7,7 @@ called separation only if that has been proved.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -119,19 +120,12 @@ def _escape(
     family, proof = task.problem.model.family, prove_separation(task)
     if family.categorical and not proof:
         return None
+    run_out = partial(_run_out, task, at_origin=at_origin, slack=slack, climb=climb)
     if proof:  # From the origin, the margins that stay keep all their information.
         start = task.params if family.categorical else start
-        start = _pushed(task, start, 1.5 * _OUT_OF_PLAY * proof.direction, np.inf)
-    limit = _run_out(task, start, at_origin, slack, climb, pushed=bool(proof))
-    for turn in range(1, _PUSHES):  # the climb may have brought the pushed rows back into play
-        if not proof:
-            break
-        start = _pushed(task, limit.params, 2**turn * _OUT_OF_PLAY * proof.direction, np.inf)
-        near, far = (task.problem.sweep(Trial(at, False, 0.0)) for at in (limit.params, start))
-        if far.objective - near.objective <= slack + 1e-12 * abs(near.objective):
-            break
-        again = _run_out(task, start, at_origin, slack, climb, pushed=True)
-        limit = again._replace(sweeps=limit.sweeps + again.sweeps)
+        limit = _past_proof(task, start, proof, slack, partial(run_out, pushed=True))
+    else:
+        limit = run_out(start, pushed=False)
     if not limit.flats.size:
         return None
     if not (way := proof if family.categorical else _way_out(task, limit) or proof):
@@ -143,6 +137,22 @@ def _escape(
     runaway, falling = (np.bincount(owners, v) > 0 for v in (diverging.any(axis=1), way.signs < 0))
     separates = family.separates(runaway, falling)
     return _Escape(limit, way, separates) if proof or not separates else None
+
+
+def _past_proof(
+    task: Task, start: np.ndarray, proof: Proof, slack: float, run_out: Callable[..., _Limit]
+) -> _Limit:
+    """Push the separated rows out of play and climb, and again if that brought some back."""
+    push = _OUT_OF_PLAY * proof.direction
+    limit = run_out(_pushed(task, start, 1.5 * push, np.inf))
+    for turn in range(1, _PUSHES):
+        start = _pushed(task, limit.params, 2**turn * push, np.inf)
+        near, far = (task.problem.sweep(Trial(at, False, 0.0)) for at in (limit.params, start))
+        if far.objective - near.objective <= slack + 1e-12 * abs(near.objective):
+            break
+        again = run_out(start)
+        limit = again._replace(sweeps=limit.sweeps + again.sweeps)
+    return limit
 
 
 def _run_out(

@@ -19,7 +19,7 @@ from glmjax.numerics.control import Array, namespace
 
 class Task(NamedTuple):
     problem: Problem  # whose blocks are complete, and have marks
-    spans: tuple[Span | None, ...]  # of each formula
+    spans: tuple[Any, ...]  # of each formula, or None for a constant
     span: Span  # of all the coefficients
     anchor: Anchor
     params: Array  # a point to go on from

@@ -32,10 +32,10 @@ def climb(problem: Problem, start: Array, settings: Settings) -> State:
 def _uphill(sums: Sums, free: np.ndarray) -> Sums:
     """Where a likelihood curves upward, as a mixture's may, a step goes as far uphill as it would
     have gone down: the information's eigenvalues lose their signs."""
-    free = np.ix_(*[free.reshape(len(free), -1).any(axis=1)] * 2)
-    information = sums.information[free]
+    among = np.ix_(*[free.reshape(len(free), -1).any(axis=1)] * 2)
+    information = sums.information[among]
     if not np.isfinite(inverse(information)).all():
-        sums.information[free] = unsigned(information, np.sqrt(abs(information.diagonal())))
+        sums.information[among] = unsigned(information, np.sqrt(abs(information.diagonal())))
     return sums
 
 

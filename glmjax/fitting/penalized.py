@@ -67,9 +67,7 @@ def _along_a_path(tracker: Tracker, strength: float, start: np.ndarray | None) -
 
 
 def _traced(priced: Priced, optimizer: Any, fisher: Array) -> Solution:
-    state, tau = _maximize(
-        priced._make((*without_gradient(priced[:-1]), priced.baseline)), optimizer, fisher
-    )
+    state, tau = _maximize(without_gradient(priced), optimizer, fisher)
     prices, known = priced.prices, state.params
     free = ((known != 0) | (prices.l1 == 0)) & (known > prices.lower) & (known < prices.upper)
     held = jnp.where(

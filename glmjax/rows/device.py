@@ -1,6 +1,5 @@
 """Rows that stay on an accelerator, so that a sweep sends only the parameters."""
 
-from glmjax.core.block import Block
 from glmjax.core.model import Model
 from glmjax.core.sweep import Sums, Trial
 from glmjax.designs.resident import Resident
@@ -12,10 +11,8 @@ class OnDevice(InMemory):
         block = self.first
         if not all(isinstance(own, Resident) for own in block.designs if own):  # as in a sample
             return super().sweep(model, trial, with_information)
-        by_row = (
-            values if values is None else block.design.vector(values) for values in block[1:5]
-        )
-        resident = Block(None, *by_row).with_designs(own and own.traced for own in block.designs)
+        resident = block._replace(marks=None).map_vectors(block.design.vector)
+        resident = resident.with_designs(own and own.traced for own in block.designs)
         padded = [own and own.columns for own in block.designs]
         slabs = [lambda: (resident, (0, len(block.y)))]
         return sweep_padded(model, block, padded, slabs, trial, with_information)

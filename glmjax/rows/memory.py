@@ -72,11 +72,12 @@ def _by_slabs(model: Model, block: Block, trial: Trial, with_information: bool) 
         stop = min(first + stride, n)
         if direct:  # a slab may overlap its neighbours, and so keeps its shape
             rows = slice(min(first, n - size), min(first + size, n))
-            by_row = (v if v is None else v[rows] for v in block[1:5])
-            slab = Block(_in_place(design.X, rows), *by_row)
+            slab = block._replace(design=_in_place(design.X, rows), marks=None)
+            slab = slab.map_vectors(lambda values: values[rows])
         else:
             rows = slice(first, stop)
-            slab = Block(None, *stage_rows(block, rows, size, run)).with_designs(
+            vectors: Any = stage_rows(block, rows, size, run)
+            slab = Block(None, *vectors).with_designs(
                 own and Columns(stage(f"columns {j}", own.take(rows).T, padded[j], size, run))
                 for j, own in enumerate(block.designs)
             )

@@ -147,7 +147,7 @@ def maximize_within(task: Task) -> tuple[State, Rows, Array]:
             xp.linalg.cholesky(wish.covariance + xp.diag(~free)) * free * xp.sqrt(abs(wish.promise))
         )
         step, cones = walls.nearest(project, coef, wish.step, root, room, skin / 16)
-        overrun = cones.fold(  # 1 or more only if rounding spoilt the projection
+        overrun: Array = cones.fold(  # 1 or more only if rounding spoilt the projection
             lambda cone: (-cone.signs * cone.design.times(step[:p]) / cone.slack).max(), np.maximum
         )
         return xp.where(overrun < 1, step, 0.9 * step / overrun)
