@@ -18,7 +18,7 @@ _SMALL = 64  # rows, up to which a cluster's own leverages are worth forming
 _BINS_PER_LOG = 6  # of the variances, for condensing to err by under 1e-7
 
 
-class Rows(NamedTuple):
+class WholeClusters(NamedTuple):
     """Whole clusters. A row is scaled by the root of its information, and ends in its residual."""
 
     codes: np.ndarray
@@ -65,7 +65,7 @@ def members(codes: np.ndarray, width: int) -> Iterator[np.ndarray]:
 
 
 def correct(
-    rows: Rows, positions: np.ndarray, whitener: np.ndarray, kind: str
+    rows: WholeClusters, positions: np.ndarray, whitener: np.ndarray, kind: str
 ) -> tuple[np.ndarray, Stack]:
     """The corrected scores of the clusters at `positions`, whitened, and their loadings."""
     v = rows.variances[np.where(positions < 0, positions[:, :1], positions)]
@@ -87,7 +87,9 @@ def correct(
     return scores, stack
 
 
-def condense(rows: Rows, positions: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+def condense(
+    rows: WholeClusters, positions: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The variances and rows of one cluster or, if it is large, of a smaller one that acts alike.
 
     The cluster matters only through sums of its rows' cross-products times smooth functions of

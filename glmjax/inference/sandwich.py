@@ -13,7 +13,7 @@ from glmjax.designs.dense import Dense
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.estimation.estimate import estimate as refit
-from glmjax.inference.clusters import Rows
+from glmjax.inference.clusters import WholeClusters
 from glmjax.inference.distributions import fitted_outcomes
 from glmjax.inference.rows import Leverages, derivatives, designs_of, precisions
 from glmjax.inference.words import rows_named
@@ -114,7 +114,9 @@ def _working_variances(estimate: Estimate, weight: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def whitened_rows(estimate: Estimate, codes: np.ndarray) -> tuple[Rows, Callable[[], np.ndarray]]:
+def whitened_rows(
+    estimate: Estimate, codes: np.ndarray
+) -> tuple[WholeClusters, Callable[[], np.ndarray]]:
     """The rows as CR2 takes them, and a function that gives their information.
 
     A row gives one for each axis of its information. Where a likelihood curves upward, the size of
@@ -141,7 +143,7 @@ def whitened_rows(estimate: Estimate, codes: np.ndarray) -> tuple[Rows, Callable
     def gram() -> np.ndarray:
         return designs.gram(lambda j, k: np.einsum("an,an->n", loadings[:, j], loadings[:, k]))
 
-    return Rows(codes[at], variances[at], take), gram
+    return WholeClusters(codes[at], variances[at], take), gram
 
 
 def objection(estimate: Estimate) -> str | None:

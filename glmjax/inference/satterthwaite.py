@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from glmjax.inference import clusters
-from glmjax.inference.clusters import Rows, Stack
+from glmjax.inference.clusters import Stack, WholeClusters
 from glmjax.numerics.threads import in_parallel, one_blas_thread
 from glmjax.rows.streamed import add
 
@@ -29,7 +29,7 @@ class Satterthwaite:
     root: np.ndarray  # of the information, with a column for each parameter in use
     count: int  # of clusters
     kind: str = "HC2"
-    passes: Callable[[], Iterable[Rows]] = tuple  # every cluster once, each whole
+    passes: Callable[[], Iterable[WholeClusters]] = tuple  # every cluster once, each whole
 
     @property
     def width(self) -> int:
@@ -47,7 +47,7 @@ class Satterthwaite:
         return self.width <= _NARROW and self.width**2 < 4 * self.count
 
     def _corrected(self, f: Callable[[np.ndarray, Stack], Any]) -> Iterator[Any]:
-        def work(rows: Rows, positions: np.ndarray) -> Any:
+        def work(rows: WholeClusters, positions: np.ndarray) -> Any:
             return f(*clusters.correct(rows, positions, self.whitener, self.kind))
 
         with one_blas_thread:

@@ -9,7 +9,7 @@ import pandas as pd
 from glmjax.data.options import cluster_codes
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import clusters, sandwich
-from glmjax.inference.clusters import Rows
+from glmjax.inference.clusters import WholeClusters
 
 _HELD_CELLS = 2**25  # of rows, while their clusters are incomplete
 _CONDENSED_ROWS = 100  # about what a large cluster keeps, for each column
@@ -56,7 +56,7 @@ def count_passes(estimate: Estimate, n_clusters: int) -> int:
     return min(rows * estimate.width // _HELD_CELLS + 1, n_clusters)
 
 
-def whole_clusters(estimate: Estimate, labels: pd.Index) -> Iterator[Rows]:
+def whole_clusters(estimate: Estimate, labels: pd.Index) -> Iterator[WholeClusters]:
     """Each pass over the batches gathers as many clusters as memory allows."""
     count = count_passes(estimate, len(labels))
     for turn in range(count):
@@ -71,9 +71,9 @@ def whole_clusters(estimate: Estimate, labels: pd.Index) -> Iterator[Rows]:
         yield _joined(estimate.fold(of_batch, _hold))
 
 
-def _joined(parts: list[_Held]) -> Rows:
+def _joined(parts: list[_Held]) -> WholeClusters:
     codes, variances, table = map(np.concatenate, zip(*parts, strict=True))
-    return Rows(codes, variances, table.__getitem__)
+    return WholeClusters(codes, variances, table.__getitem__)
 
 
 def _hold(parts: list[_Held], more: list[_Held]) -> list[_Held]:
