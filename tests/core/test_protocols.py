@@ -54,4 +54,4 @@ def test_rows_in_a_list_give_the_fit_in_memory(link, method, X, y):
     parts = Listed([block.subset(slice(first, first + 40)) for first in (0, 40, 80)])
     got, want = (fit(Problem(model, rows)) for rows in (parts, InMemory(block)))
     assert not got.failure
-    assert_close(got.coef, want.coef, 1e-7)
+    assert_close(*(own.coef if own.basis else own.params for own in (got, want)), 1e-7)
