@@ -36,11 +36,18 @@ def assert_same(loaded, fit, new=NEW, intervals=("confidence", "prediction"), **
     assert_series_equal(loaded.predict(new, **rows), fit.predict(new, **rows), check_exact=True)
     assert_frame_equal(loaded.tidy(), fit.tidy(), check_exact=True)
     assert_frame_equal(loaded.cov, fit.cov, rtol=1e-12)
-    if isinstance(fit, gj.Result):
+    if hasattr(fit, "interpret"):  # a penalised fit has none
         assert loaded.interpret() == fit.interpret()
         for kind in intervals:
             bands = (side.predict_interval(new, kind, **rows) for side in (loaded, fit))
             assert_frame_equal(*bands, rtol=1e-12)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_a_penalised_fit_with_several_predictors(reload, family):
+    fit = gj.glm("I(np.floor(x) % 3) ~ g + t", TABLE, family, penalty=gj.Penalty(0.01, 0.5))
+    assert str(loaded := reload(fit)) == str(fit)
+    assert_frame_equal(loaded.predict(NEW), fit.predict(NEW), rtol=1e-12)
 
 
 @pytest.mark.parametrize(
