@@ -46,7 +46,8 @@ def assert_same(loaded, fit, new=NEW, intervals=("confidence", "prediction"), **
 @pytest.mark.parametrize("family", ["multinomial", "ordinal"])
 def test_a_penalised_fit_with_several_predictors(reload, family):
     fit = gj.glm("I(np.floor(x) % 3) ~ g + t", TABLE, family, penalty=gj.Penalty(0.01, 0.5))
-    assert str(loaded := reload(fit)) == str(fit)
+    loaded = reload(fit)
+    assert str(loaded) == str(fit)
     assert_frame_equal(loaded.predict(NEW), fit.predict(NEW), rtol=1e-12)
 
 
