@@ -25,6 +25,7 @@ lint: $(VENV)/installed-lint
 	$(BIN)/mkdocs build --strict
 
 docs: $(VENV)/installed-docs
+	$(BIN)/python docs/_site/refusals.py
 	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/installed-bench

@@ -47,3 +47,8 @@ def test_page(page):
 def test_example(path, capsys):
     runpy.run_path(str(path), run_name="__main__")
     assert PRINTS[path.stem] in capsys.readouterr().out
+
+
+def test_the_page_of_limits_lists_the_refusals():
+    script = runpy.run_path(str(ROOT / "docs/_site/refusals.py"))
+    assert script["PAGE"].read_text("utf-8") == script["current_page"](), "Run `make docs`."
