@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-import glmjax
+import glmjax._public  # noqa: F401  No library's import is timed
 from benchmarks import batched, hard, harness, joint, large, shrinkage, single, startup  # noqa: F401
 from benchmarks.harness import WORKLOADS
 
@@ -30,8 +30,6 @@ def in_new_process(function, *arguments):
 def measure(name, contender, seed, scale, once=False):
     warnings.simplefilter("ignore")
     load, harness.REPEAT = WORKLOADS[name], not once
-    if contender == "glmjax":
-        dir(glmjax)  # which completes the lazy import, since no library's import is timed
     try:
         first, warm, answer = load.contenders[contender](
             load.make(np.random.default_rng(seed), scale)

@@ -1,11 +1,11 @@
 """Generalized linear models on JAX."""
 
-# The library is imported when a name is first used, so the command's help need not wait for it.
-
 import gc as _gc
+import sys as _sys
 import typing as _typing
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
+from pathlib import Path as _Path
 
 __version__ = "0.1.0"
 
@@ -28,12 +28,18 @@ else:
 
 
 def _import(module: str) -> _typing.Any:
-    # Importing JAX and pandas makes a million objects and no garbage, and collecting meanwhile
-    # would add a tenth of a second to every script.
+    # Importing JAX and pandas makes a million objects and no garbage. One collection at the end
+    # takes a tenth of a second, and spares one for each generation that they would pass through.
     collecting = _gc.isenabled()
     _gc.disable()
     try:
         return _import_module(f"{__name__}.{module}")
     finally:
         if collecting:
+            _gc.collect(2 if _gc.get_count()[0] > 100_000 else 0)
             _gc.enable()
+
+
+# The command imports the library when it first uses a name, so that its help need not wait.
+if _Path(_sys.argv[0] if _sys.argv else "").stem not in ("glmjax", "-m"):
+    _sys.modules[__name__].__all__  # noqa: B018

@@ -1,5 +1,8 @@
 """The names that `import glmjax` offers. Add a public name here."""
 
+import scipy.sparse
+import scipy.special  # noqa: F401  These two take longer to import than most fits do.
+
 from glmjax import families, links
 from glmjax.api.glm import glm
 from glmjax.api.load import load

@@ -57,11 +57,6 @@ def check_categorical(model: Model, data: Dataset) -> None:
         )
 
 
-def require_one_predictor(family: Family, subject: str) -> None:
-    if family.joint:
-        raise InputError(f"{subject} is for one linear predictor, and {family.name} has several.")
-
-
 def _remedy(family: Family, data: Dataset, value: float) -> str:
     if family.name == "beta" and value in (0, 1):
         return (

@@ -15,7 +15,9 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """The workers share their compiled programs, and leave the user's own alone."""
+    """The workers share their compiled programs, and leave the user's own alone. The data are
+    small, so unless XLA_FLAGS is set, time is not spent on optimising machine code."""
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
     os.environ.setdefault("GLMJAX_CACHE", str(config.rootpath / ".pytest_cache" / "programs"))
 
 

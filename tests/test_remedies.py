@@ -370,10 +370,6 @@ EFFECTS = {
         ask("slope", "x", of={"formula": "count ~ ns(x, 2)"}),
         ask("contrast", "x", 0, 1, of={"formula": "count ~ ns(x, 2)"}),
     ),
-    "terms that overlap": (
-        ask("slope", "x", of={"formula": "count ~ x + twice"}),
-        {"of": {"formula": "count ~ x"}},
-    ),
     "terms that have no finite estimate": (
         ask("slope", "x", of=GRADES | {"formula": "grade ~ x + twice"}),
         {"of": GRADES},

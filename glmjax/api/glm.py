@@ -28,9 +28,9 @@ from glmjax.estimation.totals import compile_ahead
 from glmjax.fitting.fit import Route
 from glmjax.inference.covariance import Covariance, check_options, covariance_of, for_fitting
 from glmjax.results.diagnosis import announce, require_penalized
-from glmjax.results.given import Given
 from glmjax.results.penalized import NoCovariance
 from glmjax.results.result import Result
+from glmjax.results.table import FittedTable
 
 
 def glm(
@@ -131,9 +131,9 @@ def glm(
             model, sample, stream = files.open_stream(model, data, distributed, cov)
             fitted = _estimate(model, sample, request, stream)
             if fitted.penalty:
-                return _penalized(fitted, Given(), cov, cluster, information)
+                return _penalized(fitted, FittedTable(), cov, cluster, information)
             return _result(
-                files.covariance(announce(fitted), distributed, information, cov), Given()
+                files.covariance(announce(fitted), distributed, information, cov), FittedTable()
             )
     formula, data, table = hold_table(formula, data)
     read = partial(
@@ -147,19 +147,19 @@ def glm(
         except InputError:
             fitted = _estimate(*read(), request)
     if fitted.penalty:
-        return _penalized(fitted, Given.of(table, options), cov, cluster, information)
+        return _penalized(fitted, FittedTable.of(table, options), cov, cluster, information)
     covariance = covariance_of(announce(fitted), cov, fitted.data.clusters, information)
-    return _result(covariance, Given.of(table, options))
+    return _result(covariance, FittedTable.of(table, options))
 
 
-def _result(covariance: Covariance, given: Given) -> Result:
+def _result(covariance: Covariance, given: FittedTable) -> Result:
     if covariance.finding:
         warnings.warn(covariance.finding, FitWarning, stacklevel=3)
     return Result(covariance, given)
 
 
 def _penalized(
-    fitted: Estimate, given: Given, cov: str | None, cluster: Any, information: str
+    fitted: Estimate, given: FittedTable, cov: str | None, cluster: Any, information: str
 ) -> Result:
     if cov or cluster is not None or information != "expected":
         raise InputError(

@@ -9,10 +9,10 @@ from glmjax.core.model import Model
 from glmjax.interchange.arrays import array_from_json
 from glmjax.interchange.tables import TABLES
 from glmjax.interchange.values import value_from_json
-from glmjax.results.given import Given
 from glmjax.results.many import Results
 from glmjax.results.penalized import NoCovariance
 from glmjax.results.result import Result
+from glmjax.results.table import FittedTable
 from glmjax.storage import envelope
 from glmjax.storage.batches import Loaded, batch_from_json
 from glmjax.storage.files import PathLike
@@ -47,7 +47,7 @@ def load(
         return result_from_json(body, model_from_json(body["model"], family, link), functions or {})
 
 
-def _results(body: Mapping[str, Any], batch: Loaded, given: Given) -> Results:
+def _results(body: Mapping[str, Any], batch: Loaded, given: FittedTable) -> Results:
     tests = {
         term: value_from_json(table, TABLES).set_axis(batch.names)
         for term, table in body["tests"].items()
@@ -61,8 +61,10 @@ def result_from_json(
 ) -> Any:
     model, data, columns = heading_from_json(body, model, functions)
     if "batch" in body:
-        return _results(body, batch_from_json(body["batch"], model, data), Given(None, columns))
+        return _results(
+            body, batch_from_json(body["batch"], model, data), FittedTable(None, columns)
+        )
     covariance, profiles = fit_from_json(body, model, data)
     if covariance.estimate.penalty:
         covariance = NoCovariance(covariance.estimate)
-    return Result(covariance, Given(None, columns), profiles)
+    return Result(covariance, FittedTable(None, columns), profiles)

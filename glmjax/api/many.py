@@ -10,7 +10,7 @@ import numpy as np
 
 from glmjax.api.arguments import callers_names, float64_model, hold_table, join, read_rows
 from glmjax.catalogue import choose, choose_solver
-from glmjax.checks import check_response, check_shrinkage, check_trials, require_one_predictor
+from glmjax.checks import check_response, check_shrinkage, check_trials
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.model import Model
@@ -30,8 +30,8 @@ from glmjax.many.groups import Groups
 from glmjax.many.responses import Responses
 from glmjax.many.scan import CANDIDATE, Scan
 from glmjax.refusals import Refusal
-from glmjax.results.given import Given
 from glmjax.results.many import Results
+from glmjax.results.table import FittedTable
 
 _FEW_DF, _MANY_RESPONSES = 20, 100  # where shrinking theta becomes the default
 _WIDEST_DENSE = 128
@@ -136,7 +136,7 @@ def glm_many(
             and len(y.names) >= _MANY_RESPONSES
         )
     if not shrink:
-        return _announce(Results(batch, batch.fit(with_errors=True), Given.of(table, by_row)))
+        return _announce(Results(batch, batch.fit(with_errors=True), FittedTable.of(table, by_row)))
     if not model.family.nuisance:
         raise InputError('shrink=True is for family="negative_binomial", whose theta is estimated.')
     batch = replace(batch, data=replace(batch.data, X=np.asarray(batch.data.X)))
@@ -156,7 +156,7 @@ def glm_many(
         notes.append(
             "The rows are taken to have equal depth. If they differ, pass size_factors=True."
         )
-    return _announce(Results(batch, fits, Given.of(table, by_row), notes))
+    return _announce(Results(batch, fits, FittedTable.of(table, by_row), notes))
 
 
 def glm_by(
@@ -221,7 +221,7 @@ def glm_by(
     fits = batch.fit(with_errors=True)
     if np.all(fits.status == Status.INVALID) or not rows.response:
         check_response(model.family, rows)
-    return _announce(Results(batch, fits, Given.of(table, options)))
+    return _announce(Results(batch, fits, FittedTable.of(table, options)))
 
 
 def glm_scan(
@@ -286,8 +286,8 @@ def glm_scan(
     score = choose("test", test, ("fit", "score")) == "score"
     if score and method != "ml":
         raise InputError(f"The score test needs no fit, so it takes no method={method!r}.")
-    if score:
-        require_one_predictor(model.family, "The score test")
+    if score and model.family.joint:
+        raise Refusal.SCORE_TEST.error()
     if CANDIDATE in rows.encoder.variables:
         raise InputError(f"The base model has a term called `{CANDIDATE}`. Rename that column.")
     cells = read_cells(candidates, rows, table, "candidates")
@@ -309,7 +309,7 @@ def glm_scan(
             'Use test="fit", or cov="model" with no `cluster`.'
         )
     fits = batch.fit(plan=Plan("cold", score_test=score), with_errors=True)
-    return _announce(Results(batch, fits, Given.of(table, options), notes, _score_test=score))
+    return _announce(Results(batch, fits, FittedTable.of(table, options), notes, _score_test=score))
 
 
 def _own(rows: Dataset) -> Dataset:

@@ -20,8 +20,8 @@ from glmjax.fitting.path import Tracker
 from glmjax.inference.validation import assign_folds, cross_validate
 from glmjax.numerics.threads import one_blas_thread, with_progress
 from glmjax.results.diagnosis import require_penalized
-from glmjax.results.given import Given
 from glmjax.results.path import Path
+from glmjax.results.table import FittedTable
 
 
 def glm_path(
@@ -71,7 +71,7 @@ def glm_path(
     if lambdas is not None and (n_lambdas is not None or min_ratio is not None):
         raise InputError("`n_lambdas` and `min_ratio` choose the lambdas. Give them or `lambdas`.")
     formula, data, table = hold_table(formula, data)
-    given = Given.of(table, options)
+    given = FittedTable.of(table, options)
     model, rows = read_rows(
         model,
         formula,

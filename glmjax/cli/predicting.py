@@ -55,7 +55,7 @@ def _option_columns(fit: Base, interval: str | None) -> list[str]:
     sources = dict(fit._estimate.data.encoder.offset_sources)
     if interval == "prediction":
         given = set(fit._estimate.census.weighted_by) - {"freq_weights"}
-        sources |= {option: fit._given.names.get(option) for option in sorted(given)}
+        sources |= {option: fit._origin.names.get(option) for option in sorted(given)}
     for option, name in sources.items():
         if name is None:
             raise InputError(

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from glmjax.designs.dense import Dense
@@ -12,7 +13,7 @@ from glmjax.diagnosis.rank import find_span
 from glmjax.fitting.batch import Chunk, Outcome, Plan, solve_chunk
 from glmjax.numerics.compiling import program
 from glmjax.numerics.linalg import masked_inverse
-from glmjax.numerics.sizes import power_of_two, sizes
+from glmjax.numerics.sizes import power_of_two, round_up, sizes
 from glmjax.numerics.threads import in_parallel, on_device, one_blas_thread, with_progress
 
 _solve_chunk = program(solve_chunk)
@@ -23,10 +24,11 @@ def split(members: np.ndarray, rows: int, width: int, total: int | None = None) 
 
     The size follows `total`, if given, so that a part of a batch reuses the whole one's program.
     """
+    rows = round_up(rows)
     total, tile = total or len(members), sizes().tile_models(rows, width)
     size = min(tile, max(power_of_two(total), 16))
     # Several tiles to a call spare the interpreter, if that leaves each worker several calls.
-    while size * rows < sizes().call_cells and total >= 16 * size * sizes().workers:
+    while size * rows <= sizes().call_cells and total >= 16 * size * sizes().workers:
         size *= 2
     padded = np.pad(members, (0, -len(members) % size), mode="edge") if len(members) else members
     return list(padded.reshape(-1, size))
@@ -47,6 +49,7 @@ def each(chunks: Sequence[np.ndarray], work: Callable[[np.ndarray], None]) -> No
 
 
 def solve(chunk: Chunk, plan: Plan) -> Outcome:
+    chunk = _padded(chunk)
     rows, width = chunk.block.y.shape[-1], chunk.reach.shape[-1]
     block = sizes().tile_rows if chunk.stop is None else min(sizes().tile_rows, rows // 8)
     run = partial(_solve_chunk, tile=(sizes().tile_models(rows, width), block))
@@ -58,9 +61,24 @@ def solve(chunk: Chunk, plan: Plan) -> Outcome:
     return outcome._replace(misfit=known.misfit)
 
 
-def working_rows(chunk: Chunk, params: np.ndarray) -> Outcome:
-    """Each model's `rows`, at its parameters."""
-    return solve(chunk._replace(start=params), Plan("known", with_rows=True))
+def _padded(chunk: Chunk) -> Chunk:
+    """With rows of no weight up to a usual number, so that other data reuse the program."""
+    block, n = chunk.block, chunk.block.y.shape[-1]
+    if not (more := round_up(n) - n):
+        return chunk
+
+    def pad(values: np.ndarray, mode: Any = "edge") -> np.ndarray:
+        return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, more)], mode)
+
+    weights = pad(np.ones(n) if block.weights is None else block.weights, "constant")
+    block = jax.tree.map(pad, block._replace(weights=None))
+    return chunk._replace(block=block._replace(weights=weights))
+
+
+def working_rows(chunk: Chunk, params: np.ndarray) -> list[np.ndarray]:
+    """Each model's `Outcome.rows`, at its parameters."""
+    outcome = solve(chunk._replace(start=params), Plan("known", with_rows=True))
+    return [values[:, : chunk.block.y.shape[-1]] for values in outcome.rows]
 
 
 class SharedDesign(NamedTuple):

@@ -229,7 +229,7 @@ class Batch(ABC):
     ) -> None:
         """Whichever of these models it leaves are found one at a time."""
         block, p, kind = chunk.block.complete(), len(self.terms), self.robust_kind
-        score, weight, slope = chunks.working_rows(chunk, outcome.params).rows
+        score, weight, slope = chunks.working_rows(chunk, outcome.params)
         given = (self.by_row(members, option) for option in ("freq_weights", "trials"))
         counts, trials = (np.broadcast_to(1.0 if v is None else v, score.shape) for v in given)
         chosen = fits.wanted[members] & fits.ended[members] & (np.diff(members, prepend=-1) != 0)

@@ -58,7 +58,7 @@ class Sandwiches(NamedTuple):
         Z = self.columns.mT @ whitener * roots[..., None]
         table = np.concatenate([Z, (self.score / roots)[..., None]], axis=2)[used]
         owners = (np.arange(m)[:, None] * size + codes)[used]  # each model's clusters are its own
-        rows = corrections.Rows(owners, self.variance[used], table.__getitem__)
+        rows = corrections.WholeClusters(owners, self.variance[used], table.__getitem__)
 
         combinations = to_coef @ whitener
         combinations /= np.linalg.norm(combinations, axis=2, keepdims=True)

@@ -15,7 +15,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.constants import constants
 from glmjax.inference.covariance import Covariance
-from glmjax.results.given import Given
+from glmjax.results.table import FittedTable
 from glmjax.storage import envelope
 from glmjax.storage.fits import Fit, fit_to_json
 from glmjax.storage.heading import heading_to_json
@@ -29,7 +29,7 @@ def term_index(terms: tuple[str, ...]) -> pd.Index:
 @dataclass(frozen=True, eq=False, repr=False)
 class Base:
     _covariance: Covariance
-    _given: Given = field(default_factory=Given)
+    _origin: FittedTable = field(default_factory=FittedTable)
 
     @property
     def _estimate(self) -> Estimate:
@@ -47,7 +47,7 @@ class Base:
 
     def _to_json(self) -> dict[str, Any]:
         estimate = self._estimate
-        head = heading_to_json(estimate.model, estimate.data, self._given.names)
+        head = heading_to_json(estimate.model, estimate.data, self._origin.names)
         return head | fit_to_json(self._to_keep())
 
     def _to_keep(self) -> Fit:

@@ -13,8 +13,8 @@ from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import effects, wald
 from glmjax.inference.population import Population, exposure_in, exposures_for
-from glmjax.results.given import reading
 from glmjax.results.predictions import Predictions, by_class
+from glmjax.results.table import reading
 
 if TYPE_CHECKING:
     from glmjax.results.bootstrap import Bootstrap
@@ -115,7 +115,7 @@ class Effects(Predictions):
 
         estimate, codes = self._estimate, None
         if strata is not None:
-            parts = [self._given.columns(estimate, own, "strata") for own in self._several(strata)]
+            parts = [self._origin.columns(estimate, own, "strata") for own in self._several(strata)]
             codes = _grouped(parts)[0]
         return bootstrap(estimate, self._clusters(cluster), n, seed, kind, codes, statistic)
 
@@ -123,9 +123,9 @@ class Effects(Predictions):
         """Codes by row: of these clusters, or else of the fit's own."""
         estimate = self._estimate
         if estimate.stream is None:
-            return self._given.clusters(estimate.data, cluster) or self._covariance.clusters
+            return self._origin.clusters(estimate.data, cluster) or self._covariance.clusters
         if cluster is not None:
-            estimate = self._given.grouped(estimate, cluster)
+            estimate = self._origin.grouped(estimate, cluster)
         elif not self._covariance.clusters:
             return ()
 
@@ -152,12 +152,12 @@ class Effects(Predictions):
 
         def population(part: Estimate) -> Population:
             data = part.data
-            parts = [self._given.column(data, own, "by") for own in keys]
+            parts = [self._origin.column(data, own, "by") for own in keys]
             groups = _grouped(parts) if keys else (np.zeros(len(data.y), int), pd.Index([label]))
             everyone = Population(*groups, exposure_in(data, named))
             if weights is None:
                 return everyone
-            column = self._given.column(data, weights, "weights")
+            column = self._origin.column(data, weights, "weights")
             given = pd.to_numeric(column, errors="coerce").to_numpy(float)
             if not ((given >= 0) & (given < np.inf)).all():
                 raise InputError("`weights` must be finite numbers that are not negative.")

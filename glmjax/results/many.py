@@ -30,11 +30,11 @@ from glmjax.many.fits import Fits
 from glmjax.numerics.threads import with_progress
 from glmjax.refusals import Refusal
 from glmjax.results.diagnosis import announce, require_penalized
-from glmjax.results.given import Given
 from glmjax.results.penalized import NoCovariance
 from glmjax.results.report import describe_rows, title_of
 from glmjax.results.result import Result
 from glmjax.results.summary import Summary, number
+from glmjax.results.table import FittedTable
 from glmjax.storage import envelope
 from glmjax.storage.batches import Loaded, batch_to_json, is_ordinary
 from glmjax.storage.heading import heading_to_json
@@ -70,7 +70,7 @@ class Results:
 
     _batch: Batch
     _fits: Fits
-    _given: Given
+    _origin: FittedTable
     _notes: Sequence[str] = ()
     _score_test: bool = False
     _tests: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -342,11 +342,11 @@ class Results:
             )
         fitted = self._batch.fitted(member)
         if fitted.penalty:
-            return Result(NoCovariance(require_penalized(fitted)), self._given)
+            return Result(NoCovariance(require_penalized(fitted)), self._origin)
         covariance = self._batch.covariance(member, announce(fitted))
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=3)
-        return Result(covariance, self._given)
+        return Result(covariance, self._origin)
 
     def _loaded(self, batch: Loaded, member: int) -> Result:
         if member not in batch.whole and not is_ordinary(batch, self._fits)[member]:
@@ -356,14 +356,14 @@ class Results:
             )
         covariance, profiles = batch.saved(member)
         covariance = NoCovariance(covariance.estimate) if batch.penalty else covariance
-        return Result(covariance, self._given, profiles)
+        return Result(covariance, self._origin, profiles)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the tables, the tests made so far and the models as JSON, for `gj.load`."""
         batch, fits = self._batch, copy.copy(self._fits)
         data = copy.copy(batch.data)
         vars(data)["encoder"] = batch.encoder
-        body = heading_to_json(batch.model, data, self._given.names)
+        body = heading_to_json(batch.model, data, self._origin.names)
         ordinary = is_ordinary(batch, fits) & ~(fits.robust & np.isnan(fits.se).any(axis=1))
         whole = fits.ended & ~(ordinary & (ordinary.cumsum() > 1) & (len(self) > _SAVED_WHOLE))
         models = dict(self._singles(whole, Result._to_keep))

@@ -12,11 +12,11 @@ from glmjax.core.solution import Solution
 from glmjax.errors import InputError
 from glmjax.fitting.fit import fit
 from glmjax.results.diagnosis import require_penalized
-from glmjax.results.given import Given
 from glmjax.results.penalized import NoCovariance, describe
 from glmjax.results.report import describe_rows, title_of
 from glmjax.results.result import Result
 from glmjax.results.summary import Summary, number
+from glmjax.results.table import FittedTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +27,7 @@ class Path:
     _lambdas: np.ndarray
     _params: np.ndarray
     _validation: tuple[np.ndarray, np.ndarray] | None = None
-    _given: Given = field(default_factory=Given)
+    _origin: FittedTable = field(default_factory=FittedTable)
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -76,7 +76,7 @@ class Path:
         else:
             solution = fit(first.problem._replace(penalty=shrinkage))
         estimate = require_penalized(replace(first, solution=solution, penalty=shrinkage))
-        return Result(NoCovariance(estimate), self._given)
+        return Result(NoCovariance(estimate), self._origin)
 
     @property
     def cv(self) -> pd.DataFrame:

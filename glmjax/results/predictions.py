@@ -181,9 +181,9 @@ class Predictions(Base):
             raise InputError(f"`trials` is for the binomial family, not {self.family.name}.")
         for key, value in given.items():
             if value is None and key in self._estimate.census.weighted_by:
-                if key not in self._given.names:
+                if key not in self._origin.names:
                     raise InputError(f"The fit had {key}. Pass `{key}=` for the new rows too.")
-                given[key] = self._given.names[key]
+                given[key] = self._origin.names[key]
         options, rows = Options(**given), Ledger(len(index), index)
         options.read(read_table(new, options.names.values())[0] if options.names else {}, rows)
         options.drop_weightless(rows)

@@ -84,10 +84,10 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics):
         estimate, cells = self._estimate, None
         clusters: tuple[np.ndarray, ...] = ()
         if cluster is not None and estimate.stream:
-            cells = Cells.of(estimate := self._given.grouped(estimate, cluster))
+            cells = Cells.of(estimate := self._origin.grouped(estimate, cluster))
             clusters = cells.codes
         elif cluster is not None:
-            clusters = self._given.clusters(estimate.data, cluster)
+            clusters = self._origin.clusters(estimate.data, cluster)
         covariance = covariance_of(estimate, cov, clusters, self._covariance.information, cells)
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=2)

@@ -176,7 +176,7 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"duckdb", "jax", "numpy", "pandas"}
 
 
-def test_the_lazy_package_lists_its_names():
+def test_the_package_lists_its_names():
     assert {"glm", "load", "families"} <= set(gj.__all__) <= set(dir(gj))
     assert all(hasattr(gj, name) for name in gj.__all__)
     assert not hasattr(gj, "gml")

@@ -126,7 +126,7 @@ def test_batches_learn_what_the_whole_table_does(tmp_path, monkeypatch, options)
     monkeypatch.setattr(files, "IN_MEMORY_CELLS", 0)
     monkeypatch.setattr(sources, "BATCH_ROWS", 150)
     DATA.to_parquet(path := tmp_path / "data.parquet")
-    options = {"levels": None, "missing": "drop", "cluster": None, **options}
+    options = {"levels": None, "missing": "drop", "cluster": None, "further": None} | options
     for term in TERMS:
         reader = files.open_rows(f"y ~ {term}", path, {}, options, False, True)
 

@@ -20,12 +20,12 @@ _ROWS_COMPARED = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Given:
+class FittedTable:
     table: Any = None
     names: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
 
     @classmethod
-    def of(cls, table: Any, options: Mapping[str, Any]) -> "Given":
+    def of(cls, table: Any, options: Mapping[str, Any]) -> "FittedTable":
         """`table` is the one that the fit read, as `hold` gave it."""
         if not is_table(table):
             return cls()
@@ -81,7 +81,7 @@ class Given:
 
 
 def reading(estimate: Estimate, given: Sequence[Any], option: str) -> Estimate:
-    """The estimate, with batches in which `Given.column` can find each of these."""
+    """The estimate, with batches in which `FittedTable.column` can find each of these."""
     for own in given:
         if estimate.stream and np.ndim(own):
             Ledger(estimate.stream.reader.source.n_rows).align(own, option)
