@@ -109,3 +109,14 @@ def test_a_good_start_saves_sweeps(options):
     warm = gj.glm(*model, **options, start=cold.coef)
     assert_close(warm.coef, cold.coef, 1e-6, floor=0.01)
     assert warm.iterations < cold.iterations
+
+
+def test_a_coded_level_whose_positive_counts_are_all_one_is_separated(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"g": list("abcdef") * 10, "x": rng.normal(size=60)})
+    rows["y"] = np.minimum(rng.poisson(2, 60), np.where(rows.g == "f", 1, np.inf))
+    monkeypatch.setattr(coded, "is_worth_splitting", lambda *_: True)
+    fit = quietly(gj.glm, "y ~ g + x", rows, gj.families.hurdle())
+    assert (fit.status, fit.infinite) == (gj.Status.SEPARATED, {"g[T.f]": -1})
+    far = {"g": ["a"], "x": [-1e4 / fit.coef["x"]]}  # every positive count is a 1 there too
+    assert_close(fit.predict(far), (rows.y > 0).mean(), 1e-9)

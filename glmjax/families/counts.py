@@ -23,7 +23,7 @@ from glmjax.families.exponential import (
 from glmjax.families.joint import Joint
 from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import moments
-from glmjax.numerics.special import log1mexp, log1p
+from glmjax.numerics.special import log1mexp, log1p, log1p_ratio, weighted
 
 _CERTAIN = 700.0  # log odds
 _LIMITS = {
@@ -93,16 +93,13 @@ class Counts(Joint):
     def start_zero(self, share: Array) -> Array:
         return jax.scipy.special.logit(share / 2)
 
-    def scale(self, mean: Mean) -> Array:
-        """What multiplies the counts' own probability of each positive number."""
-        return jnp.ones_like(mean.mu)
+    def overall(self, mean: Mean) -> Array:
+        """The response's mean, from that of the counts."""
+        return mean.mu
 
     def outcomes(self, eta: Array, link: Link) -> Outcomes:
         mean = link.mean(eta)
-        return super().outcomes(eta, link) | {
-            "response": self.scale(mean) * mean.mu,
-            "count": mean.mu,
-        }
+        return super().outcomes(eta, link) | {"response": self.overall(mean), "count": mean.mu}
 
     @property
     def ranges(self) -> dict[str, Interval]:
@@ -164,8 +161,8 @@ class ZeroInflated(Counts):
     def saturated(self, y: Array) -> Self:
         return self.at([jnp.where(y == 0, _CERTAIN, -_CERTAIN), *self.further[1:]])
 
-    def scale(self, mean: Mean) -> Array:
-        return jax.nn.sigmoid(-self.further[0])
+    def overall(self, mean: Mean) -> Array:
+        return jax.nn.sigmoid(-self.further[0]) * mean.mu
 
     def outward(self, y: Array, ends: Array) -> Array:
         signs = super().outward(y, ends)
@@ -183,14 +180,24 @@ class Hurdle(Counts):
 
     def loglik(self, y: Array, eta: Array, link: Link) -> Array:
         crossing = links.logit.mean(self.further[0])
-        truncated = super().loglik(y, eta, link) - self._log_positive(link.mean(eta))
+        mean, shared, positive = self._positive(link.mean(eta))
+        truncated = self.counts.kernel(y, mean) + weighted(y - 1, shared) - positive
         return jnp.where(y == 0, crossing.log1m, crossing.log + truncated)
 
     def saturated(self, y: Array) -> Self:
         return self.at([jnp.where(y == 0, -_CERTAIN, _CERTAIN), *self.further[1:]])
 
-    def _log_positive(self, mean: Mean) -> Array:
-        return log1mexp(self.counts.log_zero(mean.mu))  # type: ignore[attr-defined]
+    def _positive(self, mean: Mean) -> tuple[Mean, Array, Array]:
+        """`mean`, and the log-probability of a positive count, less the part between that they
+        share. That is `log(mu)` if it is tiny, whose cancelling would round a 1's score to zero."""
+        counts: Any = self.counts
+        tiny = mean.mu * (1 + counts.alpha) < 0.01
+        mu = jnp.where(tiny, mean.mu, 0)
+        x = counts.log_zero(mu)
+        series = jnp.log(log1p_ratio(counts.alpha * mu)) + x / 2 + x**2 / 24 - x**4 / 2880
+        positive = jnp.where(tiny, series, log1mexp(counts.log_zero(jnp.where(tiny, 1, mean.mu))))
+        shared, own = jnp.where(tiny, mean.log, 0), jnp.where(tiny, 0, mean.log)
+        return mean._replace(log=own), shared, positive
 
     def outward(self, y: Array, ends: Array) -> Array:
         signs = np.where(y == 0, np.nan, super().outward(y - 1, ends))
@@ -205,8 +212,9 @@ class Hurdle(Counts):
     def start_zero(self, share: Array) -> Array:
         return -jax.scipy.special.logit(share)
 
-    def scale(self, mean: Mean) -> Array:
-        return jnp.exp(jax.nn.log_sigmoid(self.further[0]) - self._log_positive(mean))
+    def overall(self, mean: Mean) -> Array:
+        mean, _, positive = self._positive(mean)
+        return jnp.exp(jax.nn.log_sigmoid(self.further[0]) + mean.log - positive)
 
 
 def zero_inflated(count: str | Family = "poisson") -> Family:
