@@ -334,3 +334,12 @@ def test_one_separated_class_leaves_the_fit_of_the_others():
     X = np.c_[np.ones(150), X - X.mean()]
     others = gj.glm(X[y > 0], y[y > 0] - 1, "binomial")
     assert_close(quietly(gj.glm, X, y, "multinomial").deviance, others.deviance, 1e-8)
+
+
+def test_a_batch_of_classes_may_have_more_coefficients_than_rows():
+    rows = pd.DataFrame({"x": [0.0, 1, 2], "y": [0, 1, 2], "group": "a"})
+    fits = quietly(gj.glm_by, "y ~ x", rows, "multinomial", by="group")
+    assert fits.status["a"] == gj.Status.SEPARATED
+    pd.testing.assert_series_equal(
+        fits.coef.loc["a"], quietly(gj.glm, "y ~ x", rows, "multinomial").coef, check_names=False
+    )

@@ -73,7 +73,7 @@ class Fits:
 
     def record_one(self, member: int, fitted: Estimate) -> None:
         self.status[member] = fitted.status
-        if not fitted.penalty and fitted.df_resid < 0:
+        if not (fitted.penalty or fitted.family.joint) and fitted.df_resid < 0:
             self.status[member] = Status.INVALID
         if self.status[member] >= Status.NOT_CONVERGED:
             return
