@@ -64,13 +64,16 @@ def solve(chunk: Chunk, plan: Plan) -> Outcome:
 def _padded(chunk: Chunk) -> Chunk:
     """With rows of no weight up to a usual number, so that other data reuse the program."""
     block, n = chunk.block, chunk.block.y.shape[-1]
-    if not (more := round_up(n) - n):
+    if round_up(n) == n:
         return chunk
 
-    def pad(values: np.ndarray, mode: Any = "edge") -> np.ndarray:
-        return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, more)], mode)
+    def pad(values: np.ndarray, fill: Any = None) -> np.ndarray:
+        # In the same order in memory, since JAX transposes far faster than NumPy does.
+        padded = np.empty_like(values, shape=(*values.shape[:-1], round_up(n)))
+        padded[..., :n], padded[..., n:] = values, values[..., -1:] if fill is None else fill
+        return padded
 
-    weights = pad(np.ones(n) if block.weights is None else block.weights, "constant")
+    weights = pad(np.ones(n) if block.weights is None else block.weights, fill=0)
     block = jax.tree.map(pad, block._replace(weights=None))
     return chunk._replace(block=block._replace(weights=weights))
 
