@@ -34,7 +34,9 @@ class Dense:
         return self.X.size
 
     def take(self, rows: slice | np.ndarray) -> np.ndarray:
-        X = np.asarray(self.X[rows])
+        gathers = isinstance(rows, np.ndarray) and rows.dtype != bool
+        quick = gathers and isinstance(self.X, np.ndarray) and self.X.flags.c_contiguous
+        X = self.X.take(rows, axis=0) if quick else np.asarray(self.X[rows])
         for basis in self.bases:
             X = basis.apply(X) if basis.centre.any() else X @ basis.rotation
         return X

@@ -130,20 +130,24 @@ def whitened_rows(
         score = np.einsum("akn,kn->an", axes, score)
     roots = np.sqrt(estimate.counts * np.maximum(abs(sizes), 1e-12 * score**2))
     loadings = roots[:, None] if axes is None else roots[:, None] * axes
-    residuals = estimate.counts * score / roots
-    axis, at = np.nonzero((roots > 0) & (variances > 0) & (variances < np.inf))
+    # Clusters gather rows from all over, so a row's loadings and residual lie side by side.
+    packed = np.stack([*loadings.swapaxes(0, 1), estimate.counts * score / roots], axis=-1)
+    packed = packed.reshape(-1, height + 1)
+    used = ((roots > 0) & (variances > 0) & (variances < np.inf)).ravel()
+    at = None if height == 1 and used.all() else np.flatnonzero(used)
 
     def take(positions: np.ndarray) -> np.ndarray:
-        own, rows = axis[positions], at[positions]
-        table = np.empty((len(rows), designs.width + 1))
-        designs.combine(rows, loadings[own, :, rows].T, table[:, :-1])
-        table[:, -1] = residuals[own, rows]
+        positions = positions if at is None else at[positions]
+        own, table = packed.take(positions, axis=0), np.empty((len(positions), designs.width + 1))
+        designs.combine(positions % len(codes), own[:, :-1].T, table[:, :-1])
+        table[:, -1] = own[:, -1]
         return table
 
     def gram() -> np.ndarray:
         return designs.gram(lambda j, k: np.einsum("an,an->n", loadings[:, j], loadings[:, k]))
 
-    return WholeClusters(codes[at], variances[at], take), gram
+    rows = slice(None) if at is None else at % len(codes)
+    return WholeClusters(codes[rows], variances[rows], take), gram
 
 
 def objection(estimate: Estimate) -> str | None:
