@@ -62,7 +62,7 @@ class _Records(type):
 
 
 def _record_parts(record: Any) -> list[Any]:
-    fields = record._asdict() if isinstance(record, tuple) else vars(record)
+    fields = record._asdict() if hasattr(record, "_asdict") else vars(record)
     return [type(record).__module__, type(record).__name__, fields]
 
 

@@ -143,7 +143,12 @@ class Responses(Batch):
             block, nobs, valid = self.pose(members, own_rows)
             chunk = Chunk(
                 *(self.model_of(members), block.with_designs(shared.designs), ones),
-                *(with_nuisance(self.model, own_free, rows.any()), reach, kept, nobs[..., None]),
+                *(
+                    with_nuisance(self.model, own_free, bool(rows.any())),
+                    reach,
+                    kept,
+                    nobs[..., None],
+                ),
             )
             self.solve(members, chunk, plan, fits, own_known, to_coef, own_free.sum(axis=-1))
             fits.status[members[~valid]] = Status.INVALID

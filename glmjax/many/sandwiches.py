@@ -31,17 +31,17 @@ class Sandwiches(NamedTuple):
             squares /= np.where(left > 1e-8, left, np.nan) ** (1 if kind == "HC2" else 2)
         return self.bread @ (X * squares[:, None] @ X.mT) @ self.bread
 
-    def count(self, codes: np.ndarray) -> np.ndarray:
+    def n_clusters(self, codes: np.ndarray) -> np.ndarray:
         return np.count_nonzero(_sum_by(self.weight != 0, codes), axis=-1)
 
     def by_cluster(self, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
         scores = self.columns * self.score[:, None]
 
         def one_way(codes: np.ndarray) -> np.ndarray:
-            sums, count = _sum_by(scores, codes), self.count(codes)[:, None, None]
+            sums, count = _sum_by(scores, codes), self.n_clusters(codes)[:, None, None]
             return sums @ sums.mT * (count / (count - 1))
 
-        meat = sum(map(one_way, clusters))
+        meat = np.sum([one_way(codes) for codes in clusters], axis=0)
         if len(clusters) == 2:
             first, second = clusters
             meat -= one_way(pd.factorize(first.astype(np.int64) * (second.max() + 1) + second)[0])
@@ -91,7 +91,7 @@ def record(
 ) -> None:
     """Keep the covariances that are clearly positive."""
     matrix = np.eye(fits.coef.shape[1]) if to_coef is None else to_coef
-    counts = np.array([own.count(codes) for codes in clusters]).reshape(-1, len(members)).T
+    counts = np.array([own.n_clusters(codes) for codes in clusters]).reshape(-1, len(members)).T
     df = counts.min(axis=1, keepdims=True) - 1.0 if clusters else fits.df[members, None]
     if clusters and kind in ("HC2", "HC3"):
         cov, df = own.corrected(kind, clusters[0], matrix)

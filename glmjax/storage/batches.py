@@ -63,7 +63,7 @@ class Loaded(Batch):
         by_default = bool(robust and self.cov is None and not fits.n_clusters[member].any())
         estimate = knowing(
             Estimate(model, self.data, solution, like.estimate.penalty),
-            status=Status(fits.status[member]),
+            status=Status(int(fits.status[member])),
             totals=Totals(*[np.nan] * 4),
             census=Census(int(nobs), int(nobs) if nobs % 1 == 0 else nobs, None, {}, ()),
             separation=Marked(),
