@@ -45,9 +45,9 @@ def test_reference(case, tmp_path):
     assert_close(fit.predict()[:5], want.get("fitted") or want["probabilities"], 1e-6)
 
     fit.save(tmp_path / "fit.json")
-    loaded, new = gj.load(tmp_path / "fit.json"), read(case["data"])[:5]
+    loaded, new = gj.load(tmp_path / "fit.json"), read(case["data"])
     assert (str(loaded), loaded.interpret()) == (str(fit), fit.interpret())
-    assert loaded.predict(new).equals(fit.predict()[:5])
+    assert loaded.predict(new).equals(fit.predict())
 
 
 @pytest.mark.parametrize("family", ["multinomial", "ordinal"])
