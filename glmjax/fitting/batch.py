@@ -20,7 +20,7 @@ from glmjax.fitting.maxima import climb, highest
 from glmjax.fitting.quick import quick_sweeps
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
-from glmjax.numerics.linalg import masked_inverse, moments
+from glmjax.numerics.linalg import in_turn, masked_inverse, moments
 from glmjax.numerics.special import weighted
 from glmjax.rows.traced import Traced
 
@@ -132,7 +132,7 @@ def _solve(member: Chunk, plan: Plan, run_rows: int) -> Outcome:
         misfit = misfit if plan.with_misfit else None
     if plan.with_misfit and model.method != "ml":
         information = jnp.where(kept[:, None] & kept, state.information[:p, :p], jnp.eye(p))
-        misfit -= jnp.linalg.slogdet(information)[1]
+        misfit -= in_turn(lambda matrix: jnp.linalg.slogdet(matrix)[1])(information)
     if plan.score_test:
         covariance = masked_inverse(state.information, free.at[p - 1].set(True))
         inflation = covariance[p - 1, p - 1] * state.information[p - 1, p - 1]

@@ -12,7 +12,7 @@ from glmjax.core.rowwise import by_row
 from glmjax.core.solver import Settings, State, initial
 from glmjax.core.sweep import Sums, Trial
 from glmjax.numerics.control import Array, epsilon, namespace, repeat, select, when
-from glmjax.numerics.linalg import inverse, masked_inverse, unsigned
+from glmjax.numerics.linalg import in_turn, inverse, masked_inverse, unsigned
 
 _WITHIN_REACH = 3.0  # of log-likelihood
 _CLIMB = 60  # sweeps
@@ -94,8 +94,9 @@ def _around(problem: Problem, origin: Array, settings: Settings) -> Array:
 
 def _root(matrix: Array) -> Array:
     xp = namespace(matrix)
+    cholesky = np.linalg.cholesky if xp is np else in_turn(xp.linalg.cholesky)
     try:
-        return xp.nan_to_num(xp.linalg.cholesky(matrix))
+        return xp.nan_to_num(cholesky(matrix))
     except np.linalg.LinAlgError:
         return 0 * matrix
 

@@ -34,6 +34,15 @@ def _when_batched(rule: Callable[..., Array]) -> Callable[[Callable[..., Array]]
     return decorate
 
 
+def in_turn(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """For LAPACK's routines, which under vmap take one matrix at a time.
+
+    Given a batch, they wait for threads of XLA's pool. Programs that run side by side can hold
+    every one of those, and then wait for ever.
+    """
+    return _when_batched(lambda size, batched, matrices: lax.map(f, matrices))(f)
+
+
 def _projections(size: int, batched: list[bool], columns: Array, values: Array) -> Array:
     return jax.vmap(_contract, [0 if b else None for b in batched[::-1]])(values, columns)
 
@@ -124,6 +133,11 @@ def inverse(matrix: Array) -> Array:
         return _host_inverse(matrix)
     if len(matrix) <= _NARROW:
         return _small_inverse(matrix)
+    return _cholesky_inverse(matrix)
+
+
+@in_turn
+def _cholesky_inverse(matrix: Array) -> Array:
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
     return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), identity)
 
