@@ -9,7 +9,7 @@ from glmjax.core.block import Block
 from glmjax.core.model import Model
 from glmjax.core.rows import Problem, moments_of
 from glmjax.core.rowwise import by_row
-from glmjax.core.solver import Settings, State, initial
+from glmjax.core.solver import Phase, Settings, State, initial
 from glmjax.core.sweep import Sums, Trial
 from glmjax.numerics.control import Array, epsilon, namespace, repeat, select, when
 from glmjax.numerics.linalg import in_turn, inverse, masked_inverse, unsigned
@@ -17,6 +17,7 @@ from glmjax.numerics.linalg import in_turn, inverse, masked_inverse, unsigned
 _WITHIN_REACH = 3.0  # of log-likelihood
 _CLIMB = 60  # sweeps
 _WELL_DETERMINED = 0.35  # a standard error in the predictors, below which no rival maximum arises
+_FLAT = 1e6  # a ratio of such errors that only a plateau gives
 _SPREADS = 0.5, 2.0
 _STEADY = 4.0  # a longer last step is that of a predictor that is turning into a step function
 
@@ -66,6 +67,7 @@ def _with_restarts(problem: Problem, start: Array, settings: Settings, origin: A
     def run(last: tuple[Array, State, Array, Array]) -> tuple[Array, State, Array, Array]:
         turn, best, starts, _ = last
         state = climb(problem, starts[turn], settings)
+        state = _unless_flat(state, settings) if problem.model.family.joint else state
         better = (turn == 0) | (
             merit(state) > merit(best) + epsilon(start) ** 0.6 * abs(merit(state))
         )
@@ -77,6 +79,19 @@ def _with_restarts(problem: Problem, start: Array, settings: Settings, origin: A
     starts = xp.tile(start, (problem.model.family.restarts + 1, 1))
     first = np.int32(0), initial(start, settings), starts, xp.asarray(True)
     return repeat(lambda last: last[3] & (last[0] < len(starts)), run, first)[1]
+
+
+def _unless_flat(state: State, settings: Settings) -> State:
+    """Far along a plateau the score rounds to zero, which is no maximum."""
+    xp = namespace(state.params)
+    spreads = _spreads(state, settings)
+    flat = spreads.max() > _FLAT * xp.where(spreads > 0, spreads, xp.inf).min()
+    return state._replace(phase=xp.where(flat, np.int32(Phase.STUCK), state.phase))
+
+
+def _spreads(state: State, settings: Settings) -> Array:
+    """The standard errors, in units of the predictors."""
+    return namespace(state.params).sqrt(abs(state.covariance.diagonal())) * settings.reach
 
 
 def _around(problem: Problem, origin: Array, settings: Settings) -> Array:
@@ -103,10 +118,10 @@ def _root(matrix: Array) -> Array:
 
 def _in_doubt(problem: Problem, state: State, settings: Settings) -> Array:
     """Whether another start could end elsewhere."""
-    model, xp = problem.model, namespace(state.params)
+    model = problem.model
     began = state.sweeps > 1  # or else the design is at fault
     if model.family.joint:
-        spread = (xp.sqrt(abs(state.covariance.diagonal())) * settings.reach).max()
+        spread = _spreads(state, settings).max()
         clear = state.converged & (spread < _WELL_DETERMINED) & model.family.concave_in_mean
         return began & ~clear
 
