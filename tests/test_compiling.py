@@ -159,3 +159,15 @@ def test_a_callers_strict_settings_change_nothing(strict, anew, monkeypatch):
         fit, pure = anew(gj.glm, X, Y, "poisson", link), gj.fit(*on_device, "poisson")
         ratio = fit.delta(lambda coef: jnp.exp(coef[1] * np.ones(1, int)))
     assert_close([*np.exp(fit.coef), *np.exp(pure.coef), ratio.estimate[0]], [2, 3, 2, 3, 3], 1e-5)
+
+
+def test_a_stored_program_may_call_lapack(tmp_path):
+    script = (
+        "import numpy as np, glmjax as gj;"
+        "X = np.random.default_rng(0).normal(size=(200, 41));"
+        "print(gj.fit(X[:, 1:], X[:, 0], 'gaussian').coef.sum())"
+    )
+    command, own = [sys.executable, "-c", script], os.environ | {"GLMJAX_CACHE": str(tmp_path)}
+    compiled, loaded = (subprocess.check_output(command, env=own) for _ in range(2))
+    assert any(b"lapack_" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert loaded == compiled

@@ -118,6 +118,8 @@ class _Program:
         if name and (stored := cache.read(name)):
             with suppress(Exception):  # a program that this process cannot load is compiled anew
                 *parts, operations = pickle.loads(stored)
+                if b"lapack_" in stored:  # JAX finds those routines only when it lowers one
+                    jax.jit(jax.lax.linalg.cholesky).lower(np.eye(1))
                 loaded = serialize_executable.deserialize_and_load(
                     *parts, backend=device.client, execution_devices=[device]
                 )  # type: ignore[misc]
