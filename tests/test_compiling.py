@@ -165,7 +165,7 @@ def test_a_stored_program_may_call_lapack(tmp_path):
     script = (
         "import numpy as np, glmjax as gj;"
         "X = np.random.default_rng(0).normal(size=(200, 41));"
-        "print(gj.fit(X[:, 1:], X[:, 0], 'gaussian').coef.sum())"
+        "print(gj.glm_many(X[:, 1:], responses=X[:, :1]).coef.sum(axis=None))"
     )
     command, own = [sys.executable, "-c", script], os.environ | {"GLMJAX_CACHE": str(tmp_path)}
     compiled, loaded = (subprocess.check_output(command, env=own) for _ in range(2))
