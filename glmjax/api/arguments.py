@@ -116,6 +116,8 @@ def _further(family: Family, formula: Any, formulas: Any) -> dict[str, str]:
 
 
 def callers_names() -> Mapping[str, Any]:
-    """The variables of the code that called the function that calls this."""
+    """The variables of the code that called the function that calls this, or a result's method."""
     frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("glmjax.results"):
+        frame = frame.f_back
     return ChainMap(frame.f_locals, frame.f_globals)

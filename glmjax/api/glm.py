@@ -103,6 +103,7 @@ def glm(
     >>> ratio.round(2).tolist()
     [5.14, 2.05, 12.92]
     """
+    call = dict(locals())
     model = float64_model(family, link, method, formulas)
     fisher, optimizer = choose_solver(solver, method, penalty, bounds)
     check_options(cov, cluster is not None, information)
@@ -130,10 +131,11 @@ def glm(
         if isinstance(data, files.Reader):
             model, sample, stream = files.open_stream(model, data, distributed, cov)
             fitted = _estimate(model, sample, request, stream)
+            origin = FittedTable(call=partial(glm, **call))
             if fitted.penalty:
-                return _penalized(fitted, FittedTable(), cov, cluster, information)
+                return _penalized(fitted, origin, cov, cluster, information)
             return _result(
-                files.covariance(announce(fitted), distributed, information, cov), FittedTable()
+                files.covariance(announce(fitted), distributed, information, cov), origin
             )
     formula, data, table = hold_table(formula, data)
     read = partial(
@@ -146,10 +148,13 @@ def glm(
             fitted = _estimate(*read(scan_X=False), request)
         except InputError:
             fitted = _estimate(*read(), request)
+    origin = FittedTable.of(
+        table, options, partial(glm, **call | {"formula": formula, "data": data})
+    )
     if fitted.penalty:
-        return _penalized(fitted, FittedTable.of(table, options), cov, cluster, information)
+        return _penalized(fitted, origin, cov, cluster, information)
     covariance = covariance_of(announce(fitted), cov, fitted.data.clusters, information)
-    return _result(covariance, FittedTable.of(table, options))
+    return _result(covariance, origin)
 
 
 def _result(covariance: Covariance, given: FittedTable) -> Result:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from glmjax.core.block import Block
+from glmjax.core.dependence import Dependence
 from glmjax.core.family import Moments
 from glmjax.core.model import Model
 from glmjax.core.penalty import Shrinkage
@@ -79,6 +80,7 @@ class Problem(NamedTuple):
     rows: Rows
     penalty: Shrinkage | None = None
     nobs: Array = None  # for a dispersion that the fit needs; by default, the rows in use
+    dependence: Dependence | None = None
 
     def sweep(self, trial: Trial, with_information: bool = True) -> Sums:
         return self.rows.sweep(self.model, trial, with_information)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from glmjax.core.basis import Basis
 from glmjax.core.block import Mark
+from glmjax.core.dependence import Shared
 from glmjax.core.solver import State
 from glmjax.numerics.control import Array, namespace
 
@@ -33,6 +34,7 @@ class Solution(NamedTuple):
     touches: Array = False  # whether any row sits on a boundary
     marks: Any = None  # the `Rows` of each block's marks
     bases: tuple[Basis | None, ...] = ()  # with several formulas, the basis of each one's design
+    shared: Shared | None = None  # by rows that are not independent
 
     @classmethod
     def of(cls, state: State) -> "Solution":

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from glmjax.core.dependence import Dependence
 from glmjax.data.columns import as_series, narrow
 from glmjax.data.encoder import Encoder
 from glmjax.data.ledger import Ledger
@@ -40,6 +41,7 @@ class Dataset:
     exposure: np.ndarray | None = None  # its logarithm is part of `offset`
     named: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
     batch: Any = field(default=None, repr=False)  # of a stream: its table, which stands for `frame`
+    dependence: Dependence | None = None
 
     @property
     def n_input(self) -> int:
@@ -87,6 +89,7 @@ class Dataset:
             frame=None if self.frame is None else self.frame.iloc[rows],
             _rows=replace(self._rows, kept=self.positions[rows]),
             groups=None,
+            dependence=self.dependence and self.dependence.subset(rows),
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmjax.core.block import Block, Mark
+from glmjax.core.dependence import Shared
 from glmjax.core.family import Family
 from glmjax.core.model import Model
 from glmjax.core.penalty import Shrinkage
@@ -22,8 +23,10 @@ from glmjax.core.statistics import Fitted, Totals, log_likelihood
 from glmjax.core.status import Status, status_of, theta_of
 from glmjax.core.sweep import Trial
 from glmjax.data import Dataset
+from glmjax.data.encoder import Encoded
 from glmjax.data.ledger import Ledger
 from glmjax.data.memory import check_width
+from glmjax.data.tables import hold
 from glmjax.designs.dense import Dense
 from glmjax.designs.sparse import design_of
 from glmjax.diagnosis.task import rebase
@@ -81,6 +84,11 @@ def secure(data: Dataset, of: Callable[[Dataset], "Estimate"]) -> "Estimate":
     return fitted
 
 
+def total_of(first: Array, second: Array) -> Array:
+    """Of two offsets, either of which may be None."""
+    return second if first is None else first if second is None else first + second
+
+
 def _stacked(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
@@ -108,6 +116,10 @@ class Estimate:
     @property
     def encoder(self) -> Any:
         return self.data.encoder
+
+    @property
+    def shared(self) -> Shared:
+        return self.solution.shared or Shared()
 
     @property
     def width(self) -> int:
@@ -265,7 +277,17 @@ class Estimate:
     def block(self) -> Block:
         """On the designs' own columns, with arrays for weights and offset."""
         self._require_rows()
-        return rows_of(self.data).first.complete()
+        return rows_of(self.data).first._replace(offset=self.offset).complete()
+
+    @cached_property
+    def offset(self) -> np.ndarray | None:
+        """With the effects of the rows' groups, so that all else is conditional on those."""
+        return total_of(self.data.offset, self.shared.shift)
+
+    def encode(self, new: Any, **options: Any) -> Encoded:
+        """`Encoder.encode`, with the effects of the new rows' groups in the offset."""
+        encoded = self.encoder.encode(new := hold(new), **options)
+        return encoded._replace(offset=total_of(encoded.offset, self.shared.shift_of(new)))
 
     @cached_property
     def conditioned(self) -> Block:
@@ -291,7 +313,7 @@ class Estimate:
 
     def _predictor(self) -> np.ndarray:
         eta = self.family.products(self.conditioned, self.solution.params)[0]
-        return eta if self.data.offset is None else eta + self.data.offset
+        return eta if self.offset is None else eta + self.offset
 
     @cached_property
     def finite_eta(self) -> np.ndarray:
@@ -421,7 +443,7 @@ class Estimate:
 
     @property
     def df_resid(self) -> float:
-        return self.nobs - self.rank
+        return self.nobs - self.rank - self.shared.rank
 
     @cached_property
     def df_dispersion(self) -> float:
@@ -453,12 +475,16 @@ class Estimate:
 
     @cached_property
     def dispersion(self) -> float:
+        if self.shared.dispersion is not None:
+            return self.shared.dispersion
         if not self.model.family.estimates_dispersion:
             return 1.0
         return float(self.totals.pearson / self.df_dispersion) if self.df_dispersion > 0 else np.nan
 
     @cached_property
     def loglik(self) -> float:
+        if self.shared.loglik is not None:
+            return self.shared.loglik
         return float(log_likelihood(self.model, self.totals, self._totals_at))
 
     @cached_property

@@ -25,7 +25,7 @@ def pose(
 ) -> Problem:
     """With a `stream`, `data` is a sample of it."""
     if stream is None:
-        return Problem(model, rows_of(data), penalty, data.nobs)
+        return Problem(model, rows_of(data), penalty, data.nobs, data.dependence)
     rows = Streamed(stream.fold, stream.census.rows, block_of(data), block_of)
     return Problem(model, rows, penalty, stream.census.nobs)
 

@@ -41,6 +41,8 @@ def fit(
 
     Under a trace, data that are not `valid` are spared the careful fit.
     """
+    if problem.dependence is not None:
+        return problem.dependence.fit(problem._replace(dependence=None), start)
     if problem.penalty is not None:
         return penalized(problem, start, fisher)
     if problem.model.method != "ml" or route is Route.CAREFUL:

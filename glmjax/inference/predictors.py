@@ -54,7 +54,7 @@ class Predictors:
 
     @classmethod
     def fitted(cls, estimate: Estimate, centred: bool = True) -> "Predictors":
-        return cls(estimate, None, estimate.data.offset, centred)
+        return cls(estimate, None, estimate.offset, centred)
 
     @property
     def is_new(self) -> bool:

@@ -190,8 +190,10 @@ class Base:
         return self._estimate.loglik
 
     @property
-    def _n_parameters(self) -> int:
-        return self.rank + self.family.estimates_dispersion + self.family.nuisance
+    def _n_parameters(self) -> float:
+        family, shared = self.family, self._estimate.shared
+        further = family.estimates_dispersion + family.nuisance
+        return self.rank + further + shared.rank + shared.parameters
 
     @property
     def aic(self) -> float:

@@ -149,7 +149,7 @@ class Predictions(Base):
     ) -> Any:
         estimate, centred = self._estimate, scale != "link"
         if new is not None:
-            encoded = estimate.encoder.encode(new, offset=offset, exposure=exposure, compact=True)
+            encoded = estimate.encode(new, offset=offset, exposure=exposure, compact=True)
             return table(Predictors(estimate, encoded.X, encoded.offset, centred), encoded.index)
         if offset is not None or exposure is not None:
             raise InputError("An offset or exposure needs `new`, the rows that it belongs to.")

@@ -7,13 +7,13 @@ import numpy as np
 
 from glmjax.core.model import Model
 from glmjax.estimation.counts import Census
-from glmjax.inference.covariance import Covariance, misspecified
 from glmjax.inference.terms import intercept_of
 from glmjax.inference.words import listing
 from glmjax.results.diagnosis import findings
 from glmjax.results.meanings import Role, meanings, references, unreadable
 from glmjax.results.measures import COEFFICIENT, explain_parts, measure_of, measures_of
 from glmjax.results.summary import Summary, number, probability, ratios
+from glmjax.results.uncertainty import describe_errors
 
 if TYPE_CHECKING:
     from glmjax.results.result import Result
@@ -84,15 +84,17 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
     columns |= {f"Lower {100 * level:g}%": lower, f"Upper {100 * level:g}%": upper}
 
     notes = [
+        *estimate.shared.notes(),
         _fit_statistics(fit),
         _conventions(fit, method),
-        _errors(fit._covariance),
+        describe_errors(fit._covariance),
         _caveats(fit),
     ]
     if not reference and (levels := [*{level.description: 0 for level in references(estimate)}]):
         notes.append(f"Reference levels: {listing(levels, 12)}.")
     notes = list(filter(None, [*notes, *findings(estimate), fit._covariance.finding]))
-    return Summary(title_of(estimate.model), heading, table.index.tolist(), columns, notes)
+    title = ", ".join(filter(None, [title_of(estimate.model), estimate.shared.title]))
+    return Summary(title, heading, table.index.tolist(), columns, notes)
 
 
 def _fit_statistics(fit: "Result") -> str:
@@ -134,35 +136,6 @@ def _conventions(fit: "Result", method: str) -> str:
         sentences.append(f"{subject} are {penalised}profile-likelihood intervals, not Wald's.")
         if not np.array_equal(fit.statistic, fit._statistics("wald"), equal_nan=True):
             sentences.append(f"Tests are {penalised}likelihood-ratio tests, as signed roots.")
-    return " ".join(sentences)
-
-
-def _errors(covariance: Covariance) -> str:
-    sentences = []
-    counts = " and ".join(f"{count:,}" for count in covariance.n_clusters)
-    if covariance.corrected:
-        sentences.append(
-            f"Standard errors are clustered (CR{covariance.kind[-1]}, {counts} clusters), with t "
-            "on Satterthwaite's df."
-        )
-    elif counts:
-        how = " two ways, by Cameron, Gelbach and Miller's sum" * (len(covariance.n_clusters) == 2)
-        sentences.append(
-            f"Standard errors are clustered{how} ({covariance.kind}, {counts} clusters), with t on "
-            f"{covariance.df:,} df."
-        )
-    elif covariance.reason and covariance.estimate.on_boundary.size:
-        sentences.append(
-            f"The likelihood gives no intervals, because {covariance.reason}. Use the bootstrap."
-        )
-    elif covariance.robust:
-        why = f", because {covariance.reason}" if covariance.reason else ""
-        sentences.append(f"Standard errors are robust ({covariance.kind}){why}.")
-    elif reason := misspecified(covariance.estimate):
-        sentences.append(f"Standard errors are the model's, although {reason}.")
-    if covariance.information != "expected":
-        subject = "They" if sentences else "Standard errors"
-        sentences.append(f"{subject} use the {covariance.information} information.")
     return " ".join(sentences)
 
 

@@ -17,6 +17,7 @@ from glmjax.results import penalized
 from glmjax.results.base import term_index
 from glmjax.results.diagnostics import Diagnostics
 from glmjax.results.effects import Effects
+from glmjax.results.grouped import Grouped
 from glmjax.results.hypotheses import Hypotheses
 from glmjax.results.interpretation import interpret
 from glmjax.results.meanings import meanings, references
@@ -33,7 +34,7 @@ _OF_ERRORS |= {"influence", "vif", "overdispersion"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Hypotheses, Effects, Predictions, Diagnostics):
+class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
     """A fitted model. It is immutable, and its costly parts are computed when first asked for.
 
     With several predictors, `coef` holds each one's coefficients, such as `zero:age`; the errors

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,18 @@ _ROWS_COMPARED = 1000
 class FittedTable:
     table: Any = None
     names: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
+    call: partial[Any] | None = None  # that made the fit, with every argument by name
 
     @classmethod
-    def of(cls, table: Any, options: Mapping[str, Any]) -> "FittedTable":
+    def of(
+        cls, table: Any, options: Mapping[str, Any], call: partial[Any] | None = None
+    ) -> "FittedTable":
         """`table` is the one that the fit read, as `hold` gave it."""
         if not is_table(table):
-            return cls()
-        return cls(table, {key: name for key, name in options.items() if isinstance(name, str)})
+            return cls(call=call)
+        return cls(
+            table, {key: name for key, name in options.items() if isinstance(name, str)}, call
+        )
 
     def clusters(self, data: Dataset, cluster: Any) -> tuple[np.ndarray, ...]:
         """Codes for the fitted rows, from what `gj.glm` takes as `cluster`."""
