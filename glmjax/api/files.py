@@ -34,7 +34,7 @@ def open_rows(
 ) -> Any:
     """A `Reader`, unless the rows are few or the fit is not `batchable`: then a table."""
     if distributed and not batchable:
-        raise InputError("An optax solver needs the rows in one process. Pass distributed=False.")
+        raise InputError("This fit needs all its rows in one process. Pass distributed=False.")
     if distributed:
         sources: list[Source] = []
         seen = processes.together(lambda: _describe(sources, data))

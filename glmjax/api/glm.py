@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 
 from glmjax.api.arguments import callers_names, family_options, float64_model, hold_table, read_rows
+from glmjax.api.groups import Groups
 from glmjax.catalogue import WIDEST, choose_solver
 from glmjax.checks import (
     check_response,
@@ -21,6 +22,7 @@ from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
 from glmjax.data import Dataset
 from glmjax.data.sources import is_source
+from glmjax.data.survey import Survey
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.estimation.estimate import Estimate, estimate
 from glmjax.estimation.stream import Stream
@@ -47,6 +49,9 @@ def glm(
     exposure: Any = None,
     cov: str | None = None,
     cluster: Any = None,
+    survey: Survey | None = None,
+    time: Any = None,
+    lags: int | None = None,
     levels: Sequence[Any] | None = None,
     information: str = "expected",
     penalty: Penalty | None = None,
@@ -77,9 +82,14 @@ def glm(
         exposure: Its logarithm is added to the linear predictor.
         cov: `"model"`, or `"HC0"` to `"HC3"` for robust standard errors. The default is the
             model's, but HC0 for a 0/1 response with fractional weights or with a count family.
+            `"HAC"` gives Newey-West errors.
         cluster: A column, for CR2 errors with Satterthwaite's degrees of freedom; `"HC3"` makes
             them CR3. With `"HC0"`, `"HC1"` or a list of two columns, the sandwich is multiplied
             by G / (G - 1), with t on G - 1 df for the smaller number of clusters G.
+        survey: A `Survey`, whose design then gives the weights, errors and degrees of freedom.
+        time: For `"HAC"`, each row's time. By default the rows are in order, one to a period.
+        lags: For `"HAC"`, how many periods apart rows may be correlated. The default for T
+            periods is `4 (T / 100) ** (2 / 9)`, rounded down.
         levels: The order of a response's labels: the success last, or the baseline or lowest first.
         information: `"expected"` (as in R), `"observed"`, or `"joint"`, which also allows for
             theta having been estimated.
@@ -106,7 +116,8 @@ def glm(
     call = dict(locals())
     model = float64_model(family, link, method, formulas)
     fisher, optimizer = choose_solver(solver, method, penalty, bounds)
-    check_options(cov, cluster is not None, information)
+    check_options(cov, cluster is not None, information, single=True)
+    groups = Groups.of(call)
     options = {
         "weights": weights,
         "freq_weights": freq_weights,
@@ -127,7 +138,8 @@ def glm(
         distributed = jax.process_count() > 1 and distributed is not False
         reading = options | {"cluster": cluster, "further": None}
         reading |= family_options(model.family, formula, formulas, levels)
-        data = files.open_rows(formula, data, context, reading, distributed, optimizer is None)
+        batchable = optimizer is None and not groups.needs_all_rows
+        data = files.open_rows(formula, data, context, reading, distributed, batchable)
         if isinstance(data, files.Reader):
             model, sample, stream = files.open_stream(model, data, distributed, cov)
             fitted = _estimate(model, sample, request, stream)
@@ -138,9 +150,8 @@ def glm(
                 files.covariance(announce(fitted), distributed, information, cov), origin
             )
     formula, data, table = hold_table(formula, data)
-    read = partial(
-        read_rows, model, formula, data, context, options, formulas, cluster=cluster, compact=True
-    )
+    reading = {"cluster": cluster, "compact": True} | groups.reading()
+    read = partial(read_rows, model, formula, data, context, options, formulas, **reading)
     if isinstance(formula, str) or request.shrinks:
         fitted = _estimate(*read(), request)
     else:
@@ -153,8 +164,8 @@ def glm(
     )
     if fitted.penalty:
         return _penalized(fitted, origin, cov, cluster, information)
-    covariance = covariance_of(announce(fitted), cov, fitted.data.clusters, information)
-    return _result(covariance, origin)
+    series, clusters = groups.series(announce(fitted)), fitted.data.clusters
+    return _result(covariance_of(fitted, cov, clusters, information, series=series), origin)
 
 
 def _result(covariance: Covariance, given: FittedTable) -> Result:

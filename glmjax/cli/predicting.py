@@ -54,8 +54,8 @@ def _option_columns(fit: Base, interval: str | None) -> list[str]:
     """The columns that the fit's options named, as far as this prediction needs them."""
     sources = dict(fit._estimate.data.encoder.offset_sources)
     if interval == "prediction":
-        given = set(fit._estimate.census.weighted_by) - {"freq_weights"}
-        sources |= {option: fit._origin.names.get(option) for option in sorted(given)}
+        given = fit._estimate.census.precise_by
+        sources |= {option: fit._origin.names.get(option) for option in given}
     for option, name in sources.items():
         if name is None:
             raise InputError(

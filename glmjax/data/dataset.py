@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from glmjax.core.dependence import Dependence
-from glmjax.data.columns import as_series, narrow
+from glmjax.data.columns import Column, as_series, narrow
 from glmjax.data.encoder import Encoder
 from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
 from glmjax.data.response import Response
+from glmjax.data.survey import Sample
 from glmjax.data.tables import read_table
 
 
@@ -42,6 +43,8 @@ class Dataset:
     named: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
     batch: Any = field(default=None, repr=False)  # of a stream: its table, which stands for `frame`
     dependence: Dependence | None = None
+    sample: Sample | None = None  # of a survey, whose `weights` have a mean of 1
+    keys: Mapping[str, Column] = field(default_factory=dict)  # such as "time", by their role
 
     @property
     def n_input(self) -> int:
@@ -90,6 +93,8 @@ class Dataset:
             _rows=replace(self._rows, kept=self.positions[rows]),
             groups=None,
             dependence=self.dependence and self.dependence.subset(rows),
+            sample=self.sample and self.sample.subset(rows),
+            keys={role: column[rows] for role, column in self.keys.items()},
         )
 
 
@@ -103,10 +108,13 @@ def gather(
     formula_offset: np.ndarray | None = None,
 ) -> Dataset:
     """Join a design and a response with the options' values in the same rows."""
+    weights, sample = options.numbers("weights", rows), options.sample(rows)
+    if sample and weights is None and sample.fractions.any():
+        weights = 1 / sample.fractions[sample.strata[sample.units]]
     return Dataset(
         X=X,
         y=response.y,
-        weights=options.numbers("weights", rows),
+        weights=weights if weights is None or sample is None else weights / weights.mean(),
         freq_weights=options.numbers("freq_weights", rows),
         trials=options.numbers("trials", rows) if response.trials is None else response.trials,
         offset=options.total_offset(rows, formula_offset),
@@ -120,4 +128,6 @@ def gather(
         classes=response.classes,
         exposure=options.numbers("exposure", rows),
         named=options.names,
+        sample=sample,
+        keys=options.keys(rows),
     )

@@ -24,13 +24,15 @@ def from_formula(
     missing: str = "drop",
     compact: bool = False,
     further: Mapping[str, str] | None = None,
+    **groups: Any,
 ) -> Dataset:
     """Build the design of `formula`, whose names are columns of `data` or entries of `context`.
 
     Rows with a missing value go first, the design is learnt from the rest, and then rows of zero
     weight go. With no left-hand side, `y` is zero and `response` is empty. `X` is read-only.
     With `compact`, a design that is mostly zeros comes as a `Split`. The designs of `further`
-    formulas are built on the same rows. `.` leaves out the `reserved` columns.
+    formulas are built on the same rows. `.` leaves out the `reserved` columns. `groups` are the
+    `survey` and `keys` of `Options`.
 
     >>> table = {"y": [1, 0, 3], "dose": [0.5, None, 2], "site": ["a", "c", "b"]}
     >>> data = from_formula("y ~ log(dose) + site", table, context={})
@@ -48,5 +50,6 @@ def from_formula(
         cluster=cluster,
         by=by,
         reserved=reserved,
+        **groups,
     )
     return build(formula, data, context, options, levels, missing, compact, further)

@@ -1,4 +1,4 @@
-"""The per-row options: weights, trials, offsets and clusters."""
+"""The per-row options: weights, trials, offsets, clusters and other groups."""
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
@@ -8,6 +8,7 @@ import pandas as pd
 
 from glmjax.data.columns import Column, factorize
 from glmjax.data.ledger import Ledger
+from glmjax.data.survey import Sample, Survey, sample_of
 from glmjax.data.tables import column_names, is_table
 from glmjax.errors import InputError
 
@@ -17,6 +18,7 @@ _ZERO_MEANS = {
     "trials": "zero trials",
 }
 _CLUSTERS = ("cluster", "second cluster")
+_DESIGN = {f"survey {part}": part for part in ("strata", "cluster", "fpc")}
 
 
 class Options:
@@ -27,8 +29,16 @@ class Options:
         cluster: Any = None,
         by: Sequence[str] = (),
         reserved: Iterable[str] = (),
+        survey: Survey | None = None,
+        keys: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
+        """`keys` are further columns, by their role, which are passed on as they are."""
+        self._survey, self._keys = survey, keys or {}
+        if survey:
+            options = {"subpopulation": survey.subpopulation, **options, "weights": survey.weights}
+            options |= {key: _one_stage(getattr(survey, part)) for key, part in _DESIGN.items()}
+        options |= self._keys
         self._given = {key: value for key, value in options.items() if value is not None}
         if cluster is not None:
             self._given.update(zip(_CLUSTERS, split_clusters(cluster), strict=False))
@@ -54,7 +64,12 @@ class Options:
                     f"`{key}={value!r}` names a column, but X has no column names. Pass the values."
                 )
             self._columns[key] = columns[value] if key in self.names else rows.align(value, key)
-            rows.drop_missing(self._columns[key], self.names.get(key, key))
+            if key not in _DESIGN:
+                rows.drop_missing(self._columns[key], self.names.get(key, key))
+            if key == "subpopulation":
+                inside, remedy = self.numbers(key, rows), "Give True or 1 inside, and 0 outside."
+                self._require(key, (inside == 0) | (inside == 1), inside, rows, remedy)
+                rows.drop(inside == 0, "outside the subpopulation")
 
     def drop_weightless(self, rows: Ledger, keys: Iterable[str] = tuple(_ZERO_MEANS)) -> None:
         """Check the weights and trials, and drop the rows where one is zero."""
@@ -91,6 +106,13 @@ class Options:
         given = {self.names.get(key, key): self._columns[key] for key in _CLUSTERS if key in self}
         return tuple(cluster_codes(rows.select(column), name) for name, column in given.items())
 
+    def keys(self, rows: Ledger) -> dict[str, Column]:
+        return {key: rows.select(self._columns[key]) for key in self._keys}
+
+    def sample(self, rows: Ledger) -> Sample | None:
+        design = {part: self._columns[key] for key, part in _DESIGN.items() if key in self}
+        return self._survey and sample_of(design, rows, self._survey.lonely)
+
     def groups(self, rows: Ledger) -> tuple[np.ndarray, pd.Index] | None:
         """Each row's group under `by`, as a code, and the groups' labels in sorted order."""
         if not self._by:
@@ -100,10 +122,20 @@ class Options:
         )
         return groups_of(keys)
 
-    def _require(
-        self, key: str, valid: np.ndarray, values: np.ndarray, rows: Ledger, remedy: str
-    ) -> None:
+    def _require(self, key: str, valid: Any, values: Any, rows: Ledger, remedy: str) -> None:
         rows.require(valid, values, self.names.get(key, key), remedy)
+
+
+def _one_stage(given: Any) -> Any:
+    if given is None or isinstance(given, str):
+        return given
+    first, *later = split_clusters(given)
+    if later:
+        raise InputError(
+            "A part of gj.Survey takes one column. For a sample in several stages, give the first "
+            "stage's: its units carry the variance of the later ones."
+        )
+    return first
 
 
 def groups_of(keys: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:

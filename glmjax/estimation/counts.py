@@ -21,11 +21,18 @@ class Census(NamedTuple):
     binary: bool = False  # each row is one yes or no, or one class
     fractional: bool = False  # some weight is not a whole number
     total_weight: float = 0.0  # of the observations, if they have `weights`
+    surveyed: bool = False
 
     @property
     def sampled(self) -> bool:
-        """Whether the weights can only be sampling weights: such a response has no precision."""
-        return self.binary and self.fractional
+        """Whether the weights are sampling weights. A yes or no has no precision to give."""
+        return self.surveyed or (self.binary and self.fractional)
+
+    @property
+    def precise_by(self) -> list[str]:
+        """Those of `weighted_by` that set a response's variance."""
+        others = ("freq_weights", "weights" if self.surveyed else "")
+        return [option for option in self.weighted_by if option not in others]
 
     @classmethod
     def of(cls, data: Dataset) -> "Census":
@@ -40,9 +47,8 @@ class Census(NamedTuple):
             single = data.trials is None or bool((data.trials == 1).all())
             binary = bool(data.classes) or (single and bool(np.isin(data.y, (0, 1)).all()))
         total = 0.0 if data.weights is None else float((data.weights * counts).sum())
-        return cls(
-            len(data.y), data.nobs, trials, data.dropped, given, named, binary, fractional, total
-        )
+        weighting = given, named, binary, fractional, total, data.sample is not None
+        return cls(len(data.y), data.nobs, trials, data.dropped, *weighting)
 
     def join(self, other: "Census") -> "Census":
         trials = [part.trials for part in (self, other) if part.trials is not None]

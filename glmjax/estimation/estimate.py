@@ -485,6 +485,8 @@ class Estimate:
     def loglik(self) -> float:
         if self.shared.loglik is not None:
             return self.shared.loglik
+        if self.census.surveyed:  # a weighted sum that no criterion may compare
+            return np.nan
         return float(log_likelihood(self.model, self.totals, self._totals_at))
 
     @cached_property

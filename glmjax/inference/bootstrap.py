@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from glmjax.catalogue import choose
+from glmjax.data.survey import Sample
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, wald
@@ -53,6 +54,8 @@ class Scheme:
         if self.estimate.stream and self.estimate.stream.everyone is not processes.alone:
             raise InputError("The bootstrap draws from every row. Fit with distributed=False.")
         estimate, kind = self.estimate.vectors, self.kind
+        if sample := estimate.data.sample:
+            self._check_survey(sample)
         if len(self.cluster) > 1:
             raise InputError("The bootstrap resamples one clustering. Choose it with `cluster=`.")
         if self.cluster and kind in ("individuals", "parametric"):
@@ -68,7 +71,7 @@ class Scheme:
             grouped and estimate.data.weights is not None
         )
         few = estimate.nobs < max(_FEWEST_ROWS, 2 * self.estimate.rank)
-        if grouped and few and kind in ("rows", "bayesian") and not self.cluster:
+        if grouped and few and kind in ("rows", "bayesian") and not (self.cluster or sample):
             first = "fit their counts with `trials=` and " * (estimate.data.trials is None)
             raise InputError(
                 f"With trials the bootstrap resamples rows, and {estimate.nobs:g} are too few. "
@@ -79,6 +82,18 @@ class Scheme:
                 "Every stratum holds a single unit, so every replicate would be the data."
             )
 
+    def _check_survey(self, sample: Sample) -> None:
+        if self.cluster or self.strata is not None or self.kind != "rows":
+            raise InputError(
+                "A survey is resampled by its own design. Leave out `cluster`, `strata` and `kind`."
+            )
+        lonely = (sample.sizes == 1) & (sample.fractions < 1)
+        if sample.lonely != "certainty" and lonely[sample.strata[sample.units]].any():
+            raise InputError(
+                "A stratum with one sampling unit cannot be resampled. Merge it with another, or "
+                "use the design's own errors."
+            )
+
     @property
     def _splits_trials(self) -> bool:
         return self.kind == "individuals" and self.estimate.data.trials is not None
@@ -87,6 +102,8 @@ class Scheme:
     def units(self) -> Units:
         data, counts = self.estimate.vectors.data, self.estimate.vectors.counts
         strata = np.zeros(len(counts), int) if self.strata is None else self.strata
+        if data.sample:
+            return Units(np.ones(len(data.sample.strata)), data.sample.strata, self.seed)
         if self.cluster:
             codes = self.cluster[0]
             own = np.zeros(codes.max() + 1, int)
@@ -107,8 +124,9 @@ class Scheme:
             return successes / np.where(trials > 0, trials, 1), trials * (
                 1 if data.weights is None else data.weights
             )
-        if self.cluster:
-            return None, drawn[self.cluster[0]] * estimate.block.weights
+        if data.sample or self.cluster:
+            units = data.sample.units if data.sample else self.cluster[0]
+            return None, drawn[units] * estimate.block.weights
         unweighted = data.weights is None and data.trials is None
         return None, drawn if unweighted else drawn * estimate.block.weights / estimate.counts
 
@@ -123,6 +141,8 @@ class Scheme:
                 self.estimate.vectors.data.trials,
             )
             return y if trials is None else y / trials, None
+        if sample := self.estimate.data.sample:
+            return self._as_rows(self.units.rescaled(replicate, sample.fractions))
         sampler = self.units.dirichlet if self.kind == "bayesian" else self.units.multinomial
         return self._as_rows(sampler(replicate))
 

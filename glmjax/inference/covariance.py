@@ -16,6 +16,7 @@ from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.counts import Census
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import sandwich, streamed
+from glmjax.inference.patterns import NeweyWest, Pattern, Sampling
 from glmjax.inference.rows import require_interior
 from glmjax.inference.satterthwaite import Satterthwaite
 from glmjax.inference.streamed import Cells
@@ -23,19 +24,28 @@ from glmjax.inference.words import listing
 from glmjax.numerics.linalg import inverse, standard_errors
 
 INFORMATION = ("expected", "observed", "joint")
-KINDS = ("model", "HC0", "HC1", "HC2", "HC3")
+_PLAIN = ("model", "HC0", "HC1", "HC2", "HC3")
+KINDS = (*_PLAIN, "HAC", "survey")
 _MOST_WORK, _MOST_PASSES = 2e11, 32  # for CR2 to be the default: about a minute's operations
 
 
-def check_options(cov: str | None, clustered: bool, information: str = "expected") -> None:
-    """Refuse what no fit could honour, before any is made."""
+def check_options(
+    cov: str | None, clustered: bool, information: str = "expected", single: bool = False
+) -> None:
+    """Refuse what no fit could honour, before any is made. Only a `single` fit has a `time`."""
     choose("information", information, INFORMATION)
     if cov is not None:
-        choose("cov", cov, KINDS)
-    if clustered and cov == "model":
-        raise InputError('cov="model" has no use for clusters. Leave out `cov` or `cluster`.')
+        choose("cov", cov, [*_PLAIN, *["HAC"] * single])
+    if clustered and cov in ("model", "HAC"):
+        raise InputError(f'cov="{cov}" has no use for clusters. Leave out `cov` or `cluster`.')
     if (clustered or cov not in (None, "model")) and information == "joint":
         raise InputError('Robust errors hold theta fixed. Use information="observed" with them.')
+
+
+def check_series(cov: str | None, timed: bool, lags: int | None) -> None:
+    if cov != "HAC" and (timed or lags is not None):
+        name = "time" if timed else "lags"
+        raise InputError(f'`{name}` is for Newey-West errors. Add cov="HAC", or leave it out.')
 
 
 def takes_counts(model: Model) -> bool:
@@ -57,7 +67,8 @@ def for_fitting(
     """Sampling weights have no scale. Against a Firth or Jeffreys penalty, they get a mean of 1."""
     if model.method == "ml" or cov == "model" or not (census := census or Census.of(data)).sampled:
         return data
-    assert data.weights is not None
+    if data.weights is None:
+        return data
     return replace(data, weights=data.weights / (census.total_weight / census.nobs))
 
 
@@ -67,10 +78,19 @@ def covariance_of(
     clusters: tuple[np.ndarray, ...] = (),
     information: str = "expected",
     cells: Cells | None = None,
+    series: NeweyWest | None = None,
 ) -> "Covariance":
     """The covariance that was asked for, or else the one that suits the fit."""
-    check_options(cov, bool(clusters), information)
-    covariance = Covariance(estimate, information, cov or "HC0", clusters, cells)
+    check_options(cov, bool(clusters), information, series is not None)
+    pattern: Pattern | None = series
+    if estimate.census.surveyed:
+        if cov or clusters:
+            raise InputError(
+                "A survey's design sets its errors. For others, fit again with another gj.Survey."
+            )
+        check_options("HC0", False, information)
+        cov, pattern = "survey", Sampling.of(estimate)
+    covariance = Covariance(estimate, information, cov or "HC0", clusters, cells, pattern=pattern)
     if cov is None and not clusters:
         if (reason := misspecified(estimate)) and not sandwich.objection(estimate):
             return replace(covariance, reason=reason)
@@ -124,6 +144,25 @@ class Covariance:
     cells: Cells | None = None  # for a fit in batches, what the codes belong to
     reason: str | None = None  # why the errors are robust, if nobody asked for that
     variance_df: float | None = None  # what a shrunken theta's uncertainty is worth
+    pattern: Pattern | None = None  # of a survey or a time series
+
+    @cached_property
+    def description(self) -> str | None:
+        return self.pattern and self.pattern.description
+
+    @cached_property
+    def pattern_df(self) -> float | None:
+        return self.pattern and self.pattern.df
+
+    @property
+    def blocks(self) -> tuple[np.ndarray, ...]:
+        """The clusters that a bootstrap keeps whole, by default."""
+        return self.pattern.blocks if self.pattern else self.clusters
+
+    @property
+    def way_back(self) -> str:
+        """To the likelihood's own tests, as the end of a list of remedies."""
+        return ', or `fit.with_cov("model")`' * (self.kind != "survey")
 
     @property
     def robust(self) -> bool:
@@ -185,6 +224,8 @@ class Covariance:
         """With the coefficients' degrees of freedom, if they came in the same pass."""
         if self.corrected and self.satterthwaite:
             return self.satterthwaite.meat_and_df(self._whitened(self.estimate.to_coef))
+        if self.pattern:
+            return self.pattern.meat(sandwich.Scores.of(self.estimate)), None
         scores = None if self.cells is None else self.cells.scores
         return sandwich.meat(self.estimate, self.kind, self.clusters, scores), None
 
@@ -203,6 +244,8 @@ class Covariance:
 
         If the covariance is `corrected`, they are only an upper bound: see `df_of`.
         """
+        if self.pattern_df:
+            return self.pattern_df
         if self.n_clusters:
             return min(self.n_clusters) - 1
         if self.variance_df and not self.robust:
@@ -290,6 +333,8 @@ class Covariance:
                 "negative or zero, as a two-way clustered variance can be. Cluster one way, on "
                 "the grouping with fewer clusters."
             )
+        if self.kind == "survey":
+            return "zero, because the sampling units that bear on it do not vary, or are a census."
         unit = "cluster" if self.n_clusters else "row"
         return f"zero, because the model fits each {unit} that bears on it exactly."
 
@@ -299,6 +344,11 @@ class Covariance:
         estimate = self.estimate
         if not self.robust or estimate.on_boundary.size:
             return None
+        if self.kind == "survey" and np.isnan(self.df):
+            return (
+                "No tests or intervals: the survey has too few sampling units beyond its strata "
+                f"for {estimate.kept.sum()} coefficients. Use fewer terms."
+            )
         if not (lost := np.isnan(self.se) & np.isfinite(estimate.coef)).any():
             return None
         terms = listing([estimate.data.encoder.terms[j] for j in np.flatnonzero(lost)])

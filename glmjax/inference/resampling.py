@@ -49,6 +49,17 @@ class Units:
                 drawn[units] = rng.multinomial(round(total), self.counts[units] / total)
         return drawn
 
+    def rescaled(self, replicate: int, fractions: np.ndarray) -> np.ndarray:
+        """Rao and Wu's weights, for units that were sampled in these fractions of their strata.
+
+        Each stratum draws one unit fewer than it has, which makes a total's variance unbiased.
+        """
+        order, starts, sizes = self._pools
+        draws = (starts + self.generator(replicate).integers(sizes))[starts != range(len(starts))]
+        drawn, sizes = np.bincount(order[draws], minlength=len(order)), np.bincount(self.strata)
+        scale = (np.sqrt(1 - fractions) * (sizes > 1))[self.strata]
+        return 1 + scale * (drawn * (sizes / np.maximum(sizes - 1, 1))[self.strata] - 1)
+
     def dirichlet(self, replicate: int) -> np.ndarray:
         """The Bayesian bootstrap's weights, with each stratum's total kept."""
         drawn = self.generator(replicate).standard_gamma(self.counts)

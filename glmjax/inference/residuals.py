@@ -19,6 +19,7 @@ from glmjax.inference.rows import (
     Leverages,
     Working,
     exact_rows,
+    law_precisions,
     precisions,
     predictors_of,
     require_interior,
@@ -169,9 +170,8 @@ def _spread(part: Estimate, leverages: Leverages, dispersion: float) -> np.ndarr
 def _quantile(estimate: Estimate, rng: np.random.Generator) -> np.ndarray:
     """Dunn and Smyth's, from whichever tail is smaller, so that outliers keep their digits."""
     rows = estimate.vectors
-    below, at, above = law(estimate, fitted_outcomes(estimate), precisions(rows)).split(
-        rows.block.y
-    )
+    fitted = law(estimate, fitted_outcomes(estimate), law_precisions(rows))
+    below, at, above = fitted.split(rows.block.y)
     share = rng.random(len(at))
     lower, upper = below + share * at, above + (1 - share) * at
     return np.copysign(scipy.special.ndtri(np.minimum(lower, upper)), lower - upper)

@@ -33,6 +33,14 @@ def precisions(estimate: Estimate) -> np.ndarray:
     return weights if estimate.data.freq_weights is None else weights / estimate.counts
 
 
+def law_precisions(estimate: Estimate) -> np.ndarray:
+    """Those that set a response's variance, as a survey's weights do not."""
+    data = estimate.data
+    if data.sample is None:
+        return precisions(estimate)
+    return np.ones(len(data.y)) if data.trials is None else data.trials
+
+
 def exact_rows(estimate: Estimate) -> np.ndarray:
     """The rows whose mean is their response, at an end of its range."""
     return estimate.boundary if estimate.family.joint else estimate.separated | estimate.boundary

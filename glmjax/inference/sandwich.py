@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
 from glmjax.designs.dense import Dense
+from glmjax.designs.stacked import Stacked
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.estimation.estimate import estimate as refit
@@ -19,6 +20,27 @@ from glmjax.inference.rows import Leverages, derivatives, designs_of, precisions
 from glmjax.inference.words import rows_named
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
+
+
+class Scores(NamedTuple):
+    """Each row's score, on the basis. Every sandwich is made of sums of these."""
+
+    designs: Stacked
+    values: np.ndarray  # of one observation, by predictor and row
+    counts: np.ndarray  # of observations
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Scores":
+        return cls(designs_of(estimate), derivatives(estimate).score, estimate.counts)
+
+    def by(self, codes: np.ndarray) -> np.ndarray:
+        """The total of each group of rows."""
+        return self.designs.sum_by(self.counts * self.values, codes)
+
+    def squares(self, factors: Array = 1.0) -> np.ndarray:
+        """The sum of each observation's product with itself, times its row's factor."""
+        weights = self.counts * factors
+        return self.designs.gram(lambda j, k: weights * self.values[j] * self.values[k])
 
 
 def counted(estimate: Estimate) -> np.ndarray:
@@ -46,14 +68,10 @@ def meat(
 
 def _sums(estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
     if clusters:
-        return _clustered(score_sums(estimate), clusters, counted(estimate))
-    scores = _corrected(estimate, kind) if kind in ("HC2", "HC3") else derivatives(estimate).score
-    return designs_of(estimate).gram(lambda j, k: estimate.counts * scores[j] * scores[k])
-
-
-def score_sums(estimate: Estimate) -> Callable[[np.ndarray], np.ndarray]:
-    """A function that gives the total score of each group of rows, from their codes."""
-    return partial(designs_of(estimate).sum_by, estimate.counts * derivatives(estimate).score)
+        return _clustered(Scores.of(estimate).by, clusters, counted(estimate))
+    if kind in ("HC2", "HC3"):
+        return Scores(designs_of(estimate), _corrected(estimate, kind), estimate.counts).squares()
+    return Scores.of(estimate).squares()
 
 
 def _clustered(

@@ -56,7 +56,7 @@ class Procedure(NamedTuple):
     def judge(self, chi2: float, df: int, constraints: np.ndarray | None = None) -> Outcome:
         """With CR2 the `constraints` decide the distribution, which is Hotelling's."""
         covariance = self.covariance
-        by_f = self.as_f or covariance.n_clusters or covariance.variance_df
+        by_f = self.as_f or covariance.n_clusters or covariance.variance_df or covariance.pattern_df
         bottom = covariance.df if by_f else np.inf
         if not df:
             return Outcome(0, np.nan, np.nan, bottom)
@@ -80,16 +80,16 @@ class Procedure(NamedTuple):
 
 def procedure(covariance: Covariance, test: str | None, wald_only: bool = False) -> Procedure:
     """The test asked for. By default the likelihood ratio where it is valid, and else Wald's,
-    as an F test if a dispersion is estimated or the errors are CR2."""
+    as an F test if a dispersion is estimated or the errors are CR2 or a survey's."""
     estimate, model = covariance.estimate, covariance.estimate.model
     by_wald = wald_only or covariance.robust or not has_objective(model)
     default = "wald" if by_wald else "lr"
-    as_f = model.family.estimates_dispersion or covariance.corrected
+    as_f = model.family.estimates_dispersion or covariance.corrected or covariance.pattern_df
     choices = ("wald", "f") if wald_only else (*_NAMES, "f")
     test = choose("test", "f" if test == "F" else test or ("f" if as_f else default), choices)
     if (by_wald and test == "lr") or (test == "score" and (by_wald or model.method != "ml")):
         reason = (
-            'would ignore this fit\'s robust errors. Use test="wald", or `fit.with_cov("model")`'
+            f'would ignore this fit\'s robust errors. Use test="wald"{covariance.way_back}'
             if covariance.robust
             else f'does not hold for method={model.method!r}. Use test="{default}"'
         )

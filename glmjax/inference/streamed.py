@@ -37,7 +37,7 @@ class Cells(NamedTuple):
 def _of_batch(part: Estimate) -> list[pd.DataFrame]:
     assert part.data.groups is not None
     codes, labels = part.data.groups
-    scores = pd.DataFrame(sandwich.score_sums(part)(codes), labels)
+    scores = pd.DataFrame(sandwich.Scores.of(part).by(codes), labels)
     return [scores[np.bincount(codes, sandwich.counted(part)) > 0]]
 
 

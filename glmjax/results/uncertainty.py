@@ -6,7 +6,10 @@ from glmjax.inference.covariance import Covariance, misspecified
 def describe_errors(covariance: Covariance) -> str:
     sentences = []
     counts = " and ".join(f"{count:,}" for count in covariance.n_clusters)
-    if covariance.corrected:
+    if covariance.description:
+        df = f", with t on {covariance.df:,} df" if (covariance.pattern_df or 0) > 0 else ""
+        sentences.append(f"Standard errors are {covariance.description}{df}.")
+    elif covariance.corrected:
         sentences.append(
             f"Standard errors are clustered (CR{covariance.kind[-1]}, {counts} clusters), with t "
             "on Satterthwaite's df."

@@ -9,12 +9,15 @@ from glmjax.interchange.arrays import (
     number_from_json,
     number_to_json,
 )
+from glmjax.interchange.tables import TABLES
+from glmjax.interchange.values import value_from_json, value_to_json
 
 
 class Field(NamedTuple):
     attribute: str
     write: Callable[[Any], Any] = lambda value: value
     read: Callable[[Any, int], Any] = lambda data, _: data  # given the length of an array's axes
+    optional: bool = False  # files from before it existed lack it
 
 
 Schema = Mapping[str, Field]
@@ -36,12 +39,28 @@ def array(attribute: str, axes: int, symmetric: bool = False) -> Field:
     )
 
 
+def value(attribute: str) -> Field:
+    """Text, labels, arrays of any shape and tables of numbers, alone or in lists and dicts."""
+    return Field(
+        attribute,
+        lambda own: value_to_json(own, TABLES),
+        lambda data, _: value_from_json(data, TABLES),
+    )
+
+
+def optional(field: Field) -> Field:
+    return field._replace(optional=True)
+
+
 def write(schema: Schema, source: Any) -> dict[str, Any]:
     return {key: own.write(getattr(source, own.attribute)) for key, own in schema.items()}
 
 
 def read(schema: Schema, data: Mapping[str, Any], length: int = 0) -> dict[str, Any]:
-    return {own.attribute: own.read(data[key], length) for key, own in schema.items()}
+    return {
+        own.attribute: own.read(data.get(key) if own.optional else data[key], length)
+        for key, own in schema.items()
+    }
 
 
 ROWS = {
@@ -54,6 +73,7 @@ ROWS = {
     "single_outcomes": Field("binary"),
     "fractional_weights": Field("fractional"),
     "total_weight": number("total_weight"),
+    "survey": optional(Field("surveyed", bool, lambda data, _: bool(data))),
 }
 MARKED_ROWS = {"count": number("size"), "labels": listed("first"), "means": listed("means")}
 STATISTICS = {
@@ -88,6 +108,8 @@ ERRORS = {
     "clusters": listed("n_clusters"),
     "least_variance": number("negligible"),
     "theta_error": number("theta_se"),
+    "pattern": optional(Field("description")),
+    "pattern_df": optional(number("pattern_df")),
 }
 PENALTY = {
     "strength": number("strength"),
