@@ -30,6 +30,7 @@ class Solution(NamedTuple):
     signs: Array = None  # by term: of an infinite limit, or zero
     null: Array = None  # columns: the changes of coefficient that no finite predictor notices
     direction: Array = None  # of recession
+    faces: Array = None  # of the cone of all such directions, in the coordinates of `flats`
     separates: Array = False  # whether the diverging terms are separation, or else a boundary
     touches: Array = False  # whether any row sits on a boundary
     marks: Any = None  # the `Rows` of each block's marks
@@ -51,6 +52,11 @@ class Solution(NamedTuple):
     def boundary(self) -> Array:
         """By row of the first block."""
         return None if self.marks is None else self.marks.first == Mark.ON_BOUNDARY
+
+    @property
+    def flats(self) -> Array:
+        """The columns of `null` that separation leaves, and not aliasing."""
+        return self.null[:, ~self.kept & ~self.aliased]
 
     @property
     def finite_coef(self) -> Array:
