@@ -15,6 +15,7 @@ from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
+from glmjax.data.survey import Survey
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.results.bootstrap import Bootstrap
 from glmjax.results.hypotheses import compare
@@ -35,6 +36,7 @@ __all__ = [
     "Result",
     "Results",
     "Status",
+    "Survey",
     "brier_score",
     "calibration",
     "compare",

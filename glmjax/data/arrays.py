@@ -36,6 +36,7 @@ def from_arrays(
     missing: str = "drop",
     scan_X: bool = True,
     compact: bool = False,
+    **groups: Any,
 ) -> Dataset:
     """Check `X`, of shape (n, p), and `y`. A contiguous float64 `X` is not copied.
 
@@ -55,6 +56,7 @@ def from_arrays(
         exposure=exposure,
         cluster=cluster,
         reserved=reserved,
+        **groups,
     )
     matrix, terms, columns, rows = _read_matrix(X, None, options, compact, missing)
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"

@@ -16,7 +16,7 @@ from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference.predictors import Predictors
-from glmjax.inference.rows import exact_rows, precisions
+from glmjax.inference.rows import exact_rows, law_precisions
 from glmjax.numerics.control import Array
 
 
@@ -98,7 +98,7 @@ def simulate(estimate: Estimate, n: int, seed: int) -> tuple[np.ndarray, np.ndar
     if not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"n is {n!r}. Give the number of simulations, 1 or more.")
     rows, at = estimate.vectors, np.arange(len(estimate.vectors.counts))
-    own = fitted_outcomes(estimate), precisions(rows), rows.data.trials
+    own = fitted_outcomes(estimate), law_precisions(rows), rows.data.trials
     if rows.data.freq_weights is not None:
         at = at.repeat(whole(rows.counts, "each frequency weight").astype(int))
         own = jax.tree.map(lambda values: values[..., at], own)

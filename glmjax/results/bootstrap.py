@@ -190,6 +190,7 @@ class Bootstrap:
             if scheme.cluster and scheme.kind == "rows"
             else _KINDS[scheme.kind]
         )
+        source = "the survey's design" if scheme.estimate.census.surveyed else source
         title = f"Bootstrap from {source}" + ("" if scheme.strata is None else ", within strata")
         heading = [endings(self._resamples.status, "replicates")]
         return Summary(

@@ -123,7 +123,7 @@ class Effects(Predictions):
         """Codes by row: of these clusters, or else of the fit's own."""
         estimate = self._estimate
         if estimate.stream is None:
-            return self._origin.clusters(estimate.data, cluster) or self._covariance.clusters
+            return self._origin.clusters(estimate.data, cluster) or self._covariance.blocks
         if cluster is not None:
             estimate = self._origin.grouped(estimate, cluster)
         elif not self._covariance.clusters:

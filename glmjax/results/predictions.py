@@ -16,7 +16,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, prediction
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.remedies import safe_link
-from glmjax.inference.rows import precisions
+from glmjax.inference.rows import law_precisions
 from glmjax.inference.words import rows_named
 from glmjax.results.base import Base
 from glmjax.results.penalized import NoCovariance
@@ -174,13 +174,13 @@ class Predictions(Base):
         if new is None:
             if any(value is not None for value in given.values()):
                 raise InputError("Weights or trials need `new`, the rows that they belong to.")
-            return precisions(part)
+            return law_precisions(part)
         if not self.family.exponential and given == {"weights": None, "trials": None}:
             return np.ones(len(index))  # its weights multiply the likelihood, and leave the law
         if given["trials"] is not None and not self.family.takes_trials:
             raise InputError(f"`trials` is for the binomial family, not {self.family.name}.")
         for key, value in given.items():
-            if value is None and key in self._estimate.census.weighted_by:
+            if value is None and key in self._estimate.census.precise_by:
                 if key not in self._origin.names:
                     raise InputError(f"The fit had {key}. Pass `{key}=` for the new rows too.")
                 given[key] = self._origin.names[key]

@@ -10,7 +10,8 @@ import pandas as pd
 from glmjax.catalogue import choose
 from glmjax.errors import FitWarning, InputError
 from glmjax.inference import wald
-from glmjax.inference.covariance import covariance_of
+from glmjax.inference.covariance import check_series, covariance_of
+from glmjax.inference.patterns import NeweyWest
 from glmjax.inference.profile import has_objective, profile_limits, signed_roots
 from glmjax.inference.streamed import Cells
 from glmjax.results import penalized
@@ -77,19 +78,31 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
             self._statistics("profile")
         return Fit(self._covariance, self._profiles)
 
-    def with_cov(self, cov: str | None = None, cluster: Any = None) -> "Result":
+    def with_cov(
+        self,
+        cov: str | None = None,
+        cluster: Any = None,
+        *,
+        time: Any = None,
+        lags: int | None = None,
+    ) -> "Result":
         """The same fit with other standard errors, as if `gj.glm` had been given these options.
 
-        `cluster` may name any column of the fitted table. Earlier clusters are not kept.
+        `cluster` and `time` may name any column of the fitted table. Earlier clusters are not kept.
         """
-        estimate, cells = self._estimate, None
+        estimate, cells, series = self._estimate, None, None
+        check_series(cov, time is not None, lags)
+        if cov == "HAC":
+            times = None if time is None else self._origin.columns(estimate, time, "time").array
+            series = NeweyWest.of(estimate, times, lags)
         clusters: tuple[np.ndarray, ...] = ()
         if cluster is not None and estimate.stream:
             cells = Cells.of(estimate := self._origin.grouped(estimate, cluster))
             clusters = cells.codes
         elif cluster is not None:
             clusters = self._origin.clusters(estimate.data, cluster)
-        covariance = covariance_of(estimate, cov, clusters, self._covariance.information, cells)
+        information = self._covariance.information
+        covariance = covariance_of(estimate, cov, clusters, information, cells, series)
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=2)
         return replace(self, _covariance=covariance)
@@ -116,7 +129,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
         if self._covariance.robust:
             raise InputError(
                 "A profile interval rests on the likelihood, and would ignore this fit's robust "
-                'errors. Use method="wald", the bootstrap, or `fit.with_cov("model")`.'
+                f'errors. Use method="wald" or the bootstrap{self._covariance.way_back}.'
             )
         return True
 

@@ -28,6 +28,7 @@ from glmjax.interchange.arrays import (
 from glmjax.storage import schema
 from glmjax.storage.rowless import knowing
 from glmjax.storage.schema import read, write
+from glmjax.storage.shared import shared_from_json, shared_to_json
 
 
 class Fit(NamedTuple):
@@ -49,6 +50,7 @@ def fit_to_json(fit: Fit) -> dict[str, Any]:
             **write(schema.STATISTICS, estimate),
         },
         "solution": write(schema.SOLUTION, solution := estimate.solution),
+        **shared_to_json(solution.shared),
     }
     if solution.basis is not None:
         body["solution"]["basis"] = write(schema.BASIS, solution.basis)
@@ -67,6 +69,7 @@ def fit_to_json(fit: Fit) -> dict[str, Any]:
 def fit_from_json(body: Mapping[str, Any], model: Model, data: Dataset) -> Fit:
     width, saved, statistics = len(data.encoder.terms), body["solution"], body["statistics"]
     solution = Solution(**read(schema.SOLUTION, saved, width + model.family.nuisance))
+    solution = solution._replace(shared=shared_from_json(body, width))
     if "basis" in saved:
         basis = Basis(**read(schema.BASIS, saved["basis"], width))
         diagnosis = read(schema.DIAGNOSIS, saved["diagnosis"], width)
