@@ -13,7 +13,7 @@ from glmjax.inference.significance import Outcome, Procedure
 from glmjax.inference.words import listing
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """From a model without a term to one with it, as masks of the design's columns."""
 
     term: str
@@ -26,26 +26,26 @@ def anova(procedure: Procedure, type: int) -> dict[str, Outcome]:
     if type not in (1, 2, 3):
         raise InputError(f"type is {type!r}. Give 1 (in order), 2 (by marginality) or 3 (last).")
     test = (_by_constraints if procedure.constrains else _by_refitting)(procedure)
-    return {step.term: test(step) for step in _steps(procedure.covariance.estimate, type)}
+    return {step.term: test(step) for step in steps(procedure.covariance.estimate, type)}
 
 
 def last(procedure: Procedure, columns: np.ndarray) -> Outcome:
     """The test of the columns under a mask, after all the others."""
     test = (_by_constraints if procedure.constrains else _by_refitting)(procedure)
-    return test(_Step("the term", ~columns, np.ones_like(columns)))
+    return test(Step("the term", ~columns, np.ones_like(columns)))
 
 
-def _steps(estimate: Estimate, type: int) -> Iterator[_Step]:
+def steps(estimate: Estimate, type: int) -> Iterator[Step]:
     groups, inside = terms.groups_of(estimate), terms.containing(estimate.data.encoder)
     for position, (term, columns) in enumerate(groups.items()):
         absent = {1: list(groups)[position + 1 :], 2: list(inside[term]), 3: []}[type]
         large = np.ones_like(columns)
         for other in absent:
             large &= ~groups[other]
-        yield _Step(term, large & ~columns, large)
+        yield Step(term, large & ~columns, large)
 
 
-def _by_refitting(procedure: Procedure) -> Callable[[_Step], Outcome]:
+def _by_refitting(procedure: Procedure) -> Callable[[Step], Outcome]:
     full = procedure.covariance.estimate
     recent = {np.ones(full.width, bool).tobytes(): full}
 
@@ -61,7 +61,7 @@ def _by_refitting(procedure: Procedure) -> Callable[[_Step], Outcome]:
             )
         return recent[key]
 
-    def test(step: _Step) -> Outcome:
+    def test(step: Step) -> Outcome:
         small = fit(step.small, step.term)
         if procedure.statistic == "lr":
             large = fit(step.large, step.term)
@@ -74,7 +74,7 @@ def _by_refitting(procedure: Procedure) -> Callable[[_Step], Outcome]:
     return test
 
 
-def _by_constraints(procedure: Procedure) -> Callable[[_Step], Outcome]:
+def _by_constraints(procedure: Procedure) -> Callable[[Step], Outcome]:
     """A term's statistic is what it adds to that of the terms which both models leave out."""
     covariance, estimate = procedure.covariance, procedure.covariance.estimate
     sizes = estimate.column_sizes if estimate.aliased.any() else None
@@ -86,7 +86,7 @@ def _by_constraints(procedure: Procedure) -> Callable[[_Step], Outcome]:
         gaps = rows @ estimate.solution.params[: estimate.width]
         return procedure.chi2(rows, gaps), rows
 
-    def test(step: _Step) -> Outcome:
+    def test(step: Step) -> Outcome:
         if (lost := estimate.diverging & ~step.small).any():
             names = listing(np.array(estimate.data.encoder.terms)[lost].tolist())
             raise InputError(

@@ -117,11 +117,9 @@ def band(
     quantile = wald.quantile(level, _df(covariance, rows, slopes))
     if lone and name == "response":
         quantile = np.broadcast_to(quantile, se[0].shape)
-        return Band(
-            values, *np.atleast_2d(*by_row(_carry_over, model, *rows.values, *se, quantile))
-        )
+        return Band(values, *np.atleast_2d(*by_row(carry_over, model, *rows.values, *se, quantile)))
     bounds, reach = model.family.ranges.get(name, REAL), quantile * se
-    return Band(values, se, _within(bounds, values, -reach), _within(bounds, values, reach))
+    return Band(values, se, within(bounds, values, -reach), within(bounds, values, reach))
 
 
 def _errors(covariance: Covariance, rows: Predictors, slopes: Array, known: Array) -> np.ndarray:
@@ -145,7 +143,7 @@ def _df(covariance: Covariance, rows: Predictors, slopes: Array) -> Any:
     )
 
 
-def _within(bounds: Interval, values: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def within(bounds: Interval, values: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """`values + reach`, on the logit scale between two bounds and on the log scale if positive."""
     low, width = bounds[0], bounds[1] - bounds[0]
     if width < np.inf:
@@ -159,7 +157,7 @@ def _within(bounds: Interval, values: np.ndarray, reach: np.ndarray) -> np.ndarr
     return np.where(np.isin(values, bounds), values, ends)
 
 
-def _carry_over(model: Model, eta: Array, se: Array, quantile: Array) -> tuple[Array, ...]:
+def carry_over(model: Model, eta: Array, se: Array, quantile: Array) -> tuple[Array, ...]:
     """The mean's standard error, and the ends of the predictor's interval as means."""
     mu, rise = model.link.inverse(eta), slope(model.link.inverse, eta)
     first, last = model.limits
