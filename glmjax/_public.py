@@ -18,7 +18,7 @@ from glmjax.core.status import Status
 from glmjax.data.survey import Survey
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.results.bootstrap import Bootstrap
-from glmjax.results.hypotheses import compare
+from glmjax.results.comparison import compare
 from glmjax.results.many import Results
 from glmjax.results.path import Path
 from glmjax.results.result import Result

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import scipy
 
+from glmjax.core.family import Family
 from glmjax.core.rows import Rows
 from glmjax.data.split import side_by_side
 from glmjax.designs.sparse import design_of
@@ -19,16 +20,30 @@ from glmjax.inference.significance import Outcome, Procedure
 from glmjax.inference.terms import parts_of
 from glmjax.inference.words import listing
 
+_BY_AIC = "compare their `aic`, which `gj.compare([first, second])` tabulates."
+
+
+class NotNested(InputError):
+    """The fits share their rows, and neither is the other with terms left out."""
+
 
 def compare(small: Estimate, procedure: Procedure) -> Outcome:
     """`procedure` is the larger fit's."""
     large = procedure.covariance.estimate
-    _require_same_rows(small.vectors, large.vectors)
+    _require_same_rows(small, large)
     _require_same_model(small, large)
-    pairs = _side_by_side(small, large)
-    _require_nested(small, large, pairs)
+    if small.rank >= large.rank:
+        raise NotNested(
+            f"The first model has {small.rank} coefficients and the second {large.rank}. Give the "
+            f"smaller model first. For models of one size, {_BY_AIC}"
+        )
+    if (added := _added_columns(small, large)) is None:
+        _require_nested(small, large, pairs := _side_by_side(small, large))
     if procedure.constrains:
-        constraints, gaps = _constraints(small, large, pairs)
+        if added is None:
+            constraints, gaps = _constraints(small, large, pairs)
+        else:
+            constraints, gaps = large.to_coef[added], large.coef[added]
         return procedure.judge(procedure.chi2(constraints, gaps), len(gaps), constraints)
     if procedure.statistic == "lr":
         chi2 = significance.likelihood_ratio(small, large, large.dispersion)
@@ -58,19 +73,42 @@ def _side_by_side(small: Estimate, large: Estimate) -> Rows:
     return reader.rows_of(pair)
 
 
-def _require_same_rows(small: Estimate, large: Estimate) -> None:
-    if len(small.counts) != len(large.counts):
+def require_comparable(first: Estimate, second: Estimate) -> None:
+    """That their likelihoods are of the same observations, in the same unit."""
+    _require_same_rows(first, second)
+    families = first.family, second.family
+    if len({_is_discrete(family) for family in families if family.has_likelihood} - {None}) > 1:
         raise InputError(
-            f"The fits use different rows: {len(small.data.y):,} and {len(large.data.y):,}. Drop "
+            f"Of the {families[0].name} and {families[1].name} likelihoods, one is a probability "
+            "and the other a density. Compare their predictions on rows that were held out."
+        )
+
+
+def _is_discrete(family: Family) -> bool | None:
+    """None if the family does not say."""
+    if family.exponential:
+        return not family.estimates_dispersion
+    if family.support:
+        return family.support in ("counts", "binary")
+    return family.categorical or None
+
+
+def _require_same_rows(first: Estimate, second: Estimate) -> None:
+    first, second = first.vectors, second.vectors
+    if len(first.counts) != len(second.counts):
+        raise InputError(
+            f"The fits use different rows: {len(first.data.y):,} and {len(second.data.y):,}. Drop "
             "the rows with a missing value in either model first, and fit both to what is left."
         )
     pairs = {
-        "responses": (small.block.y, large.block.y),
-        "frequency weights": (small.counts, large.counts),
-        "weights or trials": (small.block.weights, large.block.weights),
+        "responses": (first.block.y, second.block.y),
+        "frequency weights": (first.counts, second.counts),
+        "weights or trials": (first.block.weights, second.block.weights),
     }
+    if first.data.n_input == second.data.n_input > len(first.counts):
+        pairs["dropped rows"] = first.data.positions, second.data.positions
     for name, pair in pairs.items():
-        if not np.allclose(*pair, rtol=1e-12, atol=0):
+        if not (np.array_equal(*pair) or np.allclose(*pair, rtol=1e-12, atol=0)):
             raise InputError(
                 f"The fits use different rows: their {name} differ. Fit both to the same data."
             )
@@ -80,18 +118,28 @@ def _require_same_model(small: Estimate, large: Estimate) -> None:
     models = (e.model for e in (small, large))
     values, forms = zip(*map(jax.tree.flatten, models), strict=True)
     if forms[0] != forms[1] or not all(map(np.array_equal, *values)):
-        raise InputError(
+        raise NotNested(
             "The fits differ in family, link or method, so neither is the other with terms left "
-            "out. Compare their `aic`; for Poisson against negative binomial, see `overdispersion`."
+            f"out. For Poisson against negative binomial, see `overdispersion`; or {_BY_AIC}"
         )
+
+
+def _added_columns(small: Estimate, large: Estimate) -> np.ndarray | None:
+    """A mask of them, if it is plain that the larger's design is the smaller's and some more."""
+    places = {term: j for j, term in enumerate(large.encoder.terms)}
+    plain = all(
+        own.profilable and np.isfinite(own.coef).all() and {*own.encoder.terms} <= {*places}
+        for own in (small, large)
+    )
+    if not (plain and np.array_equal(small.data.offset, large.data.offset)):
+        return None
+    shared = [places[term] for term in small.encoder.terms]
+    inner, outer = (own.design(raw=True).X.T for own in (small, large))
+    same = all(np.array_equal(own, outer[j]) for own, j in zip(inner, shared, strict=True))
+    return ~np.isin(range(large.width), shared) if same else None
 
 
 def _require_nested(small: Estimate, large: Estimate, pairs: Rows) -> None:
-    if small.rank >= large.rank:
-        raise InputError(
-            f"The first model has {small.rank} coefficients and the second {large.rank}. Give the "
-            "smaller model first, or compare models of one size by `aic`."
-        )
     for formula, (inner, outer) in enumerate(zip(*map(_columns, (small, large)), strict=True)):
 
         def both(pair: tuple[Predictors, Predictors], formula: int = formula) -> Weighted:
@@ -107,10 +155,9 @@ def _require_nested(small: Estimate, large: Estimate, pairs: Rows) -> None:
         span = span_of(pairs.map(both), np.ones(1 + len(outer) + len(names), bool))
         added = span.kept[-len(names) :]
         if added.any():
-            raise InputError(
+            raise NotNested(
                 "The models are not nested: the larger cannot reproduce "
-                f"{listing(np.array(names)[added].tolist())} of the smaller. "
-                "Compare their `aic`."
+                f"{listing(np.array(names)[added].tolist())} of the smaller. Instead, {_BY_AIC}"
             )
 
 

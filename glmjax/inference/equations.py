@@ -13,11 +13,14 @@ import pandas as pd
 from glmjax.errors import InputError
 from glmjax.inference.words import listing
 
-_NAME = re.compile(r"(?<![\w.])[^\W\d](?:[\w.:]|\([^()]*\)|\[[^\]]*\])*")
+_NAME = re.compile(r"(?<![\w.])[^\W\d](?:: *|[\w.]| *& *|\([^()]*\)|\[[^\]]*\])*")
 
 
-def read(constraints: Any, rhs: Any, terms: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """`L` and `rhs` of the constraints `L @ coef = rhs`."""
+def read(constraints: Any, rhs: Any, labels: Mapping[str, str]) -> tuple[np.ndarray, np.ndarray]:
+    """`L` and `rhs` of the constraints `L @ coef = rhs`. Each term may go by its label."""
+    terms, shown = list(labels), list(labels.values())
+    spellings = (shown, [label.replace(": ", ":") for label in shown], terms)
+    places = {name: j for names in spellings for j, name in enumerate(names)}
     if isinstance(constraints, pd.DataFrame):
         constraints = constraints.to_dict("records")
     elif isinstance(constraints, str | Mapping | pd.Series):
@@ -25,10 +28,12 @@ def read(constraints: Any, rhs: Any, terms: Sequence[str]) -> tuple[np.ndarray, 
     if isinstance(constraints, list | tuple) and constraints and isinstance(constraints[0], str):
         if rhs is not None:
             raise InputError("An equation holds its own right-hand side, so leave out `rhs`.")
-        rows = _parse(", ".join(constraints), terms)
+        rows = _parse(", ".join(constraints), places, labels)
         constraints, rhs = rows[:, :-1], 0 - rows[:, -1]
     elif isinstance(constraints, list | tuple):
-        constraints = [_by_term(row, terms) if hasattr(row, "keys") else row for row in constraints]
+        constraints = [
+            _by_term(row, places, labels) if hasattr(row, "keys") else row for row in constraints
+        ]
     try:
         L = np.array(constraints, float, ndmin=2)
         rhs = np.broadcast_to(np.asarray(0 if rhs is None else rhs, float).ravel(), len(L))
@@ -52,29 +57,37 @@ def spell(row: np.ndarray, terms: Sequence[str]) -> str:
     return " ".join(parts).removeprefix("+ ")
 
 
-def unknown_term(name: str, terms: Sequence[str]) -> InputError:
-    close = [term for term in terms if term.startswith(f"{name}[")]
-    close = close or difflib.get_close_matches(name, terms, n=2)
-    hint = f"Did you mean {' or '.join(f'`{term}`' for term in close[:3])}? " if close else ""
-    return InputError(f"`{name}` is not a coefficient. {hint}They are {listing(terms, 12)}.")
+def unknown_term(name: str, labels: Mapping[str, str]) -> InputError:
+    """It suggests terms, or their labels, whichever the name is more like."""
+    names = list(labels if "[" in name else labels.values())
+    close = [own for term, own in zip(labels, names, strict=True) if term.startswith(f"{name}[")]
+    close = close or [own for own in names if name.lower() in own.lower().split(": ")]
+    lowered = {own.lower(): own for own in names}
+    close = close or [lowered[own] for own in difflib.get_close_matches(name.lower(), lowered, 2)]
+    hint = f"Did you mean {' or '.join(f'`{own}`' for own in close[:3])}? " if close else ""
+    return InputError(f"`{name}` is not a coefficient. {hint}They are {listing(names, 12)}.")
 
 
-def _by_term(row: Mapping[str, float], terms: Sequence[str]) -> list[float]:
-    for name in dict(row):
-        if name not in terms:
-            raise unknown_term(str(name), terms)
-    return [row.get(term, 0) for term in terms]
+def _by_term(
+    row: Mapping[str, float], places: Mapping[str, int], labels: Mapping[str, str]
+) -> list[float]:
+    multipliers: list[float] = [0] * len(labels)
+    for name, value in dict(row).items():
+        if name not in places:
+            raise unknown_term(str(name), labels)
+        multipliers[places[name]] = value
+    return multipliers
 
 
-def _parse(text: str, terms: Sequence[str]) -> np.ndarray:
+def _parse(text: str, places: Mapping[str, int], labels: Mapping[str, str]) -> np.ndarray:
     """For each equation, the multipliers and then the constant of a sum that is to be zero."""
-    names = "|".join(map(re.escape, sorted(terms, key=len, reverse=True)))
+    names, terms = "|".join(map(re.escape, sorted(places, key=len, reverse=True))), list(labels)
     known = re.compile(rf"(?<![\w.:])(`?)({names})\1(?![\w.\[(:])")
-    code = known.sub(lambda match: f"_{terms.index(match[2])}", text)
+    code = known.sub(lambda match: f"_{places[match[2]]}", text)
     for match in _NAME.finditer(code):
         if not re.fullmatch(r"_\d+", match[0]):
-            name = re.sub(r"\b_(\d+)\b", lambda inner: terms[int(inner[1])], match[0])
-            raise unknown_term(name, terms)
+            name = re.sub(r"\b_(\d+)\b", lambda inner: labels[terms[int(inner[1])]], match[0])
+            raise unknown_term(name, labels)
     try:
         equations: Any = ast.parse(f"[{re.sub('=+', '==', code)}]", mode="eval").body
         return np.stack([row for one in equations.elts for row in _rows(one, len(terms))])

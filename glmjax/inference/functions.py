@@ -81,7 +81,7 @@ def _call(f: Callable[[Any], Any], coef: jax.Array, terms: tuple[str, ...]) -> A
     try:
         return f(dict(zip(terms, coef, strict=True)))
     except KeyError as error:
-        raise unknown_term(str(error.args[0]), terms) from None
+        raise unknown_term(str(error.args[0]), {term: term for term in terms}) from None
 
 
 def _on_basis(estimate: Estimate, derivatives: np.ndarray) -> np.ndarray:

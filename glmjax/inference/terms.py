@@ -1,5 +1,6 @@
 """How a design's columns hang together: by term, by factor and by aliasing."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, cast
 
@@ -11,6 +12,7 @@ from glmjax.estimation.estimate import Estimate
 
 if TYPE_CHECKING:  # formulaic is slow to import
     from glmjax.data.formula.encoder import FormulaEncoder
+    from glmjax.data.formula.factors import Factor
 
 
 def formula_of(encoder: Encoder) -> "FormulaEncoder | None":
@@ -29,6 +31,21 @@ def parts_of(encoder: Encoder) -> tuple[Part, ...]:
     """The runs of coefficients."""
     whole = Part("", encoder, slice(0, len(encoder.terms)))
     return encoder.parts if isinstance(encoder, JointEncoder) else (whole,)
+
+
+def design_columns(encoder: Encoder) -> list[tuple[str, Encoder, str]]:
+    """For each: the parameter that it is for, unless that is the mean; its formula; its name."""
+    if not isinstance(encoder, JointEncoder):
+        return [("", encoder, term) for term in encoder.terms]
+    owners = {"": encoder.main, **encoder.further}.items()
+    columns = [(part, own, term) for part, own in owners if own for term in own.terms]
+    return columns[encoder.skipped :]
+
+
+def name_of(factor: "Factor") -> str:
+    """`race` for `C(race)`."""
+    match = re.match(r"(?:C|factor)\((?:([\w.]+)|`([^`]+)`)[,)]", factor.expression.text)
+    return match[1] or match[2] if match else factor.expression.text
 
 
 def intercept_of(estimate: Estimate) -> str | None:

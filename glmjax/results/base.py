@@ -15,6 +15,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.constants import constants
 from glmjax.inference.covariance import Covariance
+from glmjax.inference.terms import design_columns
 from glmjax.results.table import FittedTable
 from glmjax.storage import envelope
 from glmjax.storage.fits import Fit, fit_to_json
@@ -64,6 +65,25 @@ class Base:
     def link(self) -> Link:
         """The function that takes a mean to the linear predictor."""
         return self._estimate.model.link
+
+    @property
+    def formula(self) -> str | None:
+        """That of the mean, or None for a fit to a matrix."""
+        encoder = self._estimate.encoder
+        return getattr(encoder, "main", encoder).formula
+
+    def model_matrix(self, new: Any = None) -> pd.DataFrame:
+        """The design of the rows used, or of `new`, with any further formula's columns last."""
+        encoder = self._estimate.encoder
+        names = [f"{part}:" * bool(part) + term for part, _, term in design_columns(encoder)]
+        if new is None:
+            return self._estimate.map(
+                lambda part: pd.DataFrame(
+                    np.array(part.design(raw=True).X), part.data.index, names, copy=False
+                )
+            )
+        X, _, index = encoder.encode(new, **dict.fromkeys(encoder.offset_sources, 1.0))
+        return pd.DataFrame(X, index, names, copy=True)
 
     @property
     def terms(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from glmjax.inference.bootstrap import Resamples, quantiles, resample
 from glmjax.inference.covariance import Covariance
 from glmjax.numerics.compiling import float64
 from glmjax.refusals import Refusal
+from glmjax.results.labels import relabel
 from glmjax.results.summary import Summary, number
 
 _KINDS = {
@@ -193,9 +194,8 @@ class Bootstrap:
         source = "the survey's design" if scheme.estimate.census.surveyed else source
         title = f"Bootstrap from {source}" + ("" if scheme.strata is None else ", within strata")
         heading = [endings(self._resamples.status, "replicates")]
-        return Summary(
-            title, heading, [str(name) for name in self._statistic.names], columns, notes
-        )
+        labels = relabel(map(str, self._statistic.names), scheme.estimate.encoder)
+        return Summary(title, heading, labels, columns, notes)
 
     def __repr__(self) -> str:
         return repr(self.summary())

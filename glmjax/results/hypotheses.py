@@ -1,15 +1,14 @@
-"""The methods of a result that test terms and functions of the coefficients, and `gj.compare`."""
+"""The methods of a result that test terms and functions of the coefficients."""
 
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from glmjax.errors import InputError
-from glmjax.inference import anova, comparison, equations, functions, wald
+from glmjax.inference import anova, equations, functions, wald
 from glmjax.inference.significance import Outcome, procedure
-from glmjax.refusals import Refusal
 from glmjax.results.base import Base
+from glmjax.results.labels import labels_of
 from glmjax.results.verdict import Verdict
 
 
@@ -35,11 +34,12 @@ class Hypotheses(Base):
         """Wald's test of linear constraints together, as a chi-square (`"wald"`) or an F (`"f"`).
 
         Give equations, as in `"a - b = 0, c = 1"`. Or give `L` and `rhs` for `L @ coef = rhs`,
-        where a row of `L` holds a number for each term or is a dict by term. The default is F if a
-        dispersion is estimated or the errors are CR2.
+        where a row of `L` holds a number for each term or is a dict by term. A term is spelt as in
+        `terms` or as in the summary. The default is F if a dispersion is estimated or the errors
+        are CR2.
         """
         chosen = procedure(self._covariance, test, wald_only=True)
-        L, rhs = equations.read(constraints, rhs, self.terms)
+        L, rhs = equations.read(constraints, rhs, labels_of(self._estimate.encoder))
         outcome, values, errors = functions.hypothesis(chosen, L, rhs)
         labels = [equations.spell(row, self.terms) for row in L]
         return Verdict(chosen.name, *outcome, pd.Series(values, labels), pd.Series(errors, labels))
@@ -59,27 +59,3 @@ class Hypotheses(Base):
             gaps = values - functions.read_null(null, labels, len(values))
             table["p_value"] = wald.p_value(wald.statistic(gaps, errors), df)
         return pd.DataFrame(table, labels)
-
-
-def compare(small: Base, large: Base, test: str | None = None) -> Verdict:
-    """Test a model against a larger one that contains it, fitted to the same rows.
-
-    `test` is as in `anova`. The dispersion and the standard errors are the larger fit's.
-
-    >>> import glmjax as gj
-    >>> cohort = {"smoker": [0, 1], "cases": [7, 12], "people": [750, 250]}
-    >>> fits = [gj.glm(f"cases ~ {x}", cohort, "binomial", trials="people") for x in (1, "smoker")]
-    >>> compare(*fits)
-    Likelihood-ratio test: 12.58 on 1 df, p < 0.001
-    """
-    if not (isinstance(small, Base) and isinstance(large, Base)):
-        raise InputError("`compare` takes two results of `gj.glm`, the smaller model first.")
-    if small._estimate.penalty or large._estimate.penalty:
-        raise Refusal.PENALIZED_ERRORS.error()
-    if small._covariance.robust and not large._covariance.robust:
-        raise InputError(
-            "Only the smaller fit has robust errors, and a test uses the larger's. Give the "
-            "larger the same ones with `with_cov`."
-        )
-    chosen = procedure(large._covariance, test)
-    return Verdict(chosen.name, *comparison.compare(small._estimate, chosen))

@@ -30,6 +30,7 @@ from glmjax.many.fits import Fits
 from glmjax.numerics.threads import with_progress
 from glmjax.refusals import Refusal
 from glmjax.results.diagnosis import announce, require_penalized
+from glmjax.results.labels import relabel
 from glmjax.results.penalized import NoCovariance
 from glmjax.results.report import describe_rows, title_of
 from glmjax.results.result import Result
@@ -398,7 +399,8 @@ class Results:
             describe_rows(census),
             endings(self._fits.status, "models"),
         ]
-        return Summary(title_of(batch.model), [*filter(None, heading)], self.terms, columns, notes)
+        labels = relabel(self.terms, batch.encoder)
+        return Summary(title_of(batch.model), [*filter(None, heading)], labels, columns, notes)
 
     def __repr__(self) -> str:
         return repr(self.summary())

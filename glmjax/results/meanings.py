@@ -1,6 +1,5 @@
 """What each coefficient compares, worked out from the formula's layout."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -12,6 +11,7 @@ from glmjax.data import Encoder
 from glmjax.data.joint import JointEncoder
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import terms
+from glmjax.inference.terms import name_of
 
 if TYPE_CHECKING:
     from glmjax.data.formula.design import Block
@@ -80,7 +80,7 @@ def _meanings(encoder: Encoder, intercept: str | None) -> list[Meaning]:
         for names in block.columns():
             if not factors:
                 yield Meaning(Role.BASELINE)
-            elif tangled or not all(map(_reads_alone, factors, block.codings.values())):
+            elif tangled or not all(map(reads_alone, factors, block.codings.values())):
                 yield Meaning(Role.PART, variables=variables)
             else:
                 yield _compose(formula, block, names, rest)._replace(variables=variables)
@@ -100,35 +100,29 @@ def _compose(
             continue
         level = factor.levels[int(coding[name])]
         if coding is factor.full:
-            conditions.append(f"{_label(factor)} = {level}")
+            conditions.append(f"{name_of(factor)} = {level}")
         else:
-            changes.append(f"{_label(factor)} {level} against {factor.reference_first[0]}")
+            changes.append(f"{name_of(factor)} {level} against {factor.reference_first[0]}")
     role = (Role.BASELINE, Role.EFFECT, Role.INTERACTION)[min(len(changes), 2)]
     return Meaning(role, tuple(changes), (*conditions, *rest))
 
 
-def _reads_alone(factor: "Factor", coding: dict[str, int | np.ndarray]) -> bool:
+def reads_alone(factor: "Factor", coding: dict[str, int | np.ndarray]) -> bool:
     """Whether a column is one number, or indicates one level."""
     if factor.levels is None:
         return len(factor.full) == 1 and factor.expression.function not in _BASES
     return all(isinstance(source, int) for source in coding.values())
 
 
-def _label(factor: "Factor") -> str:
-    """`race` for `C(race)`."""
-    match = re.match(r"(?:C|factor)\((\w+)[,)]", factor.expression.text)
-    return match[1] if match else factor.expression.text
-
-
 def _has_reference(factor: "Factor") -> bool:
-    return bool(factor.levels and factor.reduced and _reads_alone(factor, factor.reduced))
+    return bool(factor.levels and factor.reduced and reads_alone(factor, factor.reduced))
 
 
 def _at_rest(factor: "Factor") -> str:
     """Where a factor's columns are zero."""
     if _has_reference(factor):
-        return f"{_label(factor)} = {factor.reference_first[0]}"
-    return f"the average {_label(factor)}" if factor.levels else f"{factor.expression.text} = 0"
+        return f"{name_of(factor)} = {factor.reference_first[0]}"
+    return f"the average {name_of(factor)}" if factor.levels else f"{factor.expression.text} = 0"
 
 
 class Reference(NamedTuple):

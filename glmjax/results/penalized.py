@@ -7,6 +7,7 @@ import numpy as np
 from glmjax.core.penalty import Penalty
 from glmjax.inference.covariance import Covariance
 from glmjax.refusals import Refusal, Refused
+from glmjax.results.labels import relabel
 from glmjax.results.meanings import unreadable
 from glmjax.results.measures import explain_parts, measure_of, measures_of
 from glmjax.results.report import describe_rows, title_of
@@ -81,4 +82,4 @@ def summarize(fit: "Result") -> Summary:
         notes.append(f"On a bound: {', '.join(bound[:12])}.")
     heading = [*filter(None, [estimate.encoder.formula]), describe_rows(estimate.census)]
     notes.append(_NOTES[NoCovariance(estimate).refusal])
-    return Summary(title, heading, list(shown.index), columns, notes)
+    return Summary(title, heading, relabel(shown.index, estimate.encoder), columns, notes)

@@ -10,6 +10,7 @@ from glmjax.estimation.counts import Census
 from glmjax.inference.terms import intercept_of
 from glmjax.inference.words import listing
 from glmjax.results.diagnosis import findings
+from glmjax.results.labels import relabel
 from glmjax.results.meanings import Role, meanings, references, unreadable
 from glmjax.results.measures import COEFFICIENT, explain_parts, measure_of, measures_of
 from glmjax.results.summary import Summary, number, probability, ratios
@@ -94,7 +95,7 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
         notes.append(f"Reference levels: {listing(levels, 12)}.")
     notes = list(filter(None, [*notes, *findings(estimate), fit._covariance.finding]))
     title = ", ".join(filter(None, [title_of(estimate.model), estimate.shared.title]))
-    return Summary(title, heading, table.index.tolist(), columns, notes)
+    return Summary(title, heading, relabel(table.index, estimate.encoder), columns, notes)
 
 
 def _fit_statistics(fit: "Result") -> str:
@@ -144,7 +145,8 @@ def _caveats(fit: "Result") -> str:
     measure, by_name = measure_of(fit._estimate), defaultdict(list)
     if measure == COEFFICIENT:
         return ""
-    for term, meaning in zip(fit.terms, meanings(fit._estimate), strict=True):
+    labels = relabel(fit.terms, fit._estimate.encoder)
+    for term, meaning in zip(labels, meanings(fit._estimate), strict=True):
         if meaning.role == Role.PART:
             by_name["no meaning alone"].append(term)
         elif meaning.conditions or meaning.role == Role.INTERACTION:

@@ -27,6 +27,7 @@ from glmjax.results.penalized import NoCovariance
 from glmjax.results.predictions import Predictions
 from glmjax.results.report import summarize
 from glmjax.results.summary import Summary
+from glmjax.results.updating import refit
 from glmjax.storage.fits import Fit
 
 # The members that rest on a covariance.
@@ -105,7 +106,16 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
         covariance = covariance_of(estimate, cov, clusters, information, cells, series)
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=2)
-        return replace(self, _covariance=covariance)
+        origin = self._origin.having(cov=cov, cluster=cluster)
+        return replace(self, _covariance=covariance, _origin=origin)
+
+    def update(self, formula: str | None = None, **changes: Any) -> "Result":
+        """Fit again, with another formula, or with other arguments of `gj.glm`, such as `data`.
+
+        In the formula, `.` is what stood on that side of `~`, as in `". ~ . + smoker - age"`. The
+        same goes for each of `formulas`.
+        """
+        return refit(self._origin, self._estimate.encoder, formula, changes)
 
     def conf_int(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
         """Intervals for the coefficients, in the columns `lower` and `upper`.

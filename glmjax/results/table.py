@@ -37,6 +37,10 @@ class FittedTable:
             table, {key: name for key, name in options.items() if isinstance(name, str)}, call
         )
 
+    def having(self, **arguments: Any) -> "FittedTable":
+        """As if the call had been made with these."""
+        return replace(self, call=self.call and partial(self.call, **arguments))
+
     def clusters(self, data: Dataset, cluster: Any) -> tuple[np.ndarray, ...]:
         """Codes for the fitted rows, from what `gj.glm` takes as `cluster`."""
         options, rows = Options(cluster=cluster), replace(data._rows, missing="drop")
