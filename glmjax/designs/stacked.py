@@ -1,13 +1,16 @@
 """The designs of a row's predictors, which carry what is known by row to the coefficients."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations_with_replacement
+from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from glmjax.core.family import Family
 from glmjax.core.predictors import Constant, Repeated, Thresholds
 from glmjax.designs.dense import Dense
+
+_RUN_CELLS = 2**22
 
 
 class Stacked(NamedTuple):
@@ -27,6 +30,14 @@ class Stacked(NamedTuple):
                 stacked.slots.append(slice(first + shift, first + shift + own.width))
             first += design.width
         return stacked
+
+    @classmethod
+    def by_run(cls, family: Family, designs: Sequence[Any]) -> "Stacked":
+        """From the formulas' designs: a predictor for each run of coefficients."""
+        runs = family.runs(designs, Dense(np.broadcast_to(1.0, (len(designs[0].X), 1))))
+        del runs[len(runs) - family.nuisance :]
+        ends = pairwise(accumulate((design.width for design in runs), initial=0))
+        return cls(runs, [slice(*pair) for pair in ends])
 
     @property
     def width(self) -> int:
@@ -50,9 +61,7 @@ class Stacked(NamedTuple):
             return self.designs[0].quadratic(matrix)[None, None]
         values = np.zeros((len(self.designs), len(self.designs), len(self.designs[0].X)))
         for j, k, a, b in self._pairs():
-            part = matrix[self.slots[j], self.slots[k]]
-            own = a.quadratic((part + part.T) / 2) if a is b else _bilinear(a, part, b)
-            values[j, k] = values[k, j] = own
+            values[j, k] = values[k, j] = bilinear(a, matrix[self.slots[j], self.slots[k]], b)
         return values
 
     def sum_by(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -90,10 +99,17 @@ def _apart(design: Any, rows: int) -> list[tuple[Dense, int]]:
     return [(design, 0)]
 
 
-def _bilinear(a: Dense, matrix: np.ndarray, b: Dense) -> Any:
-    """`x' A y` by row, a column of the narrower design at a time."""
-    if b.width > a.width:
-        return _bilinear(b, matrix.T, a)
-    return sum(
-        a.times(own) * b.times(unit) for own, unit in zip(matrix.T, np.eye(b.width), strict=True)
-    )
+def bilinear(a: Dense, matrix: np.ndarray, b: Dense) -> np.ndarray:
+    """`x' A y` by row: the covariance of two predictors, if `A` is that of their coefficients."""
+    if a is b:
+        return a.quadratic((matrix + matrix.T) / 2)
+    if a.width > b.width:
+        return bilinear(b, matrix.T, a)
+    runs = runs_of(len(a.X), a.width)
+    return np.concatenate([np.einsum("ij,ij->i", a.take(r), b.along(r, matrix.T)) for r in runs])
+
+
+def runs_of(rows: int, width: int) -> list[slice]:
+    """Of as many rows as may be filled in at once."""
+    step = _RUN_CELLS // (width or 1) + 1
+    return [slice(first, first + step) for first in range(0, rows or 1, step)]

@@ -136,7 +136,7 @@ class WorkingSet:
             return _Faces._make(values[_telling(both.margins, count)] for values in both)
 
         while True:
-            if len(normals) and not (v := _nearest(normals, target)).any():
+            if len(normals) and not (v := nearest(normals, target)).any():
                 return v
             known, new = len(normals), cones.fold(crossed, merge)
             self._faces = np.append(self._faces, new.faces) if whole else self._faces
@@ -163,7 +163,7 @@ def _telling(margins: np.ndarray, count: int) -> np.ndarray:
     return np.union1d(np.argpartition(margins, count)[:count], spread)
 
 
-def _nearest(normals: np.ndarray, target: np.ndarray) -> np.ndarray:
+def nearest(normals: np.ndarray, target: np.ndarray) -> np.ndarray:
     """SciPy's answer is quick, but can be wrong where faces are dependent, so it is checked."""
     from scipy.optimize import nnls  # slow to import, and ordinary data never get here
 

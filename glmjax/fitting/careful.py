@@ -15,6 +15,7 @@ from glmjax.core.solution import Failure, Solution
 from glmjax.core.solver import State, initial
 from glmjax.core.sweep import Trial
 from glmjax.diagnosis.limits import find_limit
+from glmjax.diagnosis.recession import faces_of
 from glmjax.diagnosis.separation import Separation, set_aside
 from glmjax.diagnosis.task import Task, prepare
 from glmjax.errors import InputError
@@ -35,10 +36,20 @@ def carefully(
     fisher: Array = False,
 ) -> Solution:
     """`best` is where the quick fit gave up. `start` is the caller's, if none has tried it."""
-    xp, model = namespace(problem.rows.first.y), problem.model
+    xp = namespace(problem.rows.first.y)
     problem = problem.map(lambda b: b.complete()._replace(marks=xp.zeros(len(b.y), xp.int8)))
     if xp is np and not problem.rows.fold(_is_finite, min):
         raise InputError("The design holds a value that is not finite.")
+    found = _diagnose(problem, best, known_hard, start, fisher)
+    if xp is np and not found.failure and found.diverging.any():
+        return found._replace(faces=faces_of(problem, found))
+    return found
+
+
+def _diagnose(
+    problem: Problem, best: Array, known_hard: bool, start: Array, fisher: Array
+) -> Solution:
+    xp, model = namespace(problem.rows.first.y), problem.model
     task = prepare(problem)
     task = task._replace(settings=task.settings._replace(fisher=fisher))
     if start is not None and model.method != "ml":

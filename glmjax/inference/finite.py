@@ -122,7 +122,7 @@ def _cheapest(estimate: Estimate, coef: np.ndarray) -> np.ndarray:
 def _flats(estimate: Estimate, copies: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows that span the directions of separation, and the metric of standardised columns in which
     they are orthonormal."""
-    moves = estimate.solution.null[:, ~estimate.kept & ~estimate.aliased]
+    moves = estimate.solution.flats
     mean, sd = estimate.design(raw=True).scales(estimate.block.weights)
     metric = scipy.sparse.block_diag(
         [scipy.sparse.vstack([scipy.sparse.diags_array(sd), mean[None]])] * copies

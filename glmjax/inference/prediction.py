@@ -12,10 +12,12 @@ import scipy
 from glmjax.core.link import POSITIVE, REAL, Interval
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
+from glmjax.designs.stacked import runs_of
+from glmjax.diagnosis.recession import class_margins
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, wald
 from glmjax.inference.covariance import Covariance
-from glmjax.inference.predictors import Predictors, runs_of
+from glmjax.inference.predictors import Predictors
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
 
@@ -79,7 +81,7 @@ def outcomes(
 
 @np.errstate(invalid="ignore")
 def predict(rows: Predictors, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """`outcomes`, and NaN where a value is missing or aliasing leaves the outcome open."""
+    """`outcomes`, and NaN where a value is missing, or aliasing or separation leaves it open."""
     estimate = rows.estimate
     values, outside = outcomes(estimate, name, rows.values)
     if estimate.family.joint:
@@ -90,7 +92,21 @@ def predict(rows: Predictors, name: str) -> tuple[np.ndarray, np.ndarray]:
             size = abs(drift).max(axis=0)
             moved, _ = outcomes(estimate, name, list(rows.values + drift / (size + (size == 0))))
             values[~np.isclose(moved, values, 1e-9, 1e-9)] = np.nan
+    if estimate.family.joint and estimate.solution.faces is not None:
+        values[_left_open(rows, name)] = np.nan
     return values, outside
+
+
+def _left_open(rows: Predictors, name: str) -> np.ndarray:
+    """By outcome and row: whether it depends on which direction of separation is taken."""
+    estimate, count = rows.estimate, len(rows.values)
+    if estimate.family.categorical and name == "response":  # one lost margin rules a class out
+        classes = map(rows.limits, class_margins(estimate.family, count))
+        return np.array([np.isnan(own).any(axis=0) & ~(own < 0).any(axis=0) for own in classes])
+    unknown, steps = np.isnan(rows.limits()), np.linspace(1, 2, count)[:, None]
+    points = rows.values, *(list(np.where(unknown, at, rows.values)) for at in (steps / 4, steps))
+    own, *others = (outcomes(estimate, name, at)[0] for at in points)
+    return ~np.isclose(others, own, 1e-9, 1e-9).all(axis=0)
 
 
 class Band(NamedTuple):

@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, combinations_with_replacement, pairwise
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmjax.core.basis import Basis
 from glmjax.designs.dense import Dense
+from glmjax.designs.stacked import Stacked, bilinear
+from glmjax.diagnosis import recession
 from glmjax.estimation.estimate import Estimate
 from glmjax.estimation.posing import designs_of
 
 _NOTICEABLE = 1e-7  # relative to the terms of a sum, what is more than their rounding
 _MIXTURES = 4
-_RUN_CELLS = 2**22
 
 
 class Predictor(NamedTuple):
@@ -24,23 +25,7 @@ class Predictor(NamedTuple):
 
     def covariances(self, other: "Predictor", matrix: np.ndarray) -> np.ndarray:
         """Of the two predictors in each row, given that of the parameters."""
-        block = matrix[self.slots, other.slots]
-        if self.design is other.design:
-            return self.design.quadratic(block if self is other else (block + block.T) / 2)
-        if self.design.width > other.design.width:
-            return other.covariances(self, matrix)
-        return np.concatenate(
-            [
-                np.einsum("ij,ij->i", self.design.take(run), other.design.along(run, block.T))
-                for run in runs_of(len(self.design.X), len(block))
-            ]
-        )
-
-
-def runs_of(rows: int, width: int) -> list[slice]:
-    """Of as many rows as may be filled in at once."""
-    step = _RUN_CELLS // (width or 1) + 1
-    return [slice(first, first + step) for first in range(0, rows or 1, step)]
+        return bilinear(self.design, matrix[self.slots, other.slots], other.design)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +46,17 @@ class Predictors:
         return self.new is not None
 
     @cached_property
-    def raw(self) -> list[Predictor]:
-        """As functions of the coefficients."""
+    def _stacked(self) -> Stacked:
         estimate = self.estimate
         if not self.is_new:
             estimate.design()  # which refuses an X that has been changed
         designs = designs_of(estimate.encoder, self.new) if self.is_new else estimate.block.designs
-        runs = estimate.family.runs(designs, Dense(np.broadcast_to(1.0, (len(designs[0].X), 1))))
-        del runs[len(runs) - estimate.family.nuisance :]
-        ends = pairwise(accumulate((design.width for design in runs), initial=0))
-        return [Predictor(design, slice(*pair)) for design, pair in zip(runs, ends, strict=True)]
+        return Stacked.by_run(estimate.family, designs)
+
+    @cached_property
+    def raw(self) -> list[Predictor]:
+        """As functions of the coefficients."""
+        return list(map(Predictor, *self._stacked))
 
     @cached_property
     def on_basis(self) -> list[Predictor]:
@@ -109,11 +95,21 @@ class Predictors:
         values = self.at(solution.params)
         if estimate.kept.all() or estimate.family.joint:
             return values
-        (eta,), (away,) = values, self.drift(solution.direction[:, None])[0]
-        eta[self.drift(solution.null[:, ~estimate.kept]).any(axis=(0, 1))] = np.nan
-        receding = (away != 0) & ~self.drift(solution.null[:, estimate.aliased]).any(axis=(0, 1))
-        eta[receding] = np.inf * away[receding]
+        (eta,) = values
+        if solution.faces is not None:
+            eta += self.limits()[0]
+        elif estimate.diverging.any():  # as saved in version 1, which knows only one direction
+            (away,) = self.drift(solution.direction[:, None])[0]
+            eta[self.drift(solution.flats).any(axis=(0, 1))] = np.nan
+            eta[away != 0] = np.inf * away[away != 0]
+        eta[self.drift(solution.null[:, estimate.aliased]).any(axis=(0, 1))] = np.nan
         return values
+
+    def limits(self, margins: np.ndarray | None = None) -> np.ndarray:
+        """What separation adds to each predictor, or to these combinations of them, by row: zero,
+        an infinity, or NaN where the directions that prove it disagree."""
+        margins = np.eye(len(self.raw)) if margins is None else margins
+        return recession.limits(self.estimate.solution, self._stacked, margins)
 
     @np.errstate(invalid="ignore")
     def drift(self, changes: np.ndarray, rounding: float = _NOTICEABLE) -> np.ndarray:

@@ -13,6 +13,7 @@ from glmjax.core.solution import Solution
 from glmjax.core.statistics import Totals
 from glmjax.core.status import Status
 from glmjax.data import Dataset
+from glmjax.diagnosis.recession import essential
 from glmjax.estimation.counts import Census, Marked
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
@@ -55,6 +56,8 @@ def fit_to_json(fit: Fit) -> dict[str, Any]:
     if solution.basis is not None:
         body["solution"]["basis"] = write(schema.BASIS, solution.basis)
         body["solution"]["diagnosis"] = write(schema.DIAGNOSIS, solution)
+    if solution.faces is not None:
+        body["solution"]["faces"] = array_to_json(essential(solution.faces))
     if estimate.penalty:
         penalty, bounds, _ = estimate.penalty
         more = {"bounds": array_to_json(bounds), "rank": number_to_json(estimate.rank)}
@@ -74,6 +77,9 @@ def fit_from_json(body: Mapping[str, Any], model: Model, data: Dataset) -> Fit:
         basis = Basis(**read(schema.BASIS, saved["basis"], width))
         diagnosis = read(schema.DIAGNOSIS, saved["diagnosis"], width)
         solution = solution._replace(basis=basis, **diagnosis)
+    if faces := saved.get("faces"):
+        shape = faces["shape"][0], solution.flats.shape[1]
+        solution = solution._replace(faces=array_from_json(faces, shape))
     penalty = _penalty_from_json(body["penalty"], width) if "penalty" in body else None
     estimate = knowing(
         Estimate(model, data, solution, penalty),
