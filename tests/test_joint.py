@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jax.scipy.special import gammaln
 from scipy import special, stats
 
 import glmjax as gj
@@ -120,6 +121,25 @@ def test_student_t_regression(tmp_path):
         light = gj.glm("y ~ 1", {"y": (y := rng.random(500))}, family)
     assert (light.status, light.infinite) == (gj.Status.BOUNDARY, {"df:Intercept": 1})
     assert_close(light.coef.iloc[0], y.mean(), 1e-6)
+
+
+def test_a_formula_that_loses_its_digits_still_reaches_its_limit():
+    def counts(y, mu, theta):  # which is mostly rounding once theta passes 1e8
+        ways = gammaln(y + theta) - gammaln(theta) - gammaln(y + 1)
+        return ways + theta * jnp.log(theta / (theta + mu)) + y * jnp.log(mu / (theta + mu))
+
+    family, rng = (
+        gj.Family(counts, link="log", parameters={"theta": "log"}),
+        np.random.default_rng(0),
+    )
+    for rows, trials in [(30, 10), (30, 2000), (200, 3), (2000, 40)]:
+        data = {"x": (x := rng.normal(size=rows)), "y": rng.binomial(trials, special.expit(x / 5))}
+        with pytest.warns(gj.FitWarning, match="theta reaches an end"):
+            got, want = (gj.glm("y ~ x", data, own) for own in (family, "poisson"))
+        assert (got.status, got.infinite) == (gj.Status.BOUNDARY, {"theta:Intercept": 1})
+        assert_close(
+            [*got.coef[:2], *got.se[:2], got.loglik], [*want.coef, *want.se, want.loglik], 1e-5
+        )
 
 
 def test_no_inflation_is_the_poisson_fit():

@@ -14,8 +14,8 @@ import numpy as np
 
 from glmjax.core.block import Block, Mark
 from glmjax.core.solution import Failure, Solution
-from glmjax.core.solver import Settings, State
-from glmjax.core.sweep import Trial
+from glmjax.core.solver import Settings, State, Step, maximize, newton
+from glmjax.core.sweep import Sums, Trial
 from glmjax.diagnosis.cones import Cone, WorkingSet, afresh
 from glmjax.diagnosis.margins import Margins
 from glmjax.diagnosis.rank import (
@@ -38,7 +38,10 @@ from glmjax.diagnosis.task import Task
 from glmjax.numerics.linalg import masked_inverse, unsigned
 
 _SPENT = 1e-10  # of one row's information: a step that promises less has nothing left to gain
-_DEAD = (1e-8, 1e-5)  # shares of a direction's information at the origin, tried in turn
+# Shares of a direction's information at the origin, tried in turn. The last is for noisy formulas.
+_DEAD = (1e-8, 1e-5, 1e-2)
+_FAINT = 1e-8  # a rounding error of the log-likelihood that misleads nothing
+_CLEAR = 30  # how many times that error a gain must be, to be trusted
 _BLURRED = 1e-5  # the error of a flat direction, while its rows still have a trace of weight
 _GONE = 3.0  # how far a predictor has moved, at the least, once its information has died away
 _OUT_OF_PLAY = 25.0  # and how much further it is then pushed
@@ -67,6 +70,42 @@ def find_limit(
     task: Task, start: np.ndarray, climb: Climb, finish: Callable[[Task], State]
 ) -> Solution:
     """`start` is the best point so far. `finish` finds an ordinary maximum, however slight."""
+    found = _find_limit(task, start, climb, finish, 0.0)
+    if not found.failure and not (found.diverging.any() and _noise(task, found.params) > _FAINT):
+        return found
+    slack = 3 * _CLEAR * _noise(task, start := _short_of_noise(task))
+    limit = _find_limit(task, start, climb, finish, slack) if slack > _FAINT else found
+    return limit if limit.diverging.any() else found
+
+
+def _noise(task: Task, params: np.ndarray) -> float:
+    """The rounding error of the log-likelihood, if it is more than that of any long sum."""
+    steps = np.arange(5)[:, None] * 1e-7 * task.span.kept / (task.settings.reach + ~task.span.kept)
+    values = [task.problem.sweep(Trial(at, False, 0.0)).objective for at in params + steps]
+    noise = abs(np.diff(values, 3)).max()
+    return 0.0 if noise < ROUNDING * abs(values[0]) else noise
+
+
+def _short_of_noise(task: Task) -> np.ndarray:
+    """A user's formula may lose its digits on the way to a limit, as a negative binomial's does
+    when theta is large. So climb by short steps, while their gain is clear of the noise."""
+    problem, settings = task.problem, task.settings._replace(max_sweeps=_SWEEPS)
+    further = settings.reach * (problem.model.family.owners(problem.rows.first) > 0)
+
+    def propose(params: np.ndarray, sums: Sums) -> Step:
+        scale = np.sqrt(abs(sums.information.diagonal())) + ~settings.free
+        full = newton(sums._replace(information=unsigned(sums.information, scale)), settings.free)
+        clear = full.promise > _CLEAR * _noise(task, params)
+        share = clear / max(abs(full.step * further).max(), 1)
+        return Step(share * full.step, share * full.promise, np.float64(1))
+
+    return maximize(problem.model, problem.sweep, task.params, settings, propose).params
+
+
+def _find_limit(
+    task: Task, start: np.ndarray, climb: Climb, finish: Callable[[Task], State], slack: float
+) -> Solution:
+    """A gain below `slack` is lost in rounding."""
     problem, span, reach = task.problem, task.span, task.settings.reach
     at_origin = problem.sweep(Trial(task.params, True, 0.0)).information
     whole = span.kept & (at_origin.diagonal() > 0)  # a count behind a closed hurdle has none
@@ -76,16 +115,17 @@ def find_limit(
     start = start - aliases @ start[span.kept & ~whole]
 
     cautious = problem.model.bounded and np.isfinite(task.anchor.limits).any()
-    settings = task.settings._replace(free=whole, quick=cautious, max_sweeps=_SWEEPS)
+    settings = task.settings._replace(free=whole, quick=cautious, max_sweeps=_SWEEPS, slack=slack)
     task = task._replace(settings=settings._replace(inflation=_MAX_INFLATION))
     row = (at_origin.diagonal() / reach**2)[whole].max(initial=0) / len(problem.rows)
     ordinary = {"basis": span.basis, "kept": whole, "aliased": ~whole, "null": null}
     ordinary |= {"diverging": whole & False, "signs": 0 * start, "direction": 0 * start}
-    if not (escape := _escape(task, start, at_origin, _SPENT * row, climb)):
+    if not (escape := _escape(task, start, at_origin, max(slack, _SPENT * row), climb)):
         return Solution.of(finish(task._replace(params=start)))._replace(**ordinary)
 
     limit, way, separates = escape
-    pushed = _pushed(task, limit.params, _OUT_OF_PLAY * way.direction, 1e4 * _SPENT * row)
+    push = _OUT_OF_PLAY * way.direction * (not slack)
+    pushed = _pushed(task, limit.params, push, 1e4 * _SPENT * row)
     state = climb(pushed, task.settings._replace(free=limit.kept))
     found = Solution.of(state)._replace(sweeps=limit.sweeps + state.sweeps, **ordinary)
     if not (state.covariance.diagonal() * state.information.diagonal()).max() < _MAX_INFLATION:
@@ -162,6 +202,7 @@ def _run_out(
     been `pushed` out of play is held from the first, for rounding is all that would move it."""
     settings = task.settings._replace(slack=slack)
     kept, sweeps, scale = settings.free, 0, np.sqrt(abs(at_origin.diagonal())) + ~settings.free
+    shares = _DEAD if task.settings.slack else _DEAD[:-1]
 
     def information_here() -> np.ndarray:
         return unsigned(task.problem.sweep(Trial(params, False, 0.0)).information, scale)
@@ -172,7 +213,7 @@ def _run_out(
         state = climb(params, settings._replace(free=kept))
         params, sweeps, alive = state.params, sweeps + state.sweeps, kept
         information = state.information if np.isfinite(state.size) else information_here()
-        for share in _DEAD if not state.size <= 1e-3 and np.isfinite(information).all() else ():
+        for share in shares if not state.size <= 1e-3 and np.isfinite(information).all() else ():
             if (alive == kept).all():
                 alive = independent(information, share * at_origin, kept)
         if (alive == kept).all():
