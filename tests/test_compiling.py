@@ -77,6 +77,14 @@ def test_a_changed_constant_or_derivative_is_another_program(folder, anew, float
     assert [anew(slope_with, with_rule(factor)) for factor in (3.0, 4.0)] == [3, 4]
 
 
+def test_the_pure_fit_is_stored(folder, anew):
+    first = anew(gj.fit, X, Y, "poisson").coef
+    [file] = folder.iterdir()
+    written = file.stat().st_ino
+    assert (anew(gj.fit, X, Y, "poisson").coef == first).all()
+    assert [own.stat().st_ino for own in folder.iterdir()] == [written]
+
+
 @pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b"", bytes.swapcase])
 def test_a_damaged_file_is_compiled_again(folder, anew, damage, float64):
     anew(slope_with, jnp.square)

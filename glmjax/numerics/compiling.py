@@ -12,6 +12,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum
 from functools import partial, wraps
 from typing import Any, TypeVar
 
@@ -191,7 +192,7 @@ def _name(key: tuple[Any, ...]) -> str | None:
 def describe(thing: Any) -> Any:
     """Plain values that are the same in every process."""
     match thing:
-        case None | str() | bytes() | int() | float() | np.dtype() | np.generic():
+        case None | str() | bytes() | int() | float() | np.dtype() | np.generic() | Enum():
             return repr(thing)
         case tuple() | list():
             return [describe(part) for part in thing]
