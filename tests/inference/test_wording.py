@@ -100,7 +100,7 @@ def test_reference_levels(people):
     assert table["estimate"]["C(f)[T.1]"] == 1
     assert table.dropna().equals(fit.tidy(True))
     assert "Reference levels: g = b and f = 1." in flat(fit)
-    assert "C(f)[T.1] ref 1.00" in flat(fit.summary(reference=True))
+    assert "f: 1 ref 1.00" in flat(fit.summary(reference=True))
 
 
 def test_a_small_ratio_keeps_its_digits(people):
