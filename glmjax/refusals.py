@@ -54,6 +54,48 @@ class Refusal(Enum):
         "its probabilities fix its variance",
         "Group the rows into counts, and give their totals as `trials=`.",
     )
+    CONDITIONAL_RISK = (
+        "A risk from a conditional fit, or a residual, a draw or an average effect",
+        "conditioning removes each set's baseline, and leaves only odds ratios within sets",
+        "Use `tidy(exponentiate=True)` or `delta` for those. For risks, fit a random effect for "
+        "the sets, as in `(1 | set)`.",
+    )
+    CONDITIONAL_CR2 = (
+        "A leverage correction of a conditional fit's errors",
+        "its likelihood is of sets, and has no residual for a row",
+        'Use cov="HC0" or "HC1", or the bootstrap.',
+    )
+    GEE_LIKELIHOOD = (
+        "A likelihood-ratio test, a score test or a profile interval of a GEE",
+        "estimating equations maximise no likelihood",
+        "Use Wald's, which are the default, the bootstrap, or `qic`.",
+    )
+    GEE_DRAWS = (
+        "A simulated data set from a GEE",
+        "a working correlation is no joint distribution of a cluster's rows",
+        "Fit a random effect, as in `(1 | g)`, or resample clusters with the bootstrap.",
+    )
+    GEE_LEVERAGE = (
+        "One row's leverage or standardized residual in a GEE",
+        "a row bears on the fit only together with the rest of its cluster",
+        'Use kind="pearson" for residuals, or see the influence in the fit without `correlation`.',
+    )
+    ABSORBED_INTERVAL = (
+        "An interval for one row's prediction with absorbed effects",
+        "it rests on the error of each effect, which a level's own few rows do not show",
+        "Use `contrast`, `slope` or `means`, which average over the levels, or write the factor "
+        "as C(g).",
+    )
+    ABSORBED_CR2 = (
+        "A CR2 or CR3 error with absorbed effects",
+        "it needs each cluster's leverage on effects that are never formed as columns",
+        "Leave out `cov`, or write the factor as C(g).",
+    )
+    ABSORBED_LEVERAGE = (
+        "A leverage with two large absorbed factors",
+        "it is a part of the inverse of a matrix that is too large to form",
+        'Use cov="HC1" or `cluster`, and kind="pearson" for residuals.',
+    )
 
     def __init__(self, subject: str, reason: str, remedy: str) -> None:
         self.subject, self.reason, self.remedy = subject, reason, remedy

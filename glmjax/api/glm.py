@@ -49,6 +49,9 @@ def glm(
     exposure: Any = None,
     cov: str | None = None,
     cluster: Any = None,
+    absorb: Any = None,
+    correlation: str | None = None,
+    strata: Any = None,
     survey: Survey | None = None,
     time: Any = None,
     lags: int | None = None,
@@ -86,8 +89,13 @@ def glm(
         cluster: A column, for CR2 errors with Satterthwaite's degrees of freedom; `"HC3"` makes
             them CR3. With `"HC0"`, `"HC1"` or a list of two columns, the sandwich is multiplied
             by G / (G - 1), with t on G - 1 df for the smaller number of clusters G.
+        absorb: A column, or a list, with a fixed effect for each level; `"a:b"` crosses two. With
+            `cluster`, the errors are HC1 by fixest's convention.
+        correlation: For a GEE on each `cluster`: `"independence"`, `"exchangeable"`, `"ar1"` or
+            `"unstructured"`.
+        strata: The matched sets of a conditional logistic regression. A list is crossed.
         survey: A `Survey`, whose design then gives the weights, errors and degrees of freedom.
-        time: For `"HAC"`, each row's time. By default the rows are in order, one to a period.
+        time: Each row's, for a `correlation`, or for `"HAC"`, where the default is their order.
         lags: For `"HAC"`, how many periods apart rows may be correlated. The default for T
             periods is `4 (T / 100) ** (2 / 9)`, rounded down.
         levels: The order of a response's labels: the success last, or the baseline or lowest first.
@@ -116,8 +124,8 @@ def glm(
     call = dict(locals())
     model = float64_model(family, link, method, formulas)
     fisher, optimizer = choose_solver(solver, method, penalty, bounds)
-    check_options(cov, cluster is not None, information, single=True)
-    groups = Groups.of(call)
+    check_options(cov, cluster is not None and not correlation, information, single=True)
+    groups = Groups.of(model, call)
     options = {
         "weights": weights,
         "freq_weights": freq_weights,
@@ -150,10 +158,10 @@ def glm(
                 files.covariance(announce(fitted), distributed, information, cov), origin
             )
     formula, data, table = hold_table(formula, data)
-    reading = {"cluster": cluster, "compact": True} | groups.reading()
+    reading = {"cluster": cluster} | groups.reading(table)
     read = partial(read_rows, model, formula, data, context, options, formulas, **reading)
-    if isinstance(formula, str) or request.shrinks:
-        fitted = _estimate(*read(), request)
+    if isinstance(formula, str) or request.shrinks or groups.dependence:
+        fitted = _estimate(*groups.attach(*read(), table), request)
     else:
         try:  # A fit notices a value that is not finite, so clean data need no search for one.
             fitted = _estimate(*read(scan_X=False), request)
@@ -164,7 +172,7 @@ def glm(
     )
     if fitted.penalty:
         return _penalized(fitted, origin, cov, cluster, information)
-    series, clusters = groups.series(announce(fitted)), fitted.data.clusters
+    series, clusters = groups.series(announce(fitted)), fitted.data.clusters * (cov != "model")
     return _result(covariance_of(fitted, cov, clusters, information, series=series), origin)
 
 

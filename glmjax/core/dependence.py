@@ -1,9 +1,14 @@
 """Rows that are not independent: what a problem assumes of them, and what its fit finds."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
+
+from glmjax.refusals import Refusal
 
 if TYPE_CHECKING:
     from glmjax.core.rows import Problem
@@ -19,6 +24,25 @@ class Dependence(Protocol):
     def subset(self, rows: np.ndarray) -> Self: ...
 
 
+class Need(Enum):
+    """What a function of a fit may rest on, and some dependence may not give."""
+
+    MEANS = auto()  # of rows, and so residuals and effects
+    MEAN_ERRORS = auto()  # of one row's predictor
+    DRAWS = auto()  # of all the rows together
+    LEVERAGE = auto()
+    LIKELIHOOD = auto()
+    CR2 = auto()
+
+
+class Linear(NamedTuple):
+    """Rows and residuals, whose products sum to the score of each of the `Shared.units`."""
+
+    design: Any  # on the basis
+    residuals: np.ndarray
+    variances: np.ndarray | None  # for CR2, which takes the rows' products for the information
+
+
 class Shared:
     """What a fit found that its rows have in common. Each default is that of independent rows."""
 
@@ -29,6 +53,41 @@ class Shared:
     loglik: float | None = None  # unless that is a sum over the rows
     dispersion: float | None = None  # unless that is Pearson's
     variables: tuple[str, ...] = ()  # the columns that `shift_of` reads
+    columns: np.ndarray | None = None  # the design less what the groups explain, beside `shift`
+    deviance: float | None = None  # unless that is a sum over the rows
+    null_deviance: float | None = None
+    units: np.ndarray | None = None  # by row: the groups that errors and resamples must keep whole
+    linear: Linear | None = None  # unless the scores are each row's own
+    clustered: str | None = None  # the default `cov` with clusters, if it is not CR2
+    premises: Sequence[Any] = ()  # names and arrays, on which two nested fits agree
+    effects_name = ""  # of the groups' own effects, if they can alias a term or separate a row
+    remedy = ""  # for separation, unless it is the model's
+    trouble = ""  # why the fit failed, if that is known
+    refusals: Mapping[Need, Refusal] = MappingProxyType({})
+
+    def require(self, need: Need) -> None:
+        if need in self.refusals:
+            raise self.refusals[need].error()
+
+    def place(self, X: Any, new: Any) -> tuple[Any, np.ndarray | None]:
+        """`columns` and `shift` for the rows of a table, from their design."""
+        return X, self.shift_of(new)
+
+    def rank_outside(self, clusters: Sequence[np.ndarray]) -> float:
+        """`rank`, without the effects that lie within these clusters."""
+        return self.rank
+
+    def spreads(self) -> Any:
+        """The variance of each row's `shift`, at unit dispersion."""
+        return 0.0
+
+    def held(self, start: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, float]:
+        """A penalised fit along the columns of `free` only: its parameters, and its misfit."""
+        raise NotImplementedError
+
+    def statistics(self, deviance: float) -> dict[str, float]:
+        """For a summary, beside the usual ones."""
+        return {}
 
     def shift_of(self, new: Any) -> np.ndarray | None:
         """`shift`, for each row of a table."""
@@ -41,3 +100,8 @@ class Shared:
     def notes(self) -> Sequence[str]:
         """Paragraphs for a summary."""
         return ()
+
+
+@dataclass
+class Failed(Shared):
+    trouble: str

@@ -82,6 +82,14 @@ class Dataset:
         }
         return pd.DataFrame(own, self.index, copy=False)
 
+    def without(self, rows: np.ndarray, reason: str) -> "Dataset":
+        """The rows under a mask are dropped, and counted."""
+        if not rows.any():
+            return self
+        rest = self.take(np.flatnonzero(~rows))
+        rest._rows.dropped = {**self.dropped, reason: int(rows.sum())}
+        return rest
+
     def take(self, rows: np.ndarray) -> "Dataset":
         """The rows at these positions, or under this mask, with the same encoder."""
         arrays = {name: getattr(self, name) for name in ("X", *self.VECTORS)}

@@ -129,7 +129,7 @@ class Options:
 def _one_stage(given: Any) -> Any:
     if given is None or isinstance(given, str):
         return given
-    first, *later = split_clusters(given)
+    first, *later = split_groups(given, 3)
     if later:
         raise InputError(
             "A part of gj.Survey takes one column. For a sample in several stages, give the first "
@@ -152,17 +152,20 @@ def cluster_codes(column: Column, name: str) -> np.ndarray:
     return codes
 
 
+def split_groups(given: Any, most: int = 8) -> list[Any]:
+    """One name or array for each grouping. A longer list than `most` holds the rows' labels."""
+    if isinstance(given, pd.DataFrame):
+        return [column for _, column in given.items()]
+    if is_table(given):
+        return [given[name] for name in column_names(given)]
+    if isinstance(given, list | tuple):
+        several = len(given) <= most and all(isinstance(part, Sized) for part in given)
+        repeats = several and len(given) > 3 and len({*map(str, given)}) < len(given)
+        return list(given) if several and not repeats else [given]
+    return list(given.T) if getattr(given, "ndim", 1) == 2 else [given]
+
+
 def split_clusters(cluster: Any) -> list[Any]:
-    """One name or array for each clustering."""
-    if isinstance(cluster, pd.DataFrame):
-        parts = [column for _, column in cluster.items()]
-    elif is_table(cluster):
-        parts = [cluster[name] for name in column_names(cluster)]
-    elif isinstance(cluster, list | tuple):
-        is_labels = len(cluster) > 3 or not all(isinstance(part, Sized) for part in cluster)
-        parts = [cluster] if is_labels else list(cluster)
-    else:
-        parts = list(cluster.T) if getattr(cluster, "ndim", 1) == 2 else [cluster]
-    if len(parts) > 2:
+    if len(parts := split_groups(cluster, 3)) > 2:
         raise InputError(f"`cluster` takes one column or a list of two, not {len(parts)}.")
     return parts

@@ -74,7 +74,7 @@ def secure(data: Dataset, of: Callable[[Dataset], "Estimate"]) -> "Estimate":
     """`of(data)`, safe from the caller's later changes to `X`. A small `X` is copied. For a large
     one the predictor is kept, and shows any change."""
     shared = isinstance(data.X, np.ndarray) and (data.X.flags.writeable or data.frame is None)
-    if shared and data.X.size <= sizes().padded_cells:
+    if shared and (data.X.size <= sizes().padded_cells or data.dependence):
         data, shared = replace(data, X=data.X.copy(order="K")), False
     busy = data.X.size > sizes().slab_cells and data.X.shape[1] < 3000  # in sweeps, not in LAPACK
     with one_blas_thread if busy else nullcontext():
@@ -277,7 +277,9 @@ class Estimate:
     def block(self) -> Block:
         """On the designs' own columns, with arrays for weights and offset."""
         self._require_rows()
-        return rows_of(self.data).first._replace(offset=self.offset).complete()
+        block, columns = rows_of(self.data).first, self.shared.columns
+        design = block.design if columns is None else Dense(columns)
+        return block._replace(design=design, offset=self.offset).complete()
 
     @cached_property
     def offset(self) -> np.ndarray | None:
@@ -287,7 +289,8 @@ class Estimate:
     def encode(self, new: Any, **options: Any) -> Encoded:
         """`Encoder.encode`, with the effects of the new rows' groups in the offset."""
         encoded = self.encoder.encode(new := hold(new), **options)
-        return encoded._replace(offset=total_of(encoded.offset, self.shared.shift_of(new)))
+        X, shift = self.shared.place(encoded.X, new)
+        return encoded._replace(X=X, offset=total_of(encoded.offset, shift))
 
     @cached_property
     def conditioned(self) -> Block:
@@ -357,7 +360,7 @@ class Estimate:
 
     @cached_property
     def separation(self) -> Marked:
-        if not self.diverging.any():
+        if not (self.diverging.any() or (self.solution.shared and self.separated.any())):
             return Marked()
         return self.fold(lambda part: Marked.of(part.data, part.separated), Marked.join)
 
@@ -396,7 +399,9 @@ class Estimate:
     @cached_property
     def profilable(self) -> bool:
         """Whether a profile of every term is affordable."""
-        return isinstance(self.data.X, np.ndarray) and not (self.stream or self.family.joint)
+        return isinstance(self.data.X, np.ndarray) and not (
+            self.stream or self.family.joint or self.solution.shared
+        )
 
     @cached_property
     def reach(self) -> float:
@@ -450,7 +455,8 @@ class Estimate:
         """The degrees of freedom of the dispersion, to which separated rows add nothing."""
         if self.family.joint or not self.separation.size:
             return self.df_resid
-        return self.fold(lambda part: part.counts[~part.separated].sum()) - self.kept.sum()
+        count = self.fold(lambda part: part.counts[~part.separated].sum())
+        return count - self.kept.sum() - self.shared.rank
 
     @cached_property
     def fitted(self) -> Fitted:
@@ -471,6 +477,8 @@ class Estimate:
 
     @cached_property
     def totals(self) -> Totals:
+        if self.shared.deviance is not None:
+            return Totals(self.shared.deviance, np.nan, np.nan, np.nan)
         return self._totals_at(0.0)
 
     @cached_property
@@ -508,6 +516,12 @@ class Estimate:
 
             return self.fold(of_part)
 
+        if self.shared.null_deviance is not None:
+            return self.shared.null_deviance
+        if self.shared.columns is not None:  # whose effects hold the intercept
+            ones = replace(self.data, X=np.ones((len(self.data.y), 1)), dependence=None)
+            null = estimate(self.fixed_model, ones)
+            return float(null.totals.deviance) if null.status < Status.NOT_CONVERGED else np.nan
         if self.family.joint:
             low, high = self._at_hand.design(raw=True).extent(None)
             constant = np.append(low == high, True)[self.encoder.sources]

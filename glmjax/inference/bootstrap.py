@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from glmjax.catalogue import choose
+from glmjax.data.groupings import is_nested
 from glmjax.data.survey import Sample
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.estimate import Estimate
@@ -58,6 +59,9 @@ class Scheme:
             self._check_survey(sample)
         if len(self.cluster) > 1:
             raise InputError("The bootstrap resamples one clustering. Choose it with `cluster=`.")
+        units = estimate.shared.units
+        if units is not None and not (self.cluster and is_nested(units, self.cluster[0])):
+            raise InputError("The fit's groups must be resampled whole. Leave out `cluster`.")
         if self.cluster and kind in ("individuals", "parametric"):
             raise InputError(
                 f'kind={kind!r} would ignore the clusters. Use kind="rows" or "bayesian".'
@@ -106,10 +110,10 @@ class Scheme:
             return Units(np.ones(len(data.sample.strata)), data.sample.strata, self.seed)
         if self.cluster:
             codes = self.cluster[0]
+            if not is_nested(codes, strata):
+                raise InputError("A cluster lies in several strata. Each must lie within one.")
             own = np.zeros(codes.max() + 1, int)
             own[codes] = strata
-            if np.any(own[codes] != strata):
-                raise InputError("A cluster lies in several strata. Each must lie within one.")
             return Units(np.ones(len(own)), own, self.seed)
         if self._splits_trials:
             outcomes = np.concatenate([counts * data.y, counts * (data.trials - data.y)])

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from glmjax.catalogue import choose
+from glmjax.core.dependence import Need
 from glmjax.core.link import POSITIVE
 from glmjax.core.model import Model
 from glmjax.data import Dataset
+from glmjax.data.groupings import is_nested
 from glmjax.designs.dense import Dense
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.counts import Census
@@ -90,6 +92,8 @@ def covariance_of(
             )
         check_options("HC0", False, information)
         cov, pattern = "survey", Sampling.of(estimate)
+    if estimate.solution.shared and cov != "model":
+        cov, clusters = _for_dependent_rows(estimate, cov, clusters)
     covariance = Covariance(estimate, information, cov or "HC0", clusters, cells, pattern=pattern)
     if cov is None and not clusters:
         if (reason := misspecified(estimate)) and not sandwich.objection(estimate):
@@ -109,6 +113,25 @@ def covariance_of(
     if cov is None and len(clusters) == 1 and _affords_cr2(covariance):
         return replace(covariance, kind="HC2")
     return covariance
+
+
+def _for_dependent_rows(
+    estimate: Estimate, cov: str | None, clusters: tuple[np.ndarray, ...]
+) -> tuple[str | None, tuple[np.ndarray, ...]]:
+    """A sandwich takes the fit's own groups for its clusters, or larger ones."""
+    shared = estimate.shared
+    if Need.LIKELIHOOD in shared.refusals:
+        clusters = clusters or estimate.data.clusters
+    if shared.units is not None and (cov or clusters or misspecified(estimate)):
+        if cov == "HAC" or not all(is_nested(shared.units, own) for own in clusters):
+            raise InputError(
+                "The fit takes the rows of each of its groups together, so its errors must too. "
+                "Cluster on those groups, or on larger ones."
+            )
+        clusters = clusters or (shared.units,)
+    if clusters and cov in ("HC2", "HC3"):
+        shared.require(Need.CR2)
+    return cov or (shared.clustered if clusters else None), clusters
 
 
 def _affords_cr2(covariance: "Covariance") -> bool:
@@ -157,12 +180,17 @@ class Covariance:
     @property
     def blocks(self) -> tuple[np.ndarray, ...]:
         """The clusters that a bootstrap keeps whole, by default."""
-        return self.pattern.blocks if self.pattern else self.clusters
+        if self.pattern:
+            return self.pattern.blocks
+        units = self.estimate.shared.units
+        return self.clusters or (() if units is None else (units,))
 
     @property
     def way_back(self) -> str:
         """To the likelihood's own tests, as the end of a list of remedies."""
-        return ', or `fit.with_cov("model")`' * (self.kind != "survey")
+        return ', or `fit.with_cov("model")`' * (
+            self.kind != "survey" and Need.LIKELIHOOD not in self.estimate.shared.refusals
+        )
 
     @property
     def robust(self) -> bool:

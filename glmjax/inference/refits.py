@@ -45,7 +45,7 @@ def refit(estimate: Estimate, count: int, draw: Draw, with_covariance: bool = Fa
     )
     plain = not (estimate.on_boundary.size or estimate.diverging.any())
     dense = estimate.stream is None and isinstance(estimate.data.X, np.ndarray)
-    if together := plain and dense and estimate.penalty is None:
+    if together := plain and dense and not (estimate.penalty or estimate.solution.shared):
         _together(estimate, draw, refits)
     if (refits.status == _PENDING).any():
         _one_by_one(estimate, draw, refits, plain and not together)
@@ -120,13 +120,17 @@ def _one_by_one(estimate: Estimate, draw: Draw, refits: Refits, hopeful: bool) -
         if refits.covariance is not None and hopeful and status <= Status.ALIASED:
             moves = rebased(replicate.to_coef)
             refits.covariance[i] = moves @ solution.covariance[:p, :p] @ moves.T
-            if family.estimates_dispersion:
+            if replicate.shared.dispersion is not None:
+                refits.covariance[i] *= replicate.shared.dispersion
+            elif family.estimates_dispersion:
                 pearson = problem.rows.fold(partial(_pearson, replicate))
                 refits.covariance[i] *= pearson / estimate.df_resid
 
 
 def _problem(estimate: Estimate, y: np.ndarray | None, weights: np.ndarray | None) -> Problem:
     drawn = {name: 1.0 * v for name, v in (("y", y), ("weights", weights)) if v is not None}
+    if estimate.solution.shared:  # which is found anew
+        return estimate.problem.map(lambda block: block._replace(**drawn))
 
     def of_part(part: Estimate) -> Block:
         if estimate.stream and part.data is estimate.data:  # a sample, which only gives a start
@@ -138,7 +142,8 @@ def _problem(estimate: Estimate, y: np.ndarray | None, weights: np.ndarray | Non
 
 
 def _pearson(replicate: Estimate, block: Block) -> float:
-    eta = block.predictor(replicate.finite_coef)
+    shared = replicate.solution.shared
+    eta = replicate.finite_eta if shared else block.predictor(replicate.finite_coef)
     _, score, weight = by_row(working_terms, replicate.model, eta, block.y)
     return (block.weights * score**2 / weight)[block.weights > 0].sum()
 

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from glmjax.catalogue import choose
+from glmjax.core.dependence import Need
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
@@ -33,6 +34,7 @@ from glmjax.refusals import Refusal
 
 def residuals(estimate: Estimate, kind: str, seed: int | None = None) -> np.ndarray:
     """By row, and for some kinds then by class."""
+    estimate.shared.require(Need.MEANS)
     if choose("kind", kind, [*_PLAIN, *_STANDARDIZED, "quantile"]) == "quantile":
         return _quantile(estimate, np.random.default_rng(seed or 0))
     if seed is not None:
@@ -57,7 +59,7 @@ def influence(estimate: Estimate) -> dict[str, np.ndarray]:
         hat, distance, standardized = values = np.empty((3, len(size)))
         leverages.diagonal.sum(axis=0, out=hat)
         np.einsum("jn,jkn,kn->n", pull, leverages.covariance, pull, out=distance)
-        distance /= dispersion * part.kept.sum()
+        distance /= dispersion * (part.kept.sum() + part.shared.rank)
         np.divide(size, _spread(part, leverages, dispersion), out=standardized)
         values[:, np.flatnonzero(exact_rows(part))] = np.nan
         return values

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from glmjax.core.dependence import Need
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row, working_terms
 from glmjax.designs.stacked import Stacked
@@ -48,6 +49,7 @@ def exact_rows(estimate: Estimate) -> np.ndarray:
 
 @np.errstate(invalid="ignore")
 def working(estimate: Estimate) -> Working:
+    estimate.shared.require(Need.MEANS)
     data, y = estimate.data, estimate.block.y
     mu, score, weight = by_row(working_terms, estimate.fixed_model, estimate.finite_eta, y)
     if data.weights is not None or data.trials is not None:
@@ -73,7 +75,8 @@ def predictors_of(estimate: Estimate) -> list[Array]:
 def designs_of(estimate: Estimate) -> Stacked:
     """Of those predictors, on the basis."""
     if not estimate.family.joint:
-        return Stacked([estimate.design()], [slice(0, estimate.width)])
+        linear = estimate.shared.linear
+        return Stacked([linear.design if linear else estimate.design()], [slice(0, estimate.width)])
     return Stacked.of(estimate.family.designs(estimate.conditioned), len(estimate.block.y))
 
 
@@ -92,6 +95,9 @@ def derivatives_at(model: Model, y: Array, *predictors: Array) -> Derivatives:
 @np.errstate(invalid="ignore")
 def derivatives(estimate: Estimate, rows: Working | None = None) -> Derivatives:
     """`rows` are the `working` ones, if the caller has them."""
+    if linear := estimate.shared.linear:
+        score = linear.residuals / estimate.counts
+        return Derivatives(score[None], np.ones((1, 1, len(score))))
     if estimate.family.exponential:
         _, score, weight = rows or working(estimate)
         return Derivatives(score[None], weight[None, None])
@@ -109,8 +115,10 @@ class Leverages(NamedTuple):
 
     @classmethod
     def of(cls, estimate: Estimate, rows: Working | None = None) -> "Leverages":
+        estimate.shared.require(Need.LEVERAGE)
         own = derivatives(estimate, rows)
         covariance = designs_of(estimate).quadratic(estimate.expected_inverse)
+        covariance[0, 0] += estimate.shared.spreads()
         return cls(own, covariance, _rounded(np.einsum("jkn,kjn->jn", own.information, covariance)))
 
     @np.errstate(divide="ignore", invalid="ignore")

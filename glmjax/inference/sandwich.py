@@ -61,24 +61,32 @@ def meat(
     else:
         total = estimate.fold(partial(_sums, kind=kind, clusters=clusters))
     if kind == "HC1":
-        df = estimate.df_dispersion
-        total *= (df + estimate.kept.sum() - bool(clusters)) / df
+        shared, count = estimate.shared, estimate.df_dispersion + estimate.kept.sum()
+        df = estimate.df_dispersion + shared.rank - shared.rank_outside(clusters)
+        total *= (count + shared.rank - bool(clusters)) / df
     return total
 
 
 def _sums(estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
     if clusters:
-        return _clustered(Scores.of(estimate).by, clusters, counted(estimate))
+        alike = kind == estimate.shared.clustered == "HC1"
+        return _clustered(Scores.of(estimate).by, clusters, counted(estimate), alike)
     if kind in ("HC2", "HC3"):
         return Scores(designs_of(estimate), _corrected(estimate, kind), estimate.counts).squares()
     return Scores.of(estimate).squares()
 
 
 def _clustered(
-    sum_by: Callable[[np.ndarray], np.ndarray], clusters: tuple[np.ndarray, ...], rows: np.ndarray
+    sum_by: Callable[[np.ndarray], np.ndarray],
+    clusters: tuple[np.ndarray, ...],
+    rows: np.ndarray,
+    alike: bool = False,
 ) -> np.ndarray:
+    """If `alike`, two clusterings share the factor of the one with fewer clusters, as in fixest."""
+
     def one_way(codes: np.ndarray) -> np.ndarray:
-        sums, count = sum_by(codes), count_of(codes[rows])
+        sums = sum_by(codes)
+        count = min(count_of(own[rows]) for own in (clusters if alike else [codes]))
         return sums.T @ sums * (count / (count - 1))
 
     if len(clusters) == 1:
@@ -122,6 +130,8 @@ def _working_variance(model: Model, eta: Array, weight: Array) -> Array:
 def _working_variances(estimate: Estimate, weight: np.ndarray) -> np.ndarray:
     """The fitted ones of one observation or trial, if the family has a formula for them."""
     family, trials = estimate.family, estimate.data.trials
+    if (linear := estimate.shared.linear) and linear.variances is not None:
+        return linear.variances * (1 if trials is None else trials)
     if family.exponential:
         each = weight if trials is None else weight / trials
         return by_row(_working_variance, estimate.model, estimate.finite_eta, each)
@@ -179,7 +189,7 @@ def objection(estimate: Estimate) -> str | None:
         )
     model = estimate.model
     penalised = model.method != "ml" and model.may_separate
-    if penalised and refit(model.replace(method="ml"), estimate.data).separated.any():
+    if penalised and refit(model.replace(method="ml"), estimate.data).separation.size:
         return (
             "The data are separated, so some residuals are near zero and robust standard errors "
             'would be far too small. Use cov="model" and the profile intervals.'

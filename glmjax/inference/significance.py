@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from glmjax.catalogue import choose
+from glmjax.core.dependence import Need
 from glmjax.core.rows import Rows
 from glmjax.diagnosis.rank import Weighted, span_of
 from glmjax.errors import FitWarning, InputError
@@ -83,10 +84,15 @@ def procedure(covariance: Covariance, test: str | None, wald_only: bool = False)
     as an F test if a dispersion is estimated or the errors are CR2 or a survey's."""
     estimate, model = covariance.estimate, covariance.estimate.model
     by_wald = wald_only or covariance.robust or not has_objective(model)
+    by_wald |= Need.LIKELIHOOD in estimate.shared.refusals
     default = "wald" if by_wald else "lr"
     as_f = model.family.estimates_dispersion or covariance.corrected or covariance.pattern_df
     choices = ("wald", "f") if wald_only else (*_NAMES, "f")
     test = choose("test", "f" if test == "F" else test or ("f" if as_f else default), choices)
+    if test in ("lr", "score"):
+        estimate.shared.require(Need.LIKELIHOOD)
+    if test == "score" and estimate.solution.shared:
+        raise InputError(f'A score test takes the rows one at a time. Use test="{default}".')
     if (by_wald and test == "lr") or (test == "score" and (by_wald or model.method != "ml")):
         reason = (
             f'would ignore this fit\'s robust errors. Use test="wald"{covariance.way_back}'

@@ -16,8 +16,10 @@ def describe_errors(covariance: Covariance) -> str:
         )
     elif counts:
         how = " two ways, by Cameron, Gelbach and Miller's sum" * (len(covariance.n_clusters) == 2)
+        fixest = covariance.kind == covariance.estimate.shared.clustered == "HC1"
+        kind = covariance.kind + " as in fixest, without the effects nested in clusters" * fixest
         sentences.append(
-            f"Standard errors are clustered{how} ({covariance.kind}, {counts} clusters), with t on "
+            f"Standard errors are clustered{how} ({kind}, {counts} clusters), with t on "
             f"{covariance.df:,} df."
         )
     elif covariance.reason and covariance.estimate.on_boundary.size:

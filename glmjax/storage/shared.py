@@ -1,13 +1,50 @@
 """What a fit's rows have in common, to and from JSON. Nothing is kept by row."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from glmjax.core.dependence import Shared
-from glmjax.storage.schema import Schema, read, write
+from glmjax.data.groupings import Grouping
+from glmjax.grouped.absorbed import Effects
+from glmjax.grouped.conditional import Conditioned
+from glmjax.grouped.gee import Correlation
+from glmjax.interchange.tables import TABLES
+from glmjax.interchange.values import value_from_json, value_to_json
+from glmjax.storage.rowless import knowing
+from glmjax.storage.schema import Field, Schema, array, number, read, value, write
 
-# For each name: a class, and the schema of the arguments that make one again.
-KINDS: dict[str, tuple[Any, Schema]] = {}
+_ABSORBED = {
+    "factors": Field(
+        "groupings",
+        lambda groupings: value_to_json([list(own) for own in groupings], TABLES),
+        lambda data, _: [Grouping(*own) for own in value_from_json(data, TABLES)],
+    ),
+    "effects": value("effects"),
+    "centres": value("centres"),
+    "noise": array("noise", 1),
+    "rank": number("rank"),
+    "null_mixture": value("probe"),
+    "bias": number("bias"),
+}
+_CORRELATION = {
+    "structure": Field("kind"),
+    "estimate": value("estimate"),
+    "dispersion": number("dispersion"),
+    "trace": number("trace"),
+}
+_CONDITIONAL = {
+    "sets": number("sets"),
+    "log_likelihood": number("loglik"),
+    "null_deviance": number("null_deviance"),
+}
+
+# For each name: a class, and the schema of the arguments and cached properties that make one.
+KINDS: dict[str, tuple[Any, Schema]] = {
+    "absorbed": (Effects, _ABSORBED),
+    "correlation": (Correlation, _CORRELATION),
+    "conditional": (Conditioned, _CONDITIONAL),
+}
 
 
 def shared_to_json(shared: Shared | None) -> dict[str, Any]:
@@ -23,4 +60,7 @@ def shared_from_json(body: Mapping[str, Any], width: int) -> Shared | None:
     if "shared" not in body:
         return None
     kind, schema = KINDS[body["shared"]["kind"]]
-    return kind(**read(schema, body["shared"], width))
+    parts = read(schema, body["shared"], width)
+    cached = [name for name in parts if isinstance(getattr(kind, name, None), cached_property)]
+    facts = {name: parts.pop(name) for name in cached}
+    return knowing(kind(**parts), **facts)

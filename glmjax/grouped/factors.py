@@ -1,0 +1,244 @@
+"""A design `D` of indicators for the levels of a few factors, which is kept as their codes."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import accumulate, combinations, pairwise, product
+from operator import iadd
+from typing import Any
+
+import numpy as np
+import scipy
+
+from glmjax.numerics.threads import in_parallel
+
+_MOST_DENSE = 2500  # levels beside the largest factor's, up to which their matrix may be formed
+_ROUNDING = 1e-26  # of a sum of squares, the part that no solve can remove
+_RIDGE = 1e-12  # on a correction, so that rounding cannot drive it along a redundant level
+_ITERATIONS = 20_000
+_THREADED_ROWS = 100_000
+
+
+class Factors:
+    """Effects have the levels of each factor in turn on their first axis. A level may be empty."""
+
+    def __init__(self, codes: Sequence[np.ndarray], sizes: Sequence[int]) -> None:
+        self.codes, self.sizes, self.width = codes, sizes, sum(sizes)
+        self.slots = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        self.largest = int(np.argmax(sizes))
+
+    def subset(self, rows: Any) -> "Factors":
+        return Factors([codes[rows] for codes in self.codes], self.sizes)
+
+    def each(self, f: Any, items: Any) -> list[Any]:
+        return list((in_parallel if len(self.codes[0]) > _THREADED_ROWS else map)(f, items))
+
+    def times(self, effects: np.ndarray) -> np.ndarray:
+        """`D a`. For several columns of effects, it has the rows on its last axis."""
+        if effects.ndim == 2:
+            return np.array(self.each(self.times, effects.T)).reshape(-1, len(self.codes[0]))
+        pairs = zip(self.slots, self.codes, strict=True)
+        return reduce(iadd, (effects[slots].take(codes) for slots, codes in pairs))
+
+    def project(self, values: np.ndarray) -> np.ndarray:
+        """`D' r`, for values with the rows on their last axis."""
+        vectors = np.atleast_2d(values)
+        sums = np.empty((self.width, len(vectors)))
+
+        def add(task: tuple[int, int]) -> None:
+            j, k = task
+            sums[self.slots[j], k] = np.bincount(self.codes[j], vectors[k], self.sizes[j])
+
+        self.each(add, list(product(range(len(self.codes)), range(len(vectors)))))
+        return sums if values.ndim == 2 else sums[:, 0]
+
+    def table(self, j: int, k: int, weights: np.ndarray) -> Any:
+        """Two factors' cross-tabulation. Unless it is small, a row stands for its own cell."""
+        cells = (weights, (self._narrow[j], self._narrow[k]))
+        table = scipy.sparse.coo_array(cells, (self.sizes[j], self.sizes[k]))
+        return table.toarray() if self.sizes[j] * self.sizes[k] <= 2 * len(weights) else table
+
+    @cached_property
+    def _narrow(self) -> list[np.ndarray]:
+        return [codes.astype(np.int32) for codes in self.codes]
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        pairs = zip(self.codes, self.sizes, strict=True)
+        return np.concatenate([np.bincount(codes, minlength=size) > 0 for codes, size in pairs])
+
+    @cached_property
+    def rank(self) -> int:
+        """Exact, unless there are three factors or more and two of them are large. Then it counts
+        only the redundant levels that pairs of factors show, as reghdfe does."""
+        count, present = len(self.codes), int(self.present.sum())
+        others = self.width - self.sizes[self.largest]
+        if count < 3 or others > _MOST_DENSE or not present:
+            groups = (max(self._groups(j, k) for j in range(k)) for k in range(1, count))
+            return present - sum(groups)
+        # Each further factor has one redundant level. A few rows usually show that it has no more.
+        codes = self.codes[self.largest]
+        chosen = np.arange(self.sizes[self.largest]) * len(codes) < 8 * others * max(self.sizes)
+        for j in set(range(count)) - {self.largest}:
+            beside = np.zeros(self.sizes[j], int)
+            beside[self.codes[j]] = codes
+            chosen[beside] = True
+        for some in (self.subset(np.flatnonzero(chosen[codes])), self):
+            rank = len(Crossed(some, np.ones(len(some.codes[0]))).cholesky[0])
+            if (rank := rank + int(self.present[self.slots[self.largest]].sum())) > present - count:
+                break
+        return rank
+
+    def _groups(self, j: int, k: int) -> int:
+        """How many groups of two factors' levels no row connects."""
+        from scipy.sparse.csgraph import connected_components
+
+        size, ends = self.sizes[j] + self.sizes[k], (self._narrow[j], self._narrow[k])
+        edges = (np.ones(len(ends[0]), bool), (ends[0], ends[1] + np.int32(self.sizes[j])))
+        count = connected_components(scipy.sparse.coo_array(edges, (size, size)), False)[0]
+        return count - sum(np.count_nonzero(~self.present[self.slots[own]]) for own in (j, k))
+
+
+class Crossed:
+    """`D' W D`. The largest factor is eliminated exactly, and the rest are found by conjugate
+    gradients on what that leaves, which is Schur's complement."""
+
+    def __init__(self, factors: Factors, weights: np.ndarray) -> None:
+        self.factors, self.weights = factors, weights
+        self.diagonal = factors.project(weights)
+        self._first = factors.slots[factors.largest]
+        self._rest = np.delete(np.arange(factors.width), self._first)
+        self._others = [j for j in range(len(factors.codes)) if j != factors.largest]
+        ends = pairwise(accumulate((factors.sizes[j] for j in self._others), initial=0))
+        self._slots = dict(zip(self._others, (slice(*pair) for pair in ends), strict=True))
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        usable = self.diagonal > 1e-290
+        return np.divide(1, self.diagonal, np.zeros_like(self.diagonal), where=usable)[:, None]
+
+    @cached_property
+    def _edges(self) -> list[Any]:
+        """The tables of the largest factor against each other one."""
+        return [self.factors.table(self.factors.largest, j, self.weights) for j in self._others]
+
+    @cached_property
+    def _inner(self) -> list[tuple[slice, slice, Any]]:
+        pairs = combinations(self._others, 2)
+        slots, table = self._slots, self.factors.table
+        return [(slots[j], slots[k], table(j, k, self.weights)) for j, k in pairs]
+
+    def _down(self, rest: np.ndarray) -> np.ndarray:
+        """The mean of the other factors' effects in each level of the largest."""
+        pairs = zip(self._edges, self._slots.values(), strict=True)
+        return sum(edge @ rest[slots] for edge, slots in pairs) * self._inverse[self._first]
+
+    def _up(self, first: np.ndarray) -> np.ndarray:
+        return np.concatenate([edge.T @ first for edge in self._edges])
+
+    def _reduced(self, rest: np.ndarray) -> np.ndarray:
+        image = self.diagonal[self._rest, None] * rest - self._up(self._down(rest))
+        for j, k, table in self._inner:
+            image[j] += table @ rest[k]
+            image[k] += table.T @ rest[j]
+        return image
+
+    def solve(
+        self, sums: np.ndarray, squares: np.ndarray, tolerance: float, guess: Any, scales: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each column `v`: the effects that fit it best, and what is left of `D' W v`.
+
+        `sums` are `D' W v` and `squares` are `v' W v`. The `tolerance` is a share of the part of
+        `v` that the effects do not explain, down to the rounding of sums of squares of these
+        `scales`. The effects are NaN if that is not attained.
+        """
+        effects, left = self._inverse * sums, np.zeros_like(sums)
+        if not self._others:
+            return effects, left
+        first, _ = effects[self._first], (self._edges, self._inner)
+
+        def solve_for(some: Any) -> None:
+            target = sums[self._rest][:, some] - self._up(first[:, some])
+            rest = np.zeros_like(target) if guess is None else guess[self._rest][:, some]
+            residual = target - self._reduced(rest) if rest.any() else target.copy()
+            unexplained = squares[some] - _dots(first[:, some], sums[self._first, some])
+            unexplained -= _dots(rest, target + residual)
+            self._descend(rest, residual, unexplained, _ROUNDING * scales[some], tolerance)
+            effects[self._first, some] -= self._down(rest)
+            effects[self._rest, some], left[self._rest, some] = rest, residual
+
+        half = sums.shape[1] // 2 * (len(self.weights) > _THREADED_ROWS)
+        self.factors.each(solve_for, [slice(half), slice(half, None)][not half :])
+        return effects, left
+
+    def _descend(
+        self, rest: np.ndarray, residual: np.ndarray, unexplained: Any, floor: Any, tolerance: float
+    ) -> None:
+        """Conjugate gradients, in place."""
+        scale, ridge = self._inverse[self._rest], _RIDGE * self.diagonal[self._rest, None]
+        direction = scale * residual
+        size = _dots(residual, direction)
+        for _ in range(_ITERATIONS):
+            if not (active := size > np.maximum(tolerance**2 * unexplained, floor)).any():
+                return
+            image = self._reduced(direction) + ridge * direction
+            length = np.where(active, size / _dots(direction, image), 0)
+            if (length < 0).any():  # the weights are not positive enough
+                break
+            rest += length * direction
+            residual -= length * image
+            unexplained, last = unexplained - length * size, size
+            size = _dots(residual, scale * residual)
+            direction = scale * residual + np.where(active, size / last, 0) * direction
+        rest[:] = np.nan
+
+    def fitted(self, values: np.ndarray, tolerance: float = 1e-11, guess: Any = None) -> np.ndarray:
+        """The effects that fit each of these vectors best."""
+        weighted = values * self.weights
+        squares = np.einsum("kn,kn->k", weighted, values)
+        return self.solve(self.factors.project(weighted), squares, tolerance, guess, squares)[0]
+
+    @cached_property
+    def _means(self) -> Any:
+        """Each other level's share of the weight in each level of the largest factor."""
+        tables = scipy.sparse.hstack([scipy.sparse.csr_array(edge) for edge in self._edges], "csr")
+        return scipy.sparse.diags_array(self._inverse[self._first, 0]) @ tables
+
+    @cached_property
+    def cholesky(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the other levels that are not redundant, and the upper triangular factor of
+        their complement, scaled to where the diagonal of `D' W D` is 1."""
+        totals = scipy.sparse.diags_array(self.diagonal[self._first])
+        matrix = np.diag(self.diagonal[self._rest])
+        matrix -= (self._means.T @ (totals @ self._means)).toarray()
+        for j, k, table in self._inner:
+            matrix[j, k] += table if isinstance(table, np.ndarray) else table.toarray()
+        scale = np.sqrt(self._inverse[self._rest])
+        root, order, rank, _ = scipy.linalg.lapack.dpstrf(matrix * scale * scale.T, 1e-10)
+        rank *= root[0, 0] ** 2 > 1e-10
+        return order[:rank] - 1, root[:rank, :rank]
+
+    @property
+    def spreads(self) -> np.ndarray | None:
+        """`d' (D' W D)^-1 d` for each row `d`. None if the smaller factors have too many levels."""
+        codes = self.factors.codes[self.factors.largest]
+        spreads, count = self._inverse[self._first, 0][codes], len(self._rest)
+        if count > _MOST_DENSE:
+            return None
+        if not count:
+            return spreads
+        (used, root), inverse = self.cholesky, np.zeros((count, count))
+        scale = np.diag(np.sqrt(self._inverse[self._rest[used], 0]))
+        inverse[np.ix_(used, used)] = scale @ scipy.linalg.cho_solve((root, False), scale)
+        own = np.array([self.factors.codes[j] + slots.start for j, slots in self._slots.items()])
+        spreads += sum(inverse[j, k] for j, k in product(own, own))
+        order = np.argsort(codes, kind="stable")
+        step = max(2**22 // count * len(codes) // self._means.shape[0], 1)
+        for rows in np.split(order, range(step, len(order), step)):
+            levels, at = np.unique(codes[rows], return_inverse=True)
+            pulls = (means := self._means[levels]) @ inverse
+            spreads[rows] += (means * pulls).sum(axis=1)[at] - 2 * pulls[at, own[:, rows]].sum(0)
+        return spreads
+
+
+def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("lk,lk->k", first, second)
