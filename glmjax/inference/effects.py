@@ -1,8 +1,8 @@
-"""Average effects: the slope of the mean in a variable, and the contrast of two of its values."""
+"""Averages of a fit's outcome: at settings of some variables, or of its slope in one."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,13 +14,12 @@ from glmjax.core.rowwise import by_row
 from glmjax.data.columns import show
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
-from glmjax.inference import prediction, wald
-from glmjax.inference.covariance import Covariance
-from glmjax.inference.duals import Dual
-from glmjax.inference.population import Population
+from glmjax.inference import prediction
+from glmjax.inference.expansions import Expansion
+from glmjax.inference.population import Population, weighted
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.remedies import for_separation, safe_link
-from glmjax.inference.variables import Change, changes_of
+from glmjax.inference.variables import Change, Piece, Setting, Variables
 from glmjax.inference.words import listing, rows_named
 from glmjax.numerics.control import Array
 
@@ -28,75 +27,135 @@ if TYPE_CHECKING:
     from glmjax.inference.bootstrap import Resamples
 
 
-class _Scale(NamedTuple):
-    """A contrast is the difference of two means after `transform`."""
+class Scale(NamedTuple):
+    """A contrast is the difference of two averages of an outcome, after `transform`."""
 
-    transform: Callable[[Any], Any]
-    needs: str
+    outcome: str
+    transform: Callable[[Any], Any] | None = None  # if there is one, it is shown as a ratio
+    needs: str = "finite"
 
 
 SCALES = {
-    "difference": _Scale(lambda mean: mean, "finite"),
-    "ratio": _Scale(np.log, "positive"),
-    "odds_ratio": _Scale(lambda risk: np.log(risk / (1 - risk)), "risks"),
+    "difference": Scale("response"),
+    "ratio": Scale("response", np.log, "positive"),
+    "odds_ratio": Scale("response", lambda risk: np.log(risk / (1 - risk)), "risks"),
+    "link": Scale("link"),
 }
 
 
-def choose_scale(scale: str, estimate: Estimate) -> str:
+def choose_scale(scale: str, estimate: Estimate) -> Scale:
     def is_share(part: Estimate) -> bool:
         return part.family.categorical or 0 <= part.block.y.min() <= part.block.y.max() <= 1
 
     if choose("scale", scale, SCALES) == "odds_ratio" and not estimate.fold(is_share, min):
         raise InputError('An odds ratio needs a response from 0 to 1. Use scale="ratio".')
-    return scale
+    return SCALES[scale]
 
 
 _ROWS_AT_ONCE = 2**15
-_MEAN = prediction.outcome("response")
 
 
-def _slope(model: Model, *both: Array) -> Array:
-    """Of the mean, from the predictors and then their own slopes."""
-    return prediction.along(_MEAN, model, both[: len(both) // 2], both[len(both) // 2 :])
+@cache
+def _slope_of(name: str) -> prediction.OfRows:
+    def slope(model: Model, *both: Array) -> Array:
+        """From the predictors and then their own slopes."""
+        half = len(both) // 2
+        return prediction.along(prediction.outcome(name), model, both[:half], both[half:])
+
+    return slope
+
+
+class Outcomes(NamedTuple):
+    """What effects and means average, in rows with these predictors. With `rates`, at which the
+    predictors rise, it is the outcome's slope."""
+
+    estimate: Estimate
+    name: str
+    predictors: Sequence[np.ndarray]
+    rates: Sequence[np.ndarray] = ()
+
+    def values(self) -> tuple[np.ndarray, np.ndarray]:
+        """By class and row, and the rows that have no mean."""
+        if not self.rates:
+            return prediction.outcomes(self.estimate, self.name, self.predictors)
+        return self._by_row(_slope_of(self.name)), np.zeros(0, bool)
+
+    def derivatives(self) -> np.ndarray:
+        """By class, by predictor and then rate, and by row."""
+        f = _slope_of(self.name) if self.rates else prediction.outcome(self.name)
+        return self._by_row(prediction.slopes_of(f))
+
+    def _by_row(self, f: prediction.OfRows) -> np.ndarray:
+        return by_row(f, self.estimate.fixed_model, *self.predictors, *self.rates)
+
+
+def at_averages(
+    estimate: Estimate, outcome: str, offset: np.ndarray, gradients: np.ndarray
+) -> Expansion:
+    """By cell and class: the outcome, from each cell's offset and its predictors' gradients."""
+    eta, *further = (gradients @ estimate.finite_coef).T
+    outcomes = Outcomes(estimate, outcome, [eta + offset, *further])
+    values, outside = outcomes.values()
+    if outside.any():
+        raise _no_mean(estimate.model, "On the grid", f"{outside.sum():,} of the cells")
+    gradients = np.einsum("cjn,njp->ncp", outcomes.derivatives(), gradients)
+    return Expansion.of(estimate, values.T.ravel(), gradients.reshape(values.size, -1))
+
+
+def _no_mean(model: Model, when: str, where: str) -> InputError:
+    return InputError(
+        f"{when}, the {model.link.name} link gives a mean outside the {model.family.name} "
+        f"family's range in {where}, so there is no average to take. Fit with the "
+        f"{safe_link(model.family)} link, and use `contrast` for the difference or the ratio."
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class Effect:
-    """An average by group and class: of the mean's slope, or of the means at two `settings`."""
+class Averages:
+    """Over fitted rows: of the outcome at each of `settings`, or without any, of its slope."""
 
     estimate: Estimate
     population: Callable[[Estimate], Population]  # of each batch
     name: str
-    settings: tuple[Any, ...] = ()
-    scale: str = "difference"
+    settings: Sequence[Setting] = ()  # each of `name`, and perhaps of other variables
+    outcome: str = "response"
 
-    @property
-    def is_ratio(self) -> bool:
-        """If so, its values are logarithms."""
-        return self.scale != "difference"
-
-    def _changes(self, part: Estimate) -> list[Change]:
-        changes = changes_of(part.data, self.name, self.settings)
-        lost = any(part.diverging[slots].any() for _, slots, _ in changes[0].pieces)
-        if lost and not part.family.joint:  # its predictor is infinite, and would hide that
+    def _variables(self, part: Estimate) -> Variables:
+        variables = Variables(part.data, (*self.settings[0],) if self.settings else (self.name,))
+        if part.diverging[variables.entered].any() and not part.family.joint:
+            # Its predictor is infinite, and would hide that.
+            names = " or ".join(f"`{name}`" for name in variables.names)
             raise InputError(
-                f"Separation leaves a coefficient of `{self.name}` without a finite estimate, so "
+                f"Separation leaves a coefficient of {names} without a finite estimate, so "
                 f"its effect has no standard error: {for_separation(part.model)}."
             )
-        return changes
+        return variables
 
-    def _by_row(
-        self, part: Estimate, predictors: Sequence[np.ndarray], shifts: Sequence[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        """What is averaged, the rows that have no mean, and the arguments that it came from."""
-        if not self.settings:
-            both = [*predictors, *shifts]
-            return by_row(_slope, part.fixed_model, *both), np.zeros(0, bool), both
-        moved = list(map(np.add, predictors, shifts))
-        return *prediction.outcomes(part, "response", moved), moved
+    def _changes(self, variables: Variables) -> Iterator[Change]:
+        return variables.set_to(self.settings) if self.settings else iter([variables.derivative()])
+
+    def _rest(
+        self, rows: Predictors, variables: Variables, values: Sequence[np.ndarray], coef: np.ndarray
+    ) -> list[np.ndarray]:
+        """Predictors, without what the settings replace."""
+        rest, replaced = list(values), coef * variables.entered
+        if self.settings:
+            for j, (design, slots) in enumerate(rows.raw):
+                rest[j] = (
+                    rest[j] - design.times(replaced[slots]) if replaced[slots].any() else rest[j]
+                )
+            rest[0] = rest[0] - variables.offset
+        return rest
+
+    def _outcomes(self, part: Estimate, rest: Sequence[np.ndarray], shifts: Any) -> Outcomes:
+        if self.settings:
+            return Outcomes(part, self.outcome, [*map(np.add, rest, shifts)])
+        return Outcomes(
+            part, self.outcome, rest, [np.broadcast_to(own, rest[0].shape) for own in shifts]
+        )
 
     def _average(self, totals_of: Callable[..., np.ndarray]) -> tuple[pd.Index, np.ndarray]:
-        """`totals_of` a batch runs first over its groups, and last over their people and sums."""
+        """`totals_of` a batch runs first over its groups, and last over their sizes and sums."""
 
         def of_part(part: Estimate) -> tuple[pd.Index, np.ndarray]:
             population = self.population(part)
@@ -109,121 +168,127 @@ class Effect:
 
     @cached_property
     @np.errstate(all="ignore")
-    def averages(self) -> tuple[pd.Index, np.ndarray, np.ndarray]:
-        """The groups' labels. Then by setting, and by group and class: the averages, and their
-        derivatives in the coefficients."""
-        labels, both = self._average(lambda *rows: np.stack([*self._totals(*rows)], axis=1))
-        both = np.moveaxis(both, 1, 0).reshape(both.shape[1], -1, both.shape[-1])
-        return labels, both[..., 0], both[..., 1:]
+    def expansion(self) -> tuple[pd.Index, Expansion]:
+        """The groups' labels, and the averages by group, setting and class."""
+        totals = self._linear_totals if self.outcome == "link" else self._totals
+        labels, both = self._average(lambda *rows: np.stack([*totals(*rows)], axis=1))
+        both = both.reshape(-1, *both.shape[2:])
+        if self.outcome == "link":
+            return labels, at_averages(self.estimate, "link", both[:, 0, 0], both[..., 1:])
+        both = both.reshape(-1, both.shape[-1])
+        return labels, Expansion.of(self.estimate, both[:, 0], both[:, 1:])
 
     def _totals(self, part: Estimate, population: Population) -> Iterator[np.ndarray]:
-        rows, people = Predictors.fitted(part), population.reweighting * part.block.weights
-        slopes_of = prediction.slopes_of(_MEAN if self.settings else _slope)
-        for k, change in enumerate(self._changes(part)):
-            shifts = change.shifts(part.finite_coef, count := len(rows.values))
-            values, outside, at = self._by_row(part, rows.values, shifts)
+        """By group and class: its size, and the sums of the outcome and of its gradient."""
+        rows, variables = Predictors.fitted(part), self._variables(part)
+        people, count = population.people(part), len(rows.raw)
+        rest = self._rest(rows, variables, rows.values, part.finite_coef)
+        sizes = population.total(people * population.exposure)
+        for k, change in enumerate(self._changes(variables)):
+            outcomes = self._outcomes(part, rest, change.shifts(part.finite_coef, count))
+            values, outside = outcomes.values()
             if outside.any():
-                raise self._no_mean(self.settings[k], part.data.index[outside])
-            totals = _sums(population.groups, people, population.exposure, values)
-            if part.penalty is None:
-                gradients = np.zeros((*totals.shape[:2], part.width))
-                pieces: list[Any] = [(j, *own) for j, own in enumerate(rows.raw)]
-                pieces += [(j - count, design, slots) for j, slots, design in change.pieces]
-                for outcome, slopes in enumerate(by_row(slopes_of, part.fixed_model, *at)):
-                    for j, design, slots in pieces:
-                        sums = design.sum_by(_weighted(people, slopes[j]), population.groups)
-                        gradients[:, outcome, slots] += sums
-                totals = np.concatenate([totals, gradients], axis=-1)
+                when = listing([f"`{name}` set to {own}" for name, own in self.settings[k].items()])
+                raise _no_mean(part.model, f"With {when}", rows_named(part.data.index[outside]))
+            totals = np.zeros((len(sizes), len(values), 2 + part.width))
+            totals[..., 0] = sizes[:, None]
+            totals[..., 1] = np.transpose(
+                [population.total(own) for own in weighted(people, values)]
+            )
+            for c, slopes in enumerate(
+                () if part.penalty else weighted(people, outcomes.derivatives())
+            ):
+                gradients = totals[:, c, 2:]
+                for own, (design, slots) in zip(slopes, rows.raw, strict=False):
+                    gradients[:, slots] = population.total(own, design)
+                if self.settings:
+                    gradients[:, variables.entered] = 0
+                for piece in change.pieces:
+                    sums = population.total(slopes[piece.predictor - count], piece.design)
+                    gradients[:, piece.slots] += _spread(piece, sums)
             yield totals
 
-    def _no_mean(self, setting: Any, rows: pd.Index) -> InputError:
-        model = self.estimate.model
-        return InputError(
-            f"With `{self.name}` set to {setting}, the {model.link.name} link gives a mean outside "
-            f"the {model.family.name} family's range in {rows_named(rows)}, so there is no average "
-            f"to take. Fit with the {safe_link(model.family)} link, and use `contrast` for the "
-            "difference or the ratio."
-        )
-
-    @np.errstate(all="ignore")
-    def expand(self) -> tuple[np.ndarray, np.ndarray]:
-        """Its values, and their derivatives in the coefficients."""
-        (_, means, gradients), scale = self.averages, SCALES[self.scale]
-        if not self.settings:
-            return means[0], self._determined(gradients[0], "alone")
-        both = scale.transform(Dual.seed(means.ravel()))
-        ends, slopes = both.value.reshape(2, -1), both.tangent.reshape(2, -1, 1)
-        if not np.isfinite(ends).all():
-            finite = np.isfinite(means).all()
-            remedy = 'Use scale="difference"' if finite else "Use less extreme values"
-            raise InputError(
-                f"This contrast needs average means that are {scale.needs}, and one is "
-                f"{means[~np.isfinite(ends)][0]:g}. {remedy}."
-            )
-        for setting, own in zip(self.settings, gradients, strict=True):
-            self._determined(own, f"at {show(setting)}")
-        return ends[1] - ends[0], slopes[1] * gradients[1] - slopes[0] * gradients[0]
-
-    def _determined(self, gradients: np.ndarray, how: str) -> np.ndarray:
-        """No change of the coefficients that leaves the fit as it is may move the averages."""
-        estimate, free = self.estimate, ~self.estimate.kept
-        if free.any():
-            null, sizes = estimate.solution.null[:, free], estimate.column_sizes
-            largest = abs(gradients / sizes).max() * (sizes @ abs(null))
-            noise = np.where(estimate.aliased[free], 1e-7, 1e-6) * largest
-            if (lost := (abs(gradients @ null) > noise).any(axis=0)).any():
-                cause = "aliasing" if estimate.aliased[free][lost].all() else "separation"
-                names = listing(np.array(estimate.encoder.terms)[free][lost].tolist())
-                raise InputError(
-                    f"The data do not determine the effect of `{self.name}` {how}, because of "
-                    f"the {cause} of {names}. Drop or merge the terms that have no finite estimate."
+    def _linear_totals(self, part: Estimate, population: Population) -> Iterator[np.ndarray]:
+        """By group and predictor: its size, and the sums of the offset and of the design. So the
+        rows are passed over once, however many settings there are."""
+        rows, variables = Predictors.fitted(part), self._variables(part)
+        people = population.people(part)
+        rest = np.zeros((len(population.labels), len(rows.raw), 2 + part.width))
+        rest[..., 0] = sizes = population.total(people)[:, None]
+        if self.settings:
+            offset = part.block.offset - variables.offset - np.log(population.exposure)
+            rest[:, 0, 1] = population.total(people * offset)
+            for j, (design, slots) in enumerate(rows.raw):
+                rest[..., 2:][:, j, slots] = (
+                    population.total(people, design) * ~variables.entered[slots]
                 )
-        return gradients
+        known: dict[int, tuple[Any, np.ndarray]] = {}
+        for change in self._changes(variables):
+            totals, before, known = rest.copy(), known, {id(None): (None, sizes)}
+            moved = np.ndim(change.offset)
+            totals[:, 0, 1] += (
+                population.total(people * change.offset) if moved else sizes[:, 0] * change.offset
+            )
+            for piece in change.pieces:
+                if (key := id(piece.design)) not in known:
+                    known[key] = before.get(key) or (
+                        piece.design,
+                        population.total(people, piece.design),
+                    )
+                totals[:, piece.predictor, 2 + piece.slots] += _spread(piece, known[key][1])
+            yield totals
 
     @np.errstate(all="ignore")
     def replicates(self, resamples: "Resamples") -> np.ndarray:
-        """Its values for each bootstrap replicate, averaged over the replicate's own rows."""
+        """By setting and bootstrap replicate, and then by group and class: the averages over the
+        replicate's own rows."""
         estimate, whole = self.estimate, resamples.scheme.estimate
         coefs = resamples.params[:, : estimate.width]
         coefs = coefs if estimate.solution.basis is None else coefs @ estimate.to_coef.T
 
         def totals_of(part: Estimate, population: Population) -> np.ndarray:
-            rows, changes, block = Predictors.fitted(part), self._changes(part), part.block
+            rows, variables, block = Predictors.fitted(part), self._variables(part), part.block
             place, count = whole.place_of(part.data), len(population.labels)
+            changes, n = [*self._changes(variables)], len(block.y)
+            exposure = 1.0 if self.outcome == "link" else population.exposure
 
             def of_run(run: np.ndarray) -> list[np.ndarray]:
                 """The rows of a few replicates, end to end."""
                 drawn = (resamples.scheme.draw(i)[1] for i in run)
                 weights = np.array([block.weights if own is None else own[place] for own in drawn])
-                groups = population.groups + count * np.arange(len(run))[:, None]
-                predictors, totals = np.hstack([rows.at(resamples.params[i]) for i in run]), []
+                people, totals = population.reweighting * weights, []
+                groups = (population.groups + count * np.arange(len(run))[:, None]).ravel()
+                sizes = np.bincount(groups, (people * exposure).ravel())
+                rest = np.hstack(
+                    [
+                        self._rest(rows, variables, rows.at(resamples.params[i]), coefs[i])
+                        for i in run
+                    ]
+                )
                 for change in changes:
-                    shifts = np.hstack([change.shifts(coefs[i], len(predictors)) for i in run])
-                    values = self._by_row(part, [*predictors], [*shifts])[0]
-                    people = population.reweighting * weights
-                    totals.append(_sums(groups, people, population.exposure, values))
+                    shifts = np.empty((len(rest), len(run), n))
+                    for k, i in enumerate(run):
+                        for own, shift in zip(
+                            shifts, change.shifts(coefs[i], len(rest)), strict=True
+                        ):
+                            own[k] = shift
+                    values = self._outcomes(part, [*rest], shifts.reshape(rest.shape)).values()[0]
+                    sums = (np.bincount(groups, own) for own in weighted(people.ravel(), values))
+                    totals.append(np.transpose([(sizes, own) for own in sums], (2, 0, 1)))
                 return totals
 
-            size = _ROWS_AT_ONCE // len(block.y) + 1
+            size = _ROWS_AT_ONCE // n + 1
             runs = np.split(np.arange(len(coefs)), range(size, len(coefs), size))
             totals = np.concatenate([*map(of_run, runs)], axis=1)
             return np.moveaxis(totals.reshape(len(changes), len(coefs), count, -1, 2), 2, 0)
 
         means = np.moveaxis(self._average(totals_of)[1], 0, 2)
-        means = SCALES[self.scale].transform(means.reshape(*means.shape[:2], -1))
-        return means[1] - means[0] if self.settings else means[0]
+        return means.reshape(*means.shape[:2], -1)
 
 
-def _weighted(people: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A row that stands for nobody may hold anything."""
-    return people * values if people.all() else np.where(people == 0, 0, people * values)
-
-
-def _sums(groups: np.ndarray, people: np.ndarray, exposure: Any, values: np.ndarray) -> np.ndarray:
-    """By group and class: the people's exposure, and their total of `values`."""
-    exposure = np.bincount(groups := groups.ravel(), (people * exposure).ravel())
-    sums = [(exposure, np.bincount(groups, _weighted(people.ravel(), own))) for own in values]
-    return np.transpose(sums, (2, 0, 1))
+def _spread(piece: Piece, sums: np.ndarray) -> np.ndarray:
+    """By group: the sums of a piece's columns, from those of its design's."""
+    return sums.reshape(len(sums), -1)[:, piece.sources] * piece.multiples
 
 
 def _add_by_label(*parts: tuple[pd.Index, np.ndarray]) -> tuple[pd.Index, np.ndarray]:
@@ -234,34 +299,70 @@ def _add_by_label(*parts: tuple[pd.Index, np.ndarray]) -> tuple[pd.Index, np.nda
     return labels, total
 
 
-@np.errstate(all="ignore")
-def by_delta(effect: Effect, covariance: Covariance, level: float) -> dict[str, np.ndarray]:
-    """The covariates are taken as fixed. A ratio's interval and test are on the log scale."""
-    values, gradients = effect.expand()
-    if effect.estimate.penalty is not None:
-        return {"estimate": np.exp(values) if effect.is_ratio else values}
-    if effect.estimate.solution.basis is not None:
-        gradients = gradients @ effect.estimate.to_coef
-    table = wald.table(values, covariance.errors(gradients), level, covariance.df_of(gradients))
-    if effect.is_ratio:
-        table |= {name: np.exp(table[name]) for name in ("estimate", "lower", "upper")}
-        table["se"] = table["se"] * table["estimate"]
-    return table
+class Effect(NamedTuple):
+    """An average slope, or the contrast of the averages at two settings."""
+
+    averages: Averages
+    scale: Scale
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The places of the averages: by setting, and then by group and class."""
+        labels, means = self.averages.expansion
+        count = len(self.averages.settings) or 1
+        return np.hstack(np.arange(len(means.values)).reshape(len(labels), count, -1))
+
+    def expand(self) -> Expansion:
+        """By group and class. A ratio's is of its logarithm."""
+        means, name = self.averages.expansion[1], self.averages.name
+        hows = [f"at {show(own[name])}" for own in self.averages.settings] or ["alone"]
+        ends = transformed(means, self.scale) if self.averages.settings else means
+        effect = ends.differences(*self.ends[::-1]) if self.averages.settings else ends
+        if self.scale.outcome == "link":  # on which a difference may exist without its ends
+            checks = {"on the link scale": effect}
+        else:
+            largest = np.full(self.ends.shape[1], means.sizes.max())
+            checks = {
+                how: Expansion(means.estimate, means.values[at], means.gradients[at], largest)
+                for how, at in zip(hows, self.ends, strict=True)
+            }
+        for how, own in checks.items():
+            if own.obstacle:
+                raise InputError(
+                    f"The data do not determine the effect of `{name}` {how}, {own.obstacle}"
+                )
+        return effect._replace(sizes=np.full(len(effect.values), np.inf))
+
+    @np.errstate(all="ignore")
+    def by_bootstrap(self, resamples: "Resamples", level: float) -> dict[str, np.ndarray]:
+        """Percentile limits, and the p-value at which one of them would touch no effect."""
+        values, draws = self.expand().values, self.averages.replicates(resamples)
+        draws = (self.scale.transform or np.asarray)(draws)
+        draws = draws[1] - draws[0] if self.averages.settings else draws[0]
+        beyond = np.minimum((draws <= 0).sum(axis=0), (draws >= 0).sum(axis=0))
+        p_value = np.minimum(2 * (beyond + 1) / ((~np.isnan(draws)).sum(axis=0) + 1), 1)
+        if self.scale.transform:
+            values, draws = np.exp(values), np.exp(draws)
+        lower, upper = resamples.limits(draws, values, level)
+        return {
+            "estimate": values,
+            "se": np.ma.masked_invalid(draws).std(axis=0, ddof=1).filled(np.nan),
+            "lower": lower,
+            "upper": upper,
+            "p_value": np.where(np.isnan(lower), np.nan, p_value),
+        }
 
 
-@np.errstate(all="ignore")
-def by_bootstrap(effect: Effect, resamples: "Resamples", level: float) -> dict[str, np.ndarray]:
-    """Percentile limits, and the p-value at which one of them would touch no effect."""
-    values, draws = effect.expand()[0], effect.replicates(resamples)
-    beyond = np.minimum((draws <= 0).sum(axis=0), (draws >= 0).sum(axis=0))
-    p_value = np.minimum(2 * (beyond + 1) / ((~np.isnan(draws)).sum(axis=0) + 1), 1)
-    if effect.is_ratio:
-        values, draws = np.exp(values), np.exp(draws)
-    lower, upper = resamples.limits(draws, values, level)
-    return {
-        "estimate": values,
-        "se": np.ma.masked_invalid(draws).std(axis=0, ddof=1).filled(np.nan),
-        "lower": lower,
-        "upper": upper,
-        "p_value": np.where(np.isnan(lower), np.nan, p_value),
-    }
+def transformed(means: Expansion, scale: Scale) -> Expansion:
+    ends = means.through(scale.transform) if scale.transform else means
+    if not (finite := np.isfinite(ends.values)).all():
+        remedy = (
+            'Use scale="difference"'
+            if np.isfinite(means.values).all()
+            else "Use less extreme values"
+        )
+        raise InputError(
+            f"This contrast needs average means that are {scale.needs}, and one is "
+            f"{means.values[~finite][0]:g}. {remedy}."
+        )
+    return ends

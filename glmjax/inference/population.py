@@ -1,15 +1,16 @@
 """Whom an effect is averaged over, and whether it is a mean for each row or a rate."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from glmjax.core.link import UNIT
-from glmjax.data import Dataset
+from glmjax.data import Dataset, Encoder
 from glmjax.data.tables import read_table
+from glmjax.designs.dense import Dense
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference.terms import formulas_of
@@ -25,6 +26,28 @@ class Population(NamedTuple):
     labels: pd.Index
     exposure: np.ndarray | float = 1.0
     reweighting: np.ndarray | float = 1.0  # multiplies the fit's weights
+
+    def people(self, part: Estimate) -> np.ndarray:
+        """How many each row stands for."""
+        return part.block.weights * self.reweighting
+
+    def total(self, values: np.ndarray, design: Dense | None = None) -> np.ndarray:
+        """By group: of the values, or of the design's rows times them."""
+        if len(self.labels) == 1:
+            return (values.sum() if design is None else design.project(values))[None]
+        return (
+            np.bincount(self.groups, values)
+            if design is None
+            else design.sum_by(values, self.groups)
+        )
+
+
+def weighted(people: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """In place. A row that stands for nobody may hold anything."""
+    values *= people
+    if not people.all():
+        values[..., people == 0] = 0
+    return values
 
 
 def exposures(estimate: Estimate) -> dict[str, str]:
@@ -45,13 +68,19 @@ def offset_parts(data: Dataset) -> dict[str, Any]:
     """The terms of the offset: the formula's by their text, `"exposure"`, and `"offset"` for the
     rest."""
     parts: dict[str, Any] = {} if data.exposure is None else {"exposure": np.log(data.exposure)}
-    for formula in formulas_of(data.encoder):
-        for text in formula.offsets:
-            factor = formula.factors[text]
-            names = factor.expression.variables
-            parts[text] = sum(factor.values(*read_table(data.columns(names), names)))
+    if any(formula.offsets for formula in formulas_of(data.encoder)):
+        parts |= formula_offsets(data.encoder, data.columns(data.encoder.variables))
     assert data.offset is not None
     return parts | {"offset": data.offset - sum(parts.values())}
+
+
+def formula_offsets(encoder: Encoder, table: pd.DataFrame) -> dict[str, Any]:
+    """By their text, in a table's rows."""
+    factors = {text: own.factors[text] for own in formulas_of(encoder) for text in own.offsets}
+    return {
+        text: sum(factor.values(*read_table(table, factor.expression.variables)))
+        for text, factor in factors.items()
+    }
 
 
 def exposure_in(data: Dataset, named: Mapping[str, str]) -> np.ndarray | float:
@@ -63,11 +92,11 @@ def exposure_in(data: Dataset, named: Mapping[str, str]) -> np.ndarray | float:
 
 
 def exposures_for(
-    estimate: Estimate, variable: str, per: str | None
+    estimate: Estimate, variables: Collection[str], per: str | None
 ) -> tuple[dict[str, str], str | None]:
-    """The exposures that divide an effect of `variable`, and the unit that the effect is in.
+    """The exposures that divide an effect of `variables`, and the unit that the effect is in.
 
-    By default an effect is a rate if the model has an exposure that the variable leaves alone.
+    By default an effect is a rate if the model has an exposure that they leave alone.
     """
     data, named = estimate.data, exposures(estimate)
     if per == "exposure" and not named and data.offset is not None:
@@ -75,11 +104,12 @@ def exposures_for(
     sources = {key: [column] for key, column in data.encoder.offset_sources.items()}
     for formula in formulas_of(data.encoder):
         sources |= {text: [*formula.factors[text].expression.variables] for text in formula.offsets}
-    if named and per != "row" and not any(variable in sources.get(key, ()) for key in named):
+    if named and per != "row" and not any({*variables} & {*sources.get(key, ())} for key in named):
         return named, f"{data.response} per unit of {' * '.join(named.values())}"
     if per == "exposure":
+        names = " or ".join(f"`{name}`" for name in variables)
         raise InputError(
-            f"A rate needs an exposure, or an offset with the log link, that `{variable}` leaves "
+            f"A rate needs an exposure, or an offset with the log link, that {names} leaves "
             "alone. Leave out `per`."
         )
     return {}, None if data.offset is None else f"{data.response} per row"

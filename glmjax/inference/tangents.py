@@ -19,6 +19,7 @@ from glmjax.data.ledger import Ledger
 from glmjax.data.tables import read_table
 from glmjax.errors import InputError
 from glmjax.inference.duals import Dual, piecewise_polynomial
+from glmjax.inference.terms import blocks_of
 from glmjax.inference.words import rows_named
 
 _ON_DUALS = {
@@ -29,7 +30,7 @@ _ON_DUALS = {
 
 def tangents(
     formula: FormulaEncoder, frame: pd.DataFrame, name: str
-) -> tuple[list[tuple[tuple[int, ...], Any]], np.ndarray]:
+) -> tuple[list[tuple[np.ndarray, Any]], np.ndarray]:
     """Designs, each with the columns of the formula's that it adds to; and the offset's."""
     columns, rows = read_table(frame, formula.variables)
     columns = select_finite(columns, formula.variables, rows)
@@ -48,11 +49,11 @@ def tangents(
                 f"The model jumps or is vertical in `{name}` at {rows_named(frame.index[~smooth])}"
                 ", so it has no slope there. Use `contrast` between two values."
             )
-        for block in formula.blocks:  # each is linear in every one of its factors
+        for block, places in blocks_of(formula):  # each is linear in every one of its factors
             if text in block.codings:
                 values = {other: own if other == text else value(other) for other in block.codings}
                 X = fill_compactly([block], values, rows)
-                designs.append((formula.groups[block.term.name], X))
+                designs.append((places, X))
         if text in formula.offsets:
             offset += sum(own)
     return designs, offset

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from glmjax.data.joint import JointEncoder, Part
 from glmjax.estimation.estimate import Estimate
 
 if TYPE_CHECKING:  # formulaic is slow to import
+    from glmjax.data.formula.design import Block
     from glmjax.data.formula.encoder import FormulaEncoder
     from glmjax.data.formula.factors import Factor
 
@@ -40,6 +41,20 @@ def design_columns(encoder: Encoder) -> list[tuple[str, Encoder, str]]:
     owners = {"": encoder.main, **encoder.further}.items()
     columns = [(part, own, term) for part, own in owners if own for term in own.terms]
     return columns[encoder.skipped :]
+
+
+def blocks_of(formula: "FormulaEncoder") -> "list[tuple[Block, np.ndarray]]":
+    """Each that has columns, with them. A term may have several."""
+    columns = np.array([j for own in formula.groups.values() for j in own], int)
+    blocks = [block for block in formula.blocks if block.width]
+    runs = np.split(columns, np.cumsum([block.width for block in blocks], dtype=int))
+    return list(zip(blocks, runs, strict=False))
+
+
+def levels_of(encoder: Encoder, name: str) -> tuple[Any, ...]:
+    """Of a variable that a formula takes for a factor as it stands, and otherwise none."""
+    factors = (factor for own in formulas_of(encoder) for factor in own.factors.values())
+    return next((own.levels for own in factors if own.levels and name_of(own) == name), ())
 
 
 def name_of(factor: "Factor") -> str:

@@ -106,7 +106,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
         covariance = covariance_of(estimate, cov, clusters, information, cells, series)
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=2)
-        origin = self._origin.having(cov=cov, cluster=cluster)
+        origin = self._origin.having(cov=cov, cluster=cluster, time=time, lags=lags)
         return replace(self, _covariance=covariance, _origin=origin)
 
     def update(self, formula: str | None = None, **changes: Any) -> "Result":
