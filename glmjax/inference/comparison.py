@@ -7,13 +7,14 @@ import jax
 import numpy as np
 import scipy
 
+from glmjax.core.dependence import Need
 from glmjax.core.family import Family
 from glmjax.core.rows import Rows
 from glmjax.data.split import side_by_side
 from glmjax.designs.sparse import design_of
 from glmjax.diagnosis.rank import Weighted, span_of
 from glmjax.errors import InputError
-from glmjax.estimation.estimate import Estimate
+from glmjax.estimation.estimate import Estimate, total_of
 from glmjax.inference import significance
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.significance import Outcome, Procedure
@@ -32,6 +33,11 @@ def compare(small: Estimate, procedure: Procedure) -> Outcome:
     large = procedure.covariance.estimate
     _require_same_rows(small, large)
     _require_same_model(small, large)
+    if not _alike(small, large):
+        raise NotNested(
+            "The fits differ in their absorbed effects, matched sets or working correlation, and "
+            "a test is of terms. Give both the same, or compare their `aic` or `qic`."
+        )
     if small.rank >= large.rank:
         raise NotNested(
             f"The first model has {small.rank} coefficients and the second {large.rank}. Give the "
@@ -52,8 +58,18 @@ def compare(small: Estimate, procedure: Procedure) -> Outcome:
     return procedure.judge(chi2, large.rank - small.rank)
 
 
+def _alike(first: Estimate, second: Estimate) -> bool:
+    """In what they assume of their rows' groups."""
+    own, other = first.shared.premises, second.shared.premises
+    return len(own) == len(other) and all(map(np.array_equal, own, other))
+
+
 def _side_by_side(small: Estimate, large: Estimate) -> Rows:
     """Both fits' `Predictors`, on each batch of the larger's rows."""
+    if large.shared.columns is not None:  # the same effects stand beside both designs
+        zero = np.zeros(len(large.data.y))
+        own = [Predictors(e, e.data.X, total_of(e.data.offset, zero)) for e in (small, large)]
+        return large.rows_of(lambda _: own)
     offset, whole, reader = small.vectors.block.offset, small.data.X, large
     at_rest = dict.fromkeys(small.encoder.offset_sources, 1.0)
     if small.stream and large.stream:
@@ -76,6 +92,8 @@ def _side_by_side(small: Estimate, large: Estimate) -> Rows:
 def require_comparable(first: Estimate, second: Estimate) -> None:
     """That their likelihoods are of the same observations, in the same unit."""
     _require_same_rows(first, second)
+    if any(Need.MEANS in e.shared.refusals for e in (first, second)) and not _alike(first, second):
+        raise InputError("A conditional likelihood compares only with another on the same sets.")
     families = first.family, second.family
     if len({_is_discrete(family) for family in families if family.has_likelihood} - {None}) > 1:
         raise InputError(

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
+from glmjax.core.dependence import Need
 from glmjax.core.family import Outcomes
 from glmjax.core.law import Law, whole
 from glmjax.core.model import Model
@@ -24,7 +25,8 @@ def law(estimate: Estimate, outcomes: Outcomes, precision: Array = 1.0) -> Law:
     """Of any rows, fitted or new, at the fit's dispersion and theta."""
     if not estimate.dispersion > 0:
         raise InputError("The model fits every row exactly, so the dispersion is unknown.")
-    size = np.broadcast_to(precision / estimate.dispersion, outcomes["response"].shape[-1:])
+    dispersion = estimate.dispersion if estimate.family.estimates_dispersion else 1
+    size = np.broadcast_to(precision / dispersion, outcomes["response"].shape[-1:])
     return estimate.fixed_model.family.law(outcomes, size)
 
 
@@ -95,6 +97,7 @@ def sampler(estimate: Estimate) -> Callable[[np.random.Generator], np.ndarray]:
 
 def simulate(estimate: Estimate, n: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Each observation's row, and `n` draws of them all, of shape (n, observations)."""
+    estimate.shared.require(Need.DRAWS)
     if not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"n is {n!r}. Give the number of simulations, 1 or more.")
     rows, at = estimate.vectors, np.arange(len(estimate.vectors.counts))

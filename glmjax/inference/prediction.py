@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
+from glmjax.core.dependence import Need
 from glmjax.core.link import POSITIVE, REAL, Interval
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
@@ -68,6 +69,7 @@ def outcomes(
     outside = np.zeros(len(eta), bool)
     if name == "link" and len(predictors) == 1:
         return eta[None].copy(), outside
+    estimate.shared.require(Need.MEANS)
     values = by_row(outcome(name), model, *predictors)
     if name != "response" or not (model.bounded or np.isinf(eta).any()):
         return values, outside
@@ -126,6 +128,7 @@ def band(
 
     That is the link's scale if the outcome depends on a lone predictor.
     """
+    rows.estimate.shared.require(Need.MEAN_ERRORS)
     model, lone = rows.estimate.fixed_model, not rows.estimate.family.joint
     slopes = None if lone else by_row(slopes_of(outcome(name)), model, *rows.values)
     known = np.isfinite(rows.values[0]) & ~np.isnan(values)

@@ -8,6 +8,7 @@ import numpy as np
 
 from glmjax.core import solver
 from glmjax.core.block import Block
+from glmjax.core.dependence import Need
 from glmjax.core.model import Model
 from glmjax.core.rows import Problem
 from glmjax.core.status import Status
@@ -145,6 +146,7 @@ class _Profile:
 
     def __init__(self, estimate: Estimate) -> None:
         self.estimate, self.model = estimate, estimate.fixed_model
+        estimate.shared.require(Need.LIKELIHOOD)
         if not has_objective(self.model):
             raise InputError(
                 "Firth's method has no penalised likelihood to profile with the "
@@ -159,6 +161,7 @@ class _Profile:
         self.latest = np.tile(estimate.solution.params[: estimate.width], (2, estimate.width, 1))
         # Holding a finite term leaves the same rows separated, so it is fitted without them.
         self.plain = ~estimate.diverging & (not estimate.on_boundary.size)
+        self.plain &= not estimate.solution.shared or self.model.method != "ml"
         to_coef, spread = estimate.to_coef, estimate.expected_inverse
         self.pull = to_coef @ spread  # how the fit follows each coefficient
         self.variance = (self.pull * to_coef).sum(axis=1)
@@ -228,7 +231,9 @@ class _Profile:
         """The parameters and misfits of fits that move only along the columns of `free`."""
         if self.estimate.profilable:
             return self._as_batch(starts, free)
-        return tuple(map(np.array, zip(*map(self._in_turn, starts, free), strict=True)))
+        shared = self.estimate.solution.shared
+        fits = map(shared.held if shared else self._in_turn, starts, free)
+        return tuple(map(np.array, zip(*fits, strict=True)))
 
     @cached_property
     def _reach(self) -> np.ndarray:

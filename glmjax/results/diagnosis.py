@@ -25,6 +25,11 @@ def findings(estimate: Estimate) -> list[str]:
         limits += [f"the data do not determine {listing(loose)}"] if loose else []
         rest = "" if estimate.diverging.all() else " The other terms have their limiting values."
         notes.append(_runaway(estimate, f"no finite maximum exists: {listing(limits, 12)}.{rest}"))
+    elif estimate.separation.size:
+        notes.append(
+            f"Separation: {estimate.shared.effects_name} fit {marked_rows(estimate.separation)} "
+            "perfectly. Those are set aside, and the estimates are finite."
+        )
     if estimate.on_boundary.size:
         ends = [f"{end:g}" for end in estimate.on_boundary.means]
         notes.append(
@@ -41,10 +46,12 @@ def findings(estimate: Estimate) -> list[str]:
         )
     if estimate.aliased.any():
         aliased = terms[estimate.aliased].tolist()
+        others = listing([*filter(None, ["earlier terms", estimate.shared.effects_name])])
+        one = len(aliased) == 1
         verb = (
-            "is a combination of earlier terms and was"
-            if len(aliased) == 1
-            else ("are combinations of earlier terms and were")
+            f"is a combination of {others} and was"
+            if one
+            else f"are combinations of {others} and were"
         )
         notes.append(f"Aliased: {listing(aliased, 12)} {verb} left out.")
     return notes
@@ -53,7 +60,9 @@ def findings(estimate: Estimate) -> list[str]:
 def _runaway(estimate: Estimate, consequence: str) -> str:
     rows = marked_rows(estimate.separation) if estimate.separation.size else "some rows"
     if not estimate.family.joint:
-        remedy = f"For finite estimates, {for_separation(estimate.model)}."
+        remedy = (
+            f"For finite estimates, {estimate.shared.remedy or for_separation(estimate.model)}."
+        )
         return f"Separation: the model fits {rows} perfectly, so {consequence} {remedy}"
     if estimate.status == Status.SEPARATED:
         remedy = "Merge rare classes or levels, or drop those terms."
@@ -80,6 +89,8 @@ def _limit(estimate: Estimate, part: Part) -> str:
 def failure(estimate: Estimate) -> str:
     """Why there is no estimate."""
     model, safe = estimate.model, safe_link(estimate.model.family)
+    if estimate.shared.trouble:
+        return estimate.shared.trouble
     if estimate.solution.failure == Failure.INFEASIBLE:
         return (
             f"No coefficients give every row a mean that the {model.family.name} family allows "
@@ -116,7 +127,7 @@ def announce(fitted: Estimate) -> Estimate:
             f"The frequency weights sum to {fitted.nobs:g}, fewer observations than the "
             f"{fitted.rank} coefficients. Pass precisions or shares as `weights=`."
         )
-    if fitted.status != Status.CONVERGED:
+    if fitted.status != Status.CONVERGED or fitted.separation.size:
         warnings.warn(" ".join(findings(fitted)), FitWarning, stacklevel=3)
     return fitted
 

@@ -107,6 +107,7 @@ def _fit_statistics(fit: "Result") -> str:
         numbers = {"theta": fit.theta}
     if fit.family.estimates_dispersion:
         numbers = {"dispersion": fit.dispersion, **numbers}
+    numbers |= fit._estimate.shared.statistics(fit.deviance)
     for part, (value, se) in fit._constants.items() if fit.family.words.scales else ():
         parts.append(f"{part} {number(value, 5)}" + f" (SE {number(se, 3)})" * bool(se > 0))
     shown = {name: value for name, value in numbers.items() if value is not None}
