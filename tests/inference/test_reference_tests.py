@@ -1,12 +1,9 @@
 """R's nested tests, analyses of deviance, linear hypotheses and average effects."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import glmjax as gj
-from glmjax.inference.effects import Effect
-from glmjax.inference.population import Population
 from tests.cases import assert_close, assert_p_values, fit_case, reference
 
 TESTS = ("lr", "wald", "score", "f")
@@ -57,7 +54,6 @@ def test_hypothesis(case):
 @pytest.mark.parametrize("case", reference("effects"))
 def test_effects(case, cov, se):
     fit = fit_case(case, cov=cov)
-    everyone = Population(np.zeros(fit.nobs, int), pd.Index(["all"]))
 
     def check(estimate, error, want):
         assert_close(np.ravel([estimate, error]), [want["estimate"], want[se]], 1e-6)
@@ -73,6 +69,6 @@ def test_effects(case, cov, se):
         reach = np.log(got["upper"] / got["estimate"]), np.log(got["estimate"] / got["lower"])
         quantile = ((fit.conf_int()["upper"] - fit.coef) / fit.se).iloc[0]
         assert_close(np.ravel(reach), [quantile * want["log_ratio"][se]] * 2, 1e-6)
-        _, *means = Effect(fit._estimate, lambda _: everyone, name, settings).averages
-        for mean, gradient, key in zip(*means, ("mean_reference", "mean_level"), strict=True):
-            check(mean, fit._covariance.errors(gradient @ fit._estimate.to_coef), want[key])
+        means = fit.means(name, at={name: settings}).tidy()
+        for mean, key in zip(means.itertuples(), ("mean_reference", "mean_level"), strict=True):
+            check(mean.estimate, mean.se, want[key])
