@@ -51,7 +51,8 @@ def each(chunks: Sequence[np.ndarray], work: Callable[[np.ndarray], None]) -> No
 def solve(chunk: Chunk, plan: Plan) -> Outcome:
     chunk = _padded(chunk)
     rows, width = chunk.block.y.shape[-1], chunk.reach.shape[-1]
-    block = sizes().tile_rows if chunk.stop is None else min(sizes().tile_rows, rows // 8)
+    block = rows if rows <= 2 * sizes().tile_rows else sizes().tile_rows
+    block = block if chunk.stop is None else min(sizes().tile_rows, rows // 8)
     run = partial(_solve_chunk, tile=(sizes().tile_models(rows, width), block))
     if not (plan.with_misfit and plan.with_covariance and chunk.model.method == "ml"):
         return run(chunk, plan=plan)

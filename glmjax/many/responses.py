@@ -60,7 +60,12 @@ class Responses(Batch):
         return np.array_split(np.arange(len(self.names)), len(self.names) // 256 + 1)
 
     def binary(self) -> np.ndarray:
-        return np.concatenate([~(self.y.columns(run) > 1).any(axis=1) for run in self._runs])
+        def of_run(y: np.ndarray) -> np.ndarray:
+            binary = ~(y[:, :16] > 1).any(axis=1)  # which settles most counts
+            binary[binary] = ~(y[binary] > 1).any(axis=1)
+            return binary
+
+        return np.concatenate([of_run(self.y.columns(run)) for run in self._runs])
 
     @cached_property
     def census(self) -> Census:
