@@ -142,6 +142,35 @@ def test_a_formula_that_loses_its_digits_still_reaches_its_limit():
         )
 
 
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_two_separated_classes_have_the_profile_of_logistic_regression(family):
+    got, want = (
+        quietly(gj.glm, "HG ~ NV + PI + EH", read("endometrial"), own).tidy(method="profile")
+        for own in (family, "binomial")
+    )
+    rows, columns = (
+        slice(1, 4) if family == "multinomial" else slice(3),
+        ["lower", "upper", "p_value"],
+    )
+    assert_close(got[columns][rows], want[columns][1:], 1e-5)
+
+
+def test_a_profile_lets_a_vanished_inflation_return():
+    y, family = np.repeat([0, 1, 2, 3], [3, 5, 3, 1]), gj.families.zero_inflated()
+    fit = quietly(gj.glm, "y ~ 1", {"y": y}, family)
+    (low, high), (never, most) = fit.conf_int(method="profile").to_numpy()
+
+    def loglik(eta, logit):
+        share = special.expit(logit)
+        return np.log(share * (y == 0) + (1 - share) * stats.poisson.pmf(y, np.exp(eta))).sum()
+
+    grid = np.linspace(-40, 3, 4301)
+    best = [max(loglik(eta, logit) for logit in grid[::4]) for eta in (low, high)]
+    best.append(max(loglik(eta, most) for eta in grid[3900:4150]))
+    assert (fit.infinite, never) == ({"zero:Intercept": -1}, -np.inf)
+    assert_close(2 * (fit.loglik - np.array(best)), [stats.chi2.isf(0.05, 1)] * 3, 1e-3)
+
+
 def test_no_inflation_is_the_poisson_fit():
     rng = np.random.default_rng(0)
     data = {"x": (x := rng.normal(size=400)), "y": rng.binomial(6, special.expit(x / 2 - 1))}

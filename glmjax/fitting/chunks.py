@@ -16,6 +16,9 @@ from glmjax.numerics.linalg import masked_inverse
 from glmjax.numerics.sizes import power_of_two, round_up, sizes
 from glmjax.numerics.threads import in_parallel, on_device, one_blas_thread, with_progress
 
+# So many models, rows and terms take less time to fit than a program takes to load. Smaller chunks
+# are padded to that many rows, and share one.
+_FEW, _SHORT, _NARROW = 32, 256, 16
 _solve_chunk = program(solve_chunk)
 
 
@@ -65,12 +68,16 @@ def solve(chunk: Chunk, plan: Plan) -> Outcome:
 def _padded(chunk: Chunk) -> Chunk:
     """With rows of no weight up to a usual number, so that other data reuse the program."""
     block, n = chunk.block, chunk.block.y.shape[-1]
-    if round_up(n) == n:
+    by_model = block.y, block.weights, chunk.start, chunk.reach
+    count = max(len(own) if np.ndim(own) > 1 else 1 for own in by_model)
+    slight = count <= _FEW and chunk.reach.shape[-1] <= _NARROW
+    rows = round_up(max(n, _SHORT * slight))
+    if rows == n:
         return chunk
 
     def pad(values: np.ndarray, fill: Any = None) -> np.ndarray:
         # In the same order in memory, since JAX transposes far faster than NumPy does.
-        padded = np.empty_like(values, shape=(*values.shape[:-1], round_up(n)))
+        padded = np.empty_like(values, shape=(*values.shape[:-1], rows))
         padded[..., :n], padded[..., n:] = values, values[..., -1:] if fill is None else fill
         return padded
 

@@ -12,9 +12,10 @@ from glmjax.core.dependence import Need
 from glmjax.core.model import Model
 from glmjax.core.rows import Problem
 from glmjax.core.status import Status
-from glmjax.core.sweep import Trial
+from glmjax.core.sweep import Sums, Trial
 from glmjax.data import Dataset
 from glmjax.designs.traced import Columns
+from glmjax.diagnosis.task import Task, prepare
 from glmjax.errors import ConvergenceError, InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.fitting import chunks
@@ -22,11 +23,14 @@ from glmjax.fitting.batch import Chunk, Plan
 from glmjax.fitting.firth import reduce_bias
 from glmjax.fitting.maxima import climb
 from glmjax.inference import wald
-from glmjax.numerics.sizes import power_of_two
+from glmjax.inference.sandwich import counted
+from glmjax.numerics.linalg import masked_inverse, unsigned
 from glmjax.numerics.threads import with_progress
 
 _ROUNDS = 100
 _APPROACH = np.linspace(0, 1, 17)[1:]  # shares of the way to a value too far to start from
+_STRIDE = 10.0  # the most that a step adds to a predictor, where information has died away
+_SPENT = 1e-11  # of log-likelihood, or of information, what makes no difference
 _TOLERANCE = 1e-8  # on the root of the likelihood-ratio statistic
 
 
@@ -141,6 +145,15 @@ def _find_roots(
     return roots
 
 
+def _free_beside(normals: np.ndarray, kept: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """For each constraint, the moves that keep it. It is solved for the coordinate that it weighs
+    most, and the others are free."""
+    each, pivots = np.arange(len(normals)), (abs(normals) / (reach + ~kept)).argmax(axis=1)
+    free = np.tile(np.diag(kept * 1.0), (len(normals), 1, 1))
+    free[each, pivots] -= normals / normals[each, pivots, None]
+    return free
+
+
 class _Profile:
     """Fits with one coefficient held at a given value."""
 
@@ -152,11 +165,6 @@ class _Profile:
                 "Firth's method has no penalised likelihood to profile with the "
                 f'{self.model.link.name} link. Use conf_int(method="wald"), or fit with '
                 'method="jeffreys".'
-            )
-        if estimate.family.joint and estimate.diverging.any():
-            raise InputError(
-                "With several predictors, a fit with infinite estimates has no profile intervals. "
-                'Use method="wald" for the finite ones, or drop the terms that are not.'
             )
         self.latest = np.tile(estimate.solution.params[: estimate.width], (2, estimate.width, 1))
         # Holding a finite term leaves the same rows separated, so it is fitted without them.
@@ -182,25 +190,22 @@ class _Profile:
             misfits[plain] = self._near(sides[plain], terms[plain], values[plain])
         if self.model.method != "ml":
             return np.where(np.isnan(misfits) & self.model.bounded, np.inf, misfits - self.best)
-        hard = np.flatnonzero(np.isnan(misfits) & (not self.model.family.joint))
+        if self.model.family.joint:  # where holding any term may bring another back from its limit
+            hard, fit = np.arange(len(terms) * self.estimate.diverging.any()), self._afresh
+        else:
+            hard, fit = np.flatnonzero(np.isnan(misfits)), self._alone
         for i in with_progress(hard, len(hard), " fits"):
-            misfits[i] = self._alone(terms[i], values[i])
+            misfits[i] = np.fmin(misfits[i], fit(terms[i], values[i]))
         return misfits - self.best
 
     @cached_property
     def _padded(self) -> tuple[Block, np.ndarray]:
-        """The problem on its basis at a standard size, so that formulas share one program."""
+        """The problem on its basis at a standard width, so that formulas share one program."""
         block, design = self.estimate.block, self.estimate.design()
-        n, p = len(block.y), design.width
-        step = max(power_of_two(n) // 8, 256)
-        rows, columns = (0, -n % step), (0, -p % 4 if p > 8 else 8 - p)
-        Z = Columns(np.pad(design.take(slice(None)).T, (columns, rows)))
-        by_row = (
-            np.pad(block.y, rows, "edge"),
-            np.pad(block.weights * ~self.estimate.separated, rows),
-            np.pad(block.offset, rows),
-        )
-        return Block(Z, *by_row), np.pad(design.reach, columns)
+        columns = 0, -design.width % 4 if design.width > 8 else 8 - design.width
+        Z = Columns(np.pad(design.take(slice(None)).T, (columns, (0, 0))))
+        weights = block.weights * ~self.estimate.separated
+        return Block(Z, block.y, weights, block.offset), np.pad(design.reach, columns)
 
     def _near(self, sides: np.ndarray, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
         """From each term's latest fit on that side."""
@@ -208,13 +213,10 @@ class _Profile:
         reach = self._padded[1] if estimate.profilable else self._reach
 
         def work(members: np.ndarray) -> None:
-            held, each = terms[members], np.arange(len(members))
+            held = terms[members]
             starts, normals = self.latest[sides[members], held], estimate.to_coef[held] * kept
             shifts = (values[members] - (starts * normals).sum(axis=1)) / self.variance[held]
-            # Solve the constraint for the coordinate that it weighs most, and free the others.
-            pivots = (abs(normals) / (reach[: len(kept)] + ~kept)).argmax(axis=1)
-            free = np.tile(np.diag(kept * 1.0), (len(held), 1, 1))
-            free[each, pivots] -= normals / normals[each, pivots, None]
+            free = _free_beside(normals, kept, reach[: len(kept)])
             params, misfits[members] = self.held(starts + shifts[:, None] * self.pull[held], free)
             good = np.isfinite(misfits[members])
             self.latest[sides[members[good]], held[good]] = params[good]
@@ -244,7 +246,7 @@ class _Profile:
         """On the basis, and its objective at the estimate."""
         estimate = self.estimate
         rows = estimate.rows_of(
-            lambda part: part.conditioned._replace(weights=part.block.weights * ~part.separated)
+            lambda part: part.conditioned._replace(weights=part.block.weights * counted(part))
         )
         problem = Problem(self.model, rows, nobs=estimate.nobs)
         peak = Trial(estimate.solution.params[: estimate.width], False, 0.0)
@@ -252,7 +254,7 @@ class _Profile:
 
     def _in_turn(self, start: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, float]:
         estimate, kept, (problem, peak) = self.estimate, self.estimate.kept, self._problem
-        slack = 1e-11 * estimate.dispersion
+        slack = _SPENT * estimate.dispersion
         settings = solver.Settings(free, self._reach, quick=False, max_sweeps=60, slack=slack)
         if self.model.method == "ml":
             state = climb(problem, start, settings)
@@ -302,3 +304,35 @@ class _Profile:
         if self.model.bounded:
             return np.inf
         return held.totals.deviance if held.solution.sweeps > 10 else np.nan  # near its supremum
+
+    @cached_property
+    def _origin(self) -> tuple[Task, np.ndarray]:
+        """The constant fit, and the information there."""
+        task = prepare(self.estimate.problem.map(Block.complete))
+        information = task.problem.sweep(Trial(task.params, True, 0.0)).information
+        return task, unsigned(information, np.sqrt(abs(information.diagonal())) + ~task.span.kept)
+
+    def _afresh(self, term: int, value: float) -> float:
+        """With several predictors: from the constant fit, as far as the likelihood rises. A trace
+        of the information there keeps the steps finite in the directions that run off."""
+        (task, at_origin), allowed = self._origin, ~self.estimate.aliased
+        normal, scale = task.span.basis.matrix[term] * allowed, np.sqrt(at_origin.diagonal())
+        (free,) = _free_beside(normal[None], allowed, task.settings.reach)
+        settings = task.settings._replace(free=free, slack=_SPENT * len(task.problem.rows))
+
+        def propose(_: np.ndarray, sums: Sums) -> solver.Step:
+            information = unsigned(sums.information, scale + ~allowed) + _SPENT * at_origin
+            step = solver.newton(sums._replace(information=information), free)
+            share = 1 / max(abs(step.step * settings.reach).max() / _STRIDE, 1)
+            return solver.Step(share * step.step, share * step.promise, np.float64(1))
+
+        pull = masked_inverse(at_origin, allowed) @ normal
+        for shares in ([1.0], _APPROACH):
+            params, move = task.params, pull * (value - normal @ task.params) / (normal @ pull)
+            for share in np.diff(shares, prepend=0):
+                start = params + share * move
+                state = solver.maximize(self.model, task.problem.sweep, start, settings, propose)
+                params = state.params
+            if state.converged:
+                return self.estimate.totals.deviance + 2 * (self._problem[1] - state.objective)
+        return np.nan
