@@ -1,10 +1,13 @@
 """CR2 and CR3: against R, against their definition in matrices of rows by rows, and by level."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.special import expit, logit
 
 import glmjax as gj
 from glmjax.api import files
@@ -135,28 +138,53 @@ def test_several_predictors_are_corrected_as_one_is():
     assert_close([got.se[:2], got.df[:2]], [want.se, want.df], 0.1)
 
 
-def rejection_rate(family, sizes, count):
-    """Of a true null about a cluster's treatment, where the clusters differ."""
-    rng, clinic = np.random.default_rng(1), np.repeat(np.arange(len(sizes)), sizes)
-    eta = 0.25 * rng.normal(size=(len(sizes), count))[clinic]
+def p_values_by_totals(family, sizes, treated, totals):
+    """CR2's test of a treatment that whole clusters get needs only their totals, a row for each."""
+    effect = variance = mean = squares = 0
+    for sign, arm in [(1, treated), (-1, ~treated)]:
+        n, mu = sizes[arm, None], totals[arm].sum(axis=0) / sizes[arm].sum()
+        unit = {"gaussian": mu**0, "poisson": mu, "binomial": mu * (1 - mu)}[family]
+        effect += sign * {"gaussian": np.array, "poisson": np.log, "binomial": logit}[family](mu)
+        loads = (np.eye(len(n)) - n / n.sum()) / np.sqrt(1 - n / n.sum()) / n.sum()
+        variance += ((loads @ totals[arm] / unit) ** 2).sum(axis=0)
+        P = loads @ (n * loads.T)
+        mean, squares = mean + P.trace() / unit, squares + (P**2).sum() / unit**2
+    return 2 * stats.t.sf(abs(effect) / np.sqrt(variance), mean**2 / squares)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "levels"),
+    [
+        (UNEQUAL, [0.083, 0.066, 0.082]),
+        ([4, 6, 8, 12, 16, 20, 30] * 7 + [40], [0.053, 0.05, 0.054]),
+    ],
+)
+def test_the_level_is_that_of_the_manual(sizes, levels):
+    """Of a true null, where the clusters differ. A few fits show that the closed form is theirs."""
+    rng, sizes = np.random.default_rng(1), np.array(sizes)
+    clinic, treated = (
+        np.repeat(range(len(sizes)), sizes),
+        np.isin(np.arange(len(sizes)) % 10, [0, 3, 5, 9]),
+    )
+    X, eta = (
+        np.c_[np.ones(len(clinic)), treated[clinic]],
+        rng.normal(0, 0.25, (len(sizes), 100_000)),
+    )
     draws = {
-        "gaussian": rng.normal,
-        "binomial": lambda eta: 1 * (rng.logistic(eta) > 0),
-        "poisson": lambda eta: rng.poisson(np.exp(eta)),
+        "gaussian": lambda n, eta: rng.normal(n * eta, np.sqrt(n)),
+        "binomial": lambda n, eta: rng.binomial(n, expit(eta)),
+        "poisson": lambda n, eta: rng.poisson(n * np.exp(eta)),
     }
-    X = np.column_stack([np.ones(len(clinic)), np.isin(clinic % 10, [0, 3, 5, 9])])
-    fits = gj.glm_many(X, None, family, responses=draws[family](eta), cluster=clinic)
-    return (fits.p_value.iloc[:, 1] < 0.05).mean()
-
-
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])  # Poisson's rate is about 9%
-def test_ten_unequal_clusters_nearly_hold_the_level(family):
-    assert rejection_rate(family, UNEQUAL, 1000) < 0.08
-
-
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
-def test_fifty_clusters_hold_the_level(family):
-    assert 0.035 < rejection_rate(family, [4, 6, 8, 12, 16, 20, 30] * 7 + [40], 1000) < 0.065
+    for (family, draw), level in zip(draws.items(), levels, strict=True):
+        Y, closed_form = (
+            draw(1, eta[clinic, :16]),
+            partial(p_values_by_totals, family, sizes, treated),
+        )
+        fits = gj.glm_many(X, None, family, responses=Y, cluster=clinic)
+        assert_close(
+            fits.p_value.iloc[:, 1], closed_form(np.add.reduceat(Y, sizes.cumsum() - sizes)), 1e-5
+        )
+        assert abs((closed_form(draw(sizes[:, None], eta)) < 0.05).mean() - level) < 0.003
 
 
 def test_a_fit_in_batches_gathers_its_clusters_in_several_passes(tmp_path, monkeypatch):
