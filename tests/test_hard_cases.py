@@ -53,8 +53,15 @@ def test_labelled(case):
 def test_pure(case, float64):
     want = {"rtol": case.get("rtol"), **case["expect"]}
     data = from_formula(case["formula"], read(case["data"]), context={}, **row_options(case))
-    options = {name: getattr(data, name) for name in ("weights", "offset", "trials")}
-    fit = gj.fit(data.X, data.y, family_of(case), case["link"], **options)
+    # Rows of no weight bring the cases to one length, so that some share a program.
+    rows, options = np.arange(80).clip(max=len(data.y) - 1), {}
+    for name, usual in [("weights", 1.0), ("offset", 0.0), ("trials", 1.0)]:
+        given = getattr(data, name)
+        options[name] = np.full(80, usual) if given is None else given[rows]
+    options["weights"][len(data.y) :] = 0
+    if case["family"] != "binomial":
+        del options["trials"]
+    fit = gj.fit(data.X[rows], data.y[rows], family_of(case), case["link"], **options)
     assert gj.Status(int(fit.status)).name.lower() == want["outcome"].replace("error", "invalid")
     if want["outcome"] != "error":
         assert_estimates(fit, want)

@@ -69,10 +69,16 @@ def test_derivatives_match_finite_differences(family, link, y, method, status, f
         errors = fit.se if status == "CONVERGED" else fit.coef
         return jnp.hstack([fit.coef, errors, fit.deviance, fit.loglik]), fit.status
 
-    _, forward, ended = jax.jit(lambda t: jax.jvp(outputs, (t,), (1.0,), has_aux=True))(0.0)
+    @jax.jit  # one program, since each takes seconds to compile
+    def both_ways(t):
+        values, linear, ended = jax.linearize(outputs, t, has_aux=True)
+        (reverse,) = jax.vmap(jax.linear_transpose(linear, t))(jnp.eye(len(values)))
+        return values, linear(1.0), reverse, ended
+
+    (low, *_), (_, forward, reverse, ended), (high, *_) = map(both_ways, (-1e-5, 0.0, 1e-5))
     assert ended == gj.Status[status]
-    assert_close(forward, (outputs(1e-5)[0] - outputs(-1e-5)[0]) / 2e-5, 1e-5, floor=1e-1)
-    assert_close(jax.jit(jax.jacrev(outputs, has_aux=True))(0.0)[0], forward, 1e-9, floor=1e-3)
+    assert_close(forward, (high - low) / 2e-5, 1e-5, floor=1e-1)
+    assert_close(reverse, forward, 1e-9, floor=1e-3)
 
 
 def test_two_derivatives_in_a_links_parameter(float64):

@@ -143,7 +143,7 @@ def _dispatch(options: _Options, model: Model, data: Data) -> Fit:
     final = model.method != "ml" or model.family.joint
     if final or np.asarray(result.status).item() != Status.NOT_CONVERGED:
         return result
-    return _compiled(model, data, options=options, route=Route.USUAL)
+    return _compiled(model, data, options=options, route=Route.CAREFUL)
 
 
 def _solve(options: _Options, checked: Checked, start: Array, route: Route) -> Solution:
