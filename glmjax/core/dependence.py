@@ -81,6 +81,29 @@ class Shared:
         """The variance of each row's `shift`, at unit dispersion."""
         return 0.0
 
+    # An average over rows also depends on the effects that were fitted with the coefficients. Its
+    # `pulls` are its derivatives in those.
+
+    def uncentred(self, coef: np.ndarray) -> "Shared":
+        """With a `shift` that stands beside the design's own columns, and no others."""
+        return self
+
+    def pulls(self, slopes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Of each group's total, from each row's derivative in its predictor."""
+        return np.zeros((groups.max() + 1, 0))
+
+    def follows(self, pulls: np.ndarray) -> Any:
+        """What each gradient in the coefficients gains, as the effects follow those."""
+        return 0.0
+
+    def loadings(self, pulls: np.ndarray) -> np.ndarray | None:
+        """By quantity and row: what a unit of the row's score adds by way of the effects."""
+        return None
+
+    def leaves_open(self, pulls: np.ndarray) -> np.ndarray:
+        """Whether each quantity depends on effects that the fit does not determine."""
+        return np.zeros(len(pulls), bool)
+
     def held(self, start: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, float]:
         """A penalised fit along the columns of `free` only: its parameters, and its misfit."""
         raise NotImplementedError

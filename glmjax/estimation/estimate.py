@@ -286,6 +286,14 @@ class Estimate:
         """With the effects of the rows' groups, so that all else is conditional on those."""
         return total_of(self.data.offset, self.shared.shift)
 
+    @cached_property
+    def uncentred(self) -> "Estimate":
+        """The same fit on the design's own columns, in which other values can be put."""
+        if self.shared.columns is None:
+            return self
+        shared = self.shared.uncentred(self.finite_coef)
+        return replace(self, solution=self.solution._replace(shared=shared))
+
     def encode(self, new: Any, **options: Any) -> Encoded:
         """`Encoder.encode`, with the effects of the new rows' groups in the offset."""
         encoded = self.encoder.encode(new := hold(new), **options)

@@ -4,7 +4,8 @@ The fit is reported on the columns less what the effects explain. There the coef
 orthogonal to the effects, which can then stand in the offset.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,10 +27,11 @@ from glmjax.core.sweep import Trial, sweep
 from glmjax.data.groupings import Grouping, is_nested
 from glmjax.designs.dense import Dense
 from glmjax.diagnosis.recession import faces_of
+from glmjax.errors import InputError
 from glmjax.fitting.fit import fit
 from glmjax.grouped import recession
-from glmjax.grouped.factors import Crossed, Factors
-from glmjax.grouped.panel import Bordered, Panel, Within, climb, span_within
+from glmjax.grouped.factors import EXACT, Crossed, Factors, Regression
+from glmjax.grouped.panel import Climbed, Panel, Within, climb, span_within
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import masked_inverse
@@ -38,6 +40,7 @@ from glmjax.rows.memory import InMemory
 
 _STRETCH = 20  # sweeps, after which separation is looked for
 _THETA_ROUNDS = 200
+_MOST_PULLS = 2**26
 _OPEN = 1e-6  # what `Effects.probe` does to a row whose effects the fit does not determine
 
 
@@ -85,7 +88,8 @@ class _Found(NamedTuple):
     block: Block  # whose design is a `Panel`
     within: Within
     state: State
-    information: Bordered
+    crossed: Crossed
+    border: Regression
     span: Span | None = None  # of a careful fit
     whole: Span | None = None  # before any row was found to be separated
     direction: Any = None
@@ -110,7 +114,7 @@ class _Search:
         weights = self.rows.weights if used.all() else self.rows.complete().weights * used
         return self.rows._replace(design=Panel(columns, self.factors), weights=weights)
 
-    def climb(self, block: Block, start: Any, quick: bool, sweeps: int) -> tuple[State, Bordered]:
+    def climb(self, block: Block, start: Any, quick: bool, sweeps: int) -> Climbed:
         columns = block.design.columns
         sizes = np.maximum(columns.max(axis=1), -columns.min(axis=1))
         # The weights are one step out of date, which among many rows averages out.
@@ -137,11 +141,9 @@ class _Search:
             span = span_within(self.X, within, 1.0 * used, allowed if not whole else whole.kept)
             whole, to_coef = whole or span, span.basis.matrix[:, span.kept]
             block = self._block(to_coef.T @ within.columns, used)
-            for stretch in self._stretches(block, used):
-                if (proof := stretch[2]) is not None:
-                    break
-            else:
-                return _Found(block, within, *stretch[:2], span, whole, direction)
+            climbed, proof = self._climb_or_prove(block, used)
+            if proof is None:
+                return _Found(block, within, *climbed, span, whole, direction)
             # The earlier direction must outweigh this one in the rows that it separated.
             own, earlier = self.signs * block.design.times(proof), moves > 0
             weight = 1 + 2 * (abs(own[earlier]) / moves[earlier]).max(initial=0)
@@ -150,17 +152,18 @@ class _Search:
             moves = (weight * moves + own) * (earlier | separated)
             used = recession.unvarying(self.factors, self.signs, used & ~separated)[0]
 
-    def _stretches(self, block: Block, used: np.ndarray) -> Iterator[tuple[State, Bordered, Any]]:
-        """Of the solver's run, each with a proof of separation if it has shown one."""
+    def _climb_or_prove(self, block: Block, used: np.ndarray) -> tuple[Climbed, Any]:
+        """After each stretch of the solver's run, its direction is tried as a proof."""
         start = None if used.any() else np.zeros(block.design.width)
         for turn in range(PATIENT_SWEEPS // _STRETCH):
-            state, information = self.climb(block, start, False, _STRETCH)
-            steps = [] if state.converged and not turn else [state.step, state.params]
-            proofs = (recession.prove(block.design, own, self.signs, used) for own in steps)
-            yield state, information, next((own for own in proofs if own is not None), None)
+            state = (climbed := self.climb(block, start, False, _STRETCH)).state
+            for step in [] if state.converged and not turn else [state.step, state.params]:
+                if (proof := recession.prove(block.design, step, self.signs, used)) is not None:
+                    return climbed, proof
             if state.phase != Phase.STUCK or np.array_equal(state.params, start):
-                return
+                break
             start = state.params
+        return climbed, None
 
 
 def _with_theta(
@@ -174,9 +177,9 @@ def _with_theta(
         own, last = fit(Problem(model, rows), np.zeros(1)), nuisance
         nuisance = abs(own.params[1:])
         search = replace(search, model=model.replace(family=model.family.fixed(nuisance)))
-        state, information = search.climb(block, found.state.params, False, PATIENT_SWEEPS)
+        state, crossed, _ = search.climb(block, found.state.params, False, PATIENT_SWEEPS)
         state = state._replace(sweeps=state.sweeps + found.state.sweeps)
-        found = found._replace(state=state, information=information)
+        found = found._replace(state=state, crossed=crossed)
         if own.failure or not state.converged:
             break
         if abs(nuisance - last) <= 1e-8 * nuisance + 1e-12:
@@ -192,7 +195,7 @@ def _solution(absorbed: Absorbed, search: _Search, found: _Found) -> Solution:
         nothing = np.full((p, p), np.nan)
         return Solution(nothing[0], nothing, state.sweeps, Failure.NO_MAXIMUM, shared=trouble)
 
-    crossed, params = found.information.crossed, np.zeros(p)
+    crossed, params = found.crossed, np.zeros(p)
     if not model.canonical:
         last = Trial(state.params, model.family.exponential, 0.0)
         crossed = sweep(model, found.block, last).information.crossed
@@ -201,7 +204,7 @@ def _solution(absorbed: Absorbed, search: _Search, found: _Found) -> Solution:
     if span:
         within = found.within.under(crossed)
     else:
-        explained = crossed.fitted(found.within.columns, guess=found.information.explained)
+        explained = crossed.regress(found.within.columns, EXACT, found.border.effects).effects
         within = found.within.less(factors, explained)
     effects = effects + (within.centres - found.within.centres) @ (to_coef @ params)
     noise = 1e-8 * np.ptp(search.X, axis=0) * ~kept if span else np.zeros(p)
@@ -229,7 +232,7 @@ def _diagnosed(solution: Solution, search: _Search, found: _Found) -> Solution:
     span, whole = found.span, found.whole
     assert span
     assert whole
-    diverging = span.dependent & whole.kept
+    diverging = span.dependent & whole.kept & (span is not whole)
 
     def forced(term: int) -> bool:
         """Otherwise the same rows are separated without it, and it may have either sign."""
@@ -318,7 +321,7 @@ class Effects(Shared):
         probe = np.random.default_rng(0).uniform(1, 2, factors.width)
         crossed = Crossed(factors, np.ones(len(factors.codes[0])))
         for _ in range(2):
-            probe -= crossed.fitted(factors.times(probe)[None], 1e-6)[:, 0]
+            probe -= crossed.regress(factors.times(probe)[None], 1e-6).effects[:, 0]
         return probe
 
     @np.errstate(invalid="ignore")
@@ -339,6 +342,35 @@ class Effects(Shared):
             if any(is_nested(codes, own) for own in clusters):
                 rank -= factors.present[slots].sum() - 1
         return max(rank, 1) if self.rank else 0
+
+    def uncentred(self, coef: np.ndarray) -> Shared:
+        own = copy(self)
+        own.shift = self.shift - self.fitted.crossed.factors.times(self.centres @ coef)
+        own.columns = None
+        return own
+
+    def pulls(self, slopes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        factors, count = self.fitted.crossed.factors, groups.max() + 1
+        if count * factors.width > _MOST_PULLS:
+            raise InputError(
+                f"Each of {count:,} groups' errors rests on {factors.width:,} absorbed effects, "
+                "which is too many to hold. Use fewer groups in `by`."
+            )
+        pairs = zip(factors.codes, factors.sizes, strict=True)
+        sums = (np.bincount(groups * size + codes, slopes, count * size) for codes, size in pairs)
+        return np.hstack([own.reshape(count, -1) for own in sums])
+
+    def follows(self, pulls: np.ndarray) -> np.ndarray:
+        return -pulls @ self.centres
+
+    def loadings(self, pulls: np.ndarray) -> np.ndarray:
+        crossed = self.fitted.crossed
+        return crossed.factors.times(crossed.answer(pulls.T, 1e-8))
+
+    def leaves_open(self, pulls: np.ndarray) -> np.ndarray:
+        if self.fitted.in_use is self.fitted.crossed.factors:
+            return super().leaves_open(pulls)
+        return abs(pulls @ self.probe) > _OPEN * (1 + abs(pulls).sum(axis=1))
 
     def spreads(self) -> np.ndarray:
         if (spreads := self.fitted.crossed.spreads) is None:

@@ -139,6 +139,13 @@ class Conditioned(Shared):
     def __post_init__(self) -> None:
         self.deviance = -2 * self.loglik
 
+    def pulls(self, slopes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """In one constant, which stands for the sets' effects."""
+        return np.bincount(groups, slopes)[:, None]
+
+    def leaves_open(self, pulls: np.ndarray) -> np.ndarray:
+        return abs(pulls[:, 0]) > 1e-9
+
     def held(self, start: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, float]:
         state = self.likelihood.climb(start, free, 1000)
         return state.params, -2 * state.objective if state.converged else np.nan

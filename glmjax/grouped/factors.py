@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property, reduce
 from itertools import accumulate, combinations, pairwise, product
 from operator import iadd
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -16,6 +16,7 @@ _ROUNDING = 1e-26  # of a sum of squares, the part that no solve can remove
 _RIDGE = 1e-12  # on a correction, so that rounding cannot drive it along a redundant level
 _ITERATIONS = 20_000
 _THREADED_ROWS = 100_000
+EXACT = 1e-10  # the tolerance of a regression whose residuals are kept
 
 
 class Factors:
@@ -98,6 +99,14 @@ class Factors:
         return count - sum(np.count_nonzero(~self.present[self.slots[own]]) for own in (j, k))
 
 
+class Regression(NamedTuple):
+    """Of some columns on the effects."""
+
+    effects: np.ndarray  # (levels, columns)
+    within: np.ndarray  # the weighted products of what is left
+    squares: np.ndarray  # of the columns themselves
+
+
 class Crossed:
     """`D' W D`. The largest factor is eliminated exactly, and the rest are found by conjugate
     gradients on what that leaves, which is Schur's complement."""
@@ -127,16 +136,21 @@ class Crossed:
         slots, table = self._slots, self.factors.table
         return [(slots[j], slots[k], table(j, k, self.weights)) for j, k in pairs]
 
+    @cached_property
+    def _transposed(self) -> list[Any]:
+        return [edge.T for edge in self._edges]
+
     def _down(self, rest: np.ndarray) -> np.ndarray:
         """The mean of the other factors' effects in each level of the largest."""
         pairs = zip(self._edges, self._slots.values(), strict=True)
-        return sum(edge @ rest[slots] for edge, slots in pairs) * self._inverse[self._first]
+        return (
+            reduce(iadd, (edge @ rest[slots] for edge, slots in pairs)) * self._inverse[self._first]
+        )
 
-    def _up(self, first: np.ndarray) -> np.ndarray:
-        return np.concatenate([edge.T @ first for edge in self._edges])
-
-    def _reduced(self, rest: np.ndarray) -> np.ndarray:
-        image = self.diagonal[self._rest, None] * rest - self._up(self._down(rest))
+    def _image(self, first: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        """The other factors' part of the matrix times these effects."""
+        image = np.concatenate([edge @ first for edge in self._transposed])
+        image += self.diagonal[self._rest, None] * rest
         for j, k, table in self._inner:
             image[j] += table @ rest[k]
             image[k] += table.T @ rest[j]
@@ -154,24 +168,32 @@ class Crossed:
         effects, left = self._inverse * sums, np.zeros_like(sums)
         if not self._others:
             return effects, left
-        first, _ = effects[self._first], (self._edges, self._inner)
+        _ = self._transposed, self._inner  # which the threads then share
 
-        def solve_for(some: Any) -> None:
-            target = sums[self._rest][:, some] - self._up(first[:, some])
-            rest = np.zeros_like(target) if guess is None else guess[self._rest][:, some]
-            residual = target - self._reduced(rest) if rest.any() else target.copy()
-            unexplained = squares[some] - _dots(first[:, some], sums[self._first, some])
-            unexplained -= _dots(rest, target + residual)
-            self._descend(rest, residual, unexplained, _ROUNDING * scales[some], tolerance)
-            effects[self._first, some] -= self._down(rest)
-            effects[self._rest, some], left[self._rest, some] = rest, residual
+        def solve_for(some: slice) -> None:
+            first, target = effects[self._first, some].copy(), sums[self._rest, some]
+            rest = np.zeros_like(target) if guess is None else guess[self._rest, some]
+            first -= 0 if guess is None else self._down(rest)
+            residual = target - self._image(first, rest)
+            explained = _dots(first, sums[self._first, some]) + _dots(rest, target + residual)
+            goal = squares[some] - explained, tolerance, _ROUNDING * scales[some]
+            self._descend(first, rest, residual, *goal)
+            effects[self._first, some], effects[self._rest, some] = first, rest
+            left[self._rest, some] = residual
 
-        half = sums.shape[1] // 2 * (len(self.weights) > _THREADED_ROWS)
-        self.factors.each(solve_for, [slice(half), slice(half, None)][not half :])
+        count = sums.shape[1]
+        step = 1 if len(self.weights) > _THREADED_ROWS else count or 1
+        self.factors.each(solve_for, [slice(k, k + step) for k in range(0, count, step)])
         return effects, left
 
     def _descend(
-        self, rest: np.ndarray, residual: np.ndarray, unexplained: Any, floor: Any, tolerance: float
+        self,
+        first: np.ndarray,
+        rest: np.ndarray,
+        residual: np.ndarray,
+        unexplained: np.ndarray,
+        tolerance: float,
+        floor: np.ndarray,
     ) -> None:
         """Conjugate gradients, in place."""
         scale, ridge = self._inverse[self._rest], _RIDGE * self.diagonal[self._rest, None]
@@ -180,22 +202,37 @@ class Crossed:
         for _ in range(_ITERATIONS):
             if not (active := size > np.maximum(tolerance**2 * unexplained, floor)).any():
                 return
-            image = self._reduced(direction) + ridge * direction
-            length = np.where(active, size / _dots(direction, image), 0)
+            following = -self._down(direction)
+            image = self._image(following, direction) + ridge * direction
+            length = np.divide(size, _dots(direction, image), 0 * size, where=active)
             if (length < 0).any():  # the weights are not positive enough
                 break
+            first += length * following
             rest += length * direction
             residual -= length * image
             unexplained, last = unexplained - length * size, size
             size = _dots(residual, scale * residual)
-            direction = scale * residual + np.where(active, size / last, 0) * direction
+            direction = scale * residual + np.divide(size, last, 0 * size, where=active) * direction
         rest[:] = np.nan
 
-    def fitted(self, values: np.ndarray, tolerance: float = 1e-11, guess: Any = None) -> np.ndarray:
-        """The effects that fit each of these vectors best."""
-        weighted = values * self.weights
-        squares = np.einsum("kn,kn->k", weighted, values)
-        return self.solve(self.factors.project(weighted), squares, tolerance, guess, squares)[0]
+    def regress(self, values: np.ndarray, tolerance: float, guess: Any = None) -> "Regression":
+        """Of each of these vectors on the effects."""
+        sums, products = np.empty((self.factors.width, len(values))), np.empty((len(values),) * 2)
+
+        def add(k: int) -> None:
+            weighted = values[k] * self.weights
+            sums[:, k], products[k] = self.factors.project(weighted), values @ weighted
+
+        self.factors.each(add, range(len(values)))
+        squares = products.diagonal()
+        effects, left = self.solve(sums, squares, tolerance, guess, squares)
+        within = products - effects.T @ (sums + left)
+        return Regression(effects, (within + within.T) / 2, squares)
+
+    def answer(self, sums: np.ndarray, tolerance: float, scale: float = 0.0) -> np.ndarray:
+        """`solve`, for the sums of unknown vectors, whose sums of squares are guessed."""
+        squares = 2 * len(self.factors.codes) * _dots(sums, self._inverse * sums)
+        return self.solve(sums, squares, tolerance, None, np.maximum(squares, scale))[0]
 
     @cached_property
     def _means(self) -> Any:

@@ -3,8 +3,10 @@
 The solver sees one vector: the columns' coefficients, and then the effects.
 """
 
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count
+from operator import call, iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,14 +21,16 @@ from glmjax.core.solver import Settings, State, Step
 from glmjax.core.sweep import Sums, Trial, sweep
 from glmjax.designs.dense import Dense
 from glmjax.diagnosis.rank import NOTICEABLE, ROUNDING, find_span, independent
-from glmjax.grouped.factors import Crossed, Factors
+from glmjax.grouped.factors import EXACT, Crossed, Factors, Regression
 from glmjax.numerics.control import Array
-from glmjax.numerics.linalg import inverse
+from glmjax.numerics.linalg import inverse, standard_errors
 
 _LONGEST = 3.0  # of one level's own step. Among many, a wild one would pass the line search.
+_MANY = 100_000  # rows
 
 
-class Panel(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Panel:
     """It is a `Design`, as far as a sweep needs one."""
 
     columns: np.ndarray  # (p, n)
@@ -36,96 +40,88 @@ class Panel(NamedTuple):
     def width(self) -> int:
         return len(self.columns) + self.factors.width
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each column's root mean square."""
+        return np.sqrt([own @ own / len(own) for own in self.columns])
+
     def times(self, params: np.ndarray) -> np.ndarray:
         coef, effects = np.split(params, [len(self.columns)])
-        eta = self.factors.times(effects)
-        eta += coef @ self.columns
-        return eta
+        parts = partial(self.factors.times, effects), partial(np.matmul, coef, self.columns)
+        return iadd(*self.factors.each(call, parts))
 
     def project(self, values: np.ndarray) -> np.ndarray:
         return np.concatenate([self.columns @ values, self.factors.project(values)])
 
     def gram(self, weights: np.ndarray) -> "Bordered":
-        return Bordered(self, weights)
+        return Bordered(self, Crossed(self.factors, weights))
 
 
-class Bordered:
-    """A panel's information: that of its effects, with a dense border."""
+class Bordered(NamedTuple):
+    """A panel's information: that of its effects, with a border that a `Regression` stands for."""
 
-    def __init__(self, panel: Panel, weights: np.ndarray) -> None:
-        self.panel, self.crossed = panel, Crossed(panel.factors, weights)
-        self._weighted = panel.columns * weights
-        self.corner = self._weighted @ panel.columns.T
-        self.explained: Any = None  # after a step: the effects that fit each column best
+    panel: Panel
+    crossed: Crossed
 
     def diagonal(self) -> np.ndarray:
-        return np.concatenate([self.corner.diagonal(), self.crossed.diagonal])
-
-    @cached_property
-    def _border(self) -> np.ndarray:
-        return self.panel.factors.project(self._weighted)
+        """The columns' part is only of the right size, which is all that the solver needs."""
+        weight = self.crossed.diagonal[self.panel.factors.slots[0]].sum()
+        return np.concatenate([self.panel.sizes**2 * weight, self.crossed.diagonal])
 
     def step(
-        self,
-        score: np.ndarray,
-        scale: float,
-        tolerance: float,
-        guess: Any = None,
-        invert: Any = inverse,
+        self, score: Any, border: Regression, scale: float, tolerance: float, invert: Any = inverse
     ) -> Step:
-        """Newton's. `scale` is about the residuals' sum of squares, and `guess` is
-        a like matrix's `explained`."""
-        own, pulls = np.split(score, [p := len(self.corner)])
-        diagonal, squares = self.crossed.diagonal, self.corner.diagonal()
-        if not (diagonal >= 0).all():
-            return Step(score * np.nan, np.nan, np.nan)
-        # The pulls are those of a vector with about this sum of squares, some of it unexplained.
-        spread = 2 * np.sum(pulls**2 / diagonal, where=diagonal > 0) * len(self.panel.factors.codes)
-        guess = guess if guess is None else np.c_[guess, 0 * pulls]
-        both, left = self.crossed.solve(
-            np.c_[self._border, pulls],
-            np.r_[squares, spread],
-            tolerance,
-            guess,
-            np.r_[squares, scale],
-        )
-        explained = self.explained = both[:, :p]
-        within = self.corner - explained.T @ (self._border + left[:, :p])
-        covariance = invert((within + within.T) / 2) if p else within
-        coef = covariance @ (own - explained.T @ pulls)
-        step = np.concatenate([coef, both[:, p] - explained @ coef])
-        return Step(step, score @ step, (covariance.diagonal() * squares).max(initial=1))
+        """Newton's. `scale` is about the residuals' sum of squares."""
+        own, pulls = np.split(score, [p := len(border.squares)])
+        covariance = invert(border.within) if p else border.within
+        coef = covariance @ (own - pulls @ border.effects)
+        effects = self.crossed.answer(pulls[:, None], tolerance, scale)[:, 0]
+        step = np.concatenate([coef, effects - border.effects @ coef])
+        return Step(step, score @ step, (covariance.diagonal() * border.squares).max(initial=1))
 
 
-def climb(model: Model, block: Block, start: Any, settings: Settings) -> tuple[State, Bordered]:
-    """The solver's end, and the last information. The steps are solved for ever more closely."""
-    last: Any = None
-    tolerances = (max(0.1**k, 1e-6) for k in count(2))
+class Climbed(NamedTuple):
+    state: State
+    crossed: Crossed  # at the last step
+    border: Regression  # at some earlier one, perhaps
+
+
+def climb(model: Model, block: Block, start: Any, settings: Settings) -> Climbed:
+    """The steps are solved for ever more closely. Among many rows, the border hardly changes once
+    the coefficients have all but settled, and a quick fit then keeps it."""
+    columns, crossed, border, settled = block.design.columns, None, None, False
+    tolerances, p = (max(0.1**k, 1e-6) for k in count(2)), len(columns)
+    if start is None:
+        start, border = _start(model, block)
 
     def propose(params: np.ndarray, sums: Sums) -> Step:
-        nonlocal last
-        guess = None if last is None or np.isnan(last.explained).any() else last.explained
-        information, p = sums.information, len(block.design.columns)
-        diagonal, pulls, scale = information.crossed.diagonal, sums.score[p:], abs(sums.objective)
+        nonlocal crossed, border, settled
+        crossed, tolerance = sums.information.crossed, next(tolerances)
+        diagonal, scale = crossed.diagonal, abs(sums.objective)
+        if not (diagonal >= 0).all():
+            return Step(params * np.nan, np.nan, np.nan)
         if model.dimensionless:
-            np.maximum(diagonal, abs(pulls) / _LONGEST, out=diagonal, where=diagonal >= 0)
+            np.maximum(diagonal, abs(sums.score[p:]) / _LONGEST, out=diagonal)
             scale += diagonal.sum()
-        step = information.step(sums.score, scale, next(tolerances), guess)
-        last = last if information.explained is None else information
+        if not settled:
+            usable = border and np.isfinite(border.effects).all()
+            border = crossed.regress(columns, tolerance, border.effects if usable else None)
+        step = sums.information.step(sums.score, border, scale, tolerance)
+        moved = abs(step.step[:p]) @ block.design.sizes
+        settled = settings.quick and model.dimensionless and len(block.y) > _MANY and moved < 0.1
         return step
 
-    if start is None:
-        start = _start(model, block)
-    return solver.maximize(model, partial(sweep, model, block), start, settings, propose), last
+    state = solver.maximize(model, partial(sweep, model, block), start, settings, propose)
+    return Climbed(state, crossed, border)
 
 
 def _forward(model: Model, mu: Array) -> Array:
     return model.link.forward(mu, model.family.means)
 
 
-def _start(model: Model, block: Block) -> np.ndarray:
+def _start(model: Model, block: Block) -> tuple[np.ndarray, Regression]:
     """One step from means halfway between each response and its level's, or else a constant."""
-    (columns, factors), whole = block.design, block.complete()
+    columns, factors, whole = block.design.columns, block.design.factors, block.complete()
     codes, moments = factors.codes[factors.largest], moments_of(Whole(block))
     anchor, totals = evaluate(Model.anchor, model, moments), np.bincount(codes, whole.weights)
     means = np.bincount(codes, whole.weights * block.y) / np.where(totals > 0, totals, 1)
@@ -134,17 +130,15 @@ def _start(model: Model, block: Block) -> np.ndarray:
     sums = sweep(model, block, Trial(np.zeros(0), True, 0.0), eta=eta)
     weights = sums.information.crossed.weights
     score = sums.score + block.design.project(weights * (eta - anchor.eta - whole.offset))
-    start, constant = (
-        sums.information.step(score, abs(sums.objective), 1e-2).step,
-        np.zeros(block.design.width),
-    )
+    border, constant = sums.information.crossed.regress(columns, 1e-2), np.zeros(block.design.width)
+    start = sums.information.step(score, border, abs(sums.objective), 1e-2).step
     constant[len(columns) :][factors.slots[factors.largest]] = 1
     start += anchor.eta * constant
     if not (model.bounded or np.isnan(start).any()):
-        return start
+        return start, border
     points = start, (anchor.eta - moments.offset) * constant
     heights = [sweep(model, block, Trial(own, True, 0.0), False).objective for own in points]
-    return points[0 if heights[0] > np.nan_to_num(heights[1], nan=-np.inf) else 1]
+    return points[0 if heights[0] > np.nan_to_num(heights[1], nan=-np.inf) else 1], border
 
 
 class Within(NamedTuple):
@@ -167,7 +161,9 @@ class Within(NamedTuple):
         """For any columns. They are solved for on orthonormal ones, so that the errors of those
         that nearly repeat each other cancel."""
         Q, R = np.linalg.qr(self.columns.T)
-        return self.less(crossed.factors, crossed.fitted(np.ascontiguousarray(Q.T)) @ R)
+        return self.less(
+            crossed.factors, crossed.regress(np.ascontiguousarray(Q.T), EXACT / 10).effects @ R
+        )
 
 
 def span_within(X: np.ndarray, within: Within, used: np.ndarray, allowed: np.ndarray) -> Span:
@@ -180,6 +176,6 @@ def span_within(X: np.ndarray, within: Within, used: np.ndarray, allowed: np.nda
     span = find_span(design, used, kept)
     moves = span.basis.matrix * span.kept
     parts = moves @ span.inverse_gram @ Dense(design.X @ moves).cross(design, used)
-    own, whole = (np.sqrt(each.gram(used).diagonal()) for each in (design, centred))
-    parts[abs(parts) * own[:, None] <= 10 * NOTICEABLE * whole] = 0
+    doubt = np.outer(standard_errors(moves, span.inverse_gram), np.sqrt(len(X)) * X.std(axis=0))
+    parts[abs(parts) <= NOTICEABLE * doubt] = 0
     return span._replace(null=(np.eye(len(kept)) - parts) * (allowed & ~span.kept))

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmjax.core.model import Model
 from glmjax.core.rowwise import limits_of
-from glmjax.grouped.factors import Factors
+from glmjax.grouped.factors import EXACT, Factors
 from glmjax.grouped.panel import Panel
 
 _SUSPECT, _STILL = 1e-3, 1e-9  # of a row's move in one step
@@ -46,9 +46,10 @@ def prove(panel: Panel, step: np.ndarray, signs: np.ndarray, used: np.ndarray) -
     suspects = used & (signs * moves > _SUSPECT)
     while suspects.any():
         information = panel.gram(others := 1.0 * (used & ~suspects))
+        border = information.crossed.regress(panel.columns, EXACT)
         for _ in range(2):
             pulls, scale = panel.project(others * moves), others @ moves**2
-            step = step - information.step(pulls, scale, 1e-8, None, invert).step
+            step = step - information.step(pulls, border, scale, 1e-8, invert).step
             moves = panel.times(step)
         if not abs(others * moves).max() <= _STILL + 1e-13 * abs(moves[used]).max():
             return None

@@ -15,7 +15,8 @@ from glmjax.data.survey import Sample
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, wald
-from glmjax.inference.refits import refit
+from glmjax.inference.predictors import Predictors
+from glmjax.inference.refits import predictor_of, refit
 from glmjax.inference.resampling import Units
 from glmjax.interchange import processes
 
@@ -161,6 +162,13 @@ class Resamples:
     params: np.ndarray  # these three as in `Refits`
     coef: np.ndarray
     status: np.ndarray
+
+    def predictors(self, rows: Predictors, replicate: int) -> list[np.ndarray]:
+        """Of some fitted rows."""
+        estimate = self.scheme.estimate
+        if estimate.shared.columns is None:
+            return rows.at(self.params[replicate])
+        return [predictor_of(estimate, self.scheme.draw, replicate)]
 
     def limits(
         self, values: np.ndarray, observed: np.ndarray, level: float, method: str = "percentile"

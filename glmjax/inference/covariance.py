@@ -14,12 +14,13 @@ from glmjax.core.model import Model
 from glmjax.data import Dataset
 from glmjax.data.groupings import is_nested
 from glmjax.designs.dense import Dense
+from glmjax.designs.stacked import Stacked
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.counts import Census
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import sandwich, streamed
 from glmjax.inference.patterns import NeweyWest, Pattern, Sampling
-from glmjax.inference.rows import require_interior
+from glmjax.inference.rows import derivatives, require_interior
 from glmjax.inference.satterthwaite import Satterthwaite
 from glmjax.inference.streamed import Cells
 from glmjax.inference.words import listing
@@ -336,10 +337,30 @@ class Covariance:
             errors[errors <= standard_errors(gradients, self.floor)] = np.nan
         return errors
 
-    def errors(self, gradients: np.ndarray) -> np.ndarray:
-        """Delta-method standard errors, for rows of derivatives in the basis's parameters."""
+    def among(self, gradients: np.ndarray, pulls: np.ndarray | None = None) -> np.ndarray:
+        """The covariance of quantities with these derivatives: in the basis's parameters, and in
+        any effects that were fitted with them."""
+        estimate = self.estimate
+        if pulls is None or (loadings := estimate.shared.loadings(pulls)) is None:
+            return gradients @ self.on_basis @ gradients.T
+        design = Dense(estimate.design().along(slice(None), self.bread @ gradients.T) + loadings.T)
+        if not self.robust:
+            weights = estimate.counts * derivatives(estimate).information[0, 0]
+            return design.gram(weights) * estimate.dispersion
+        designs = Stacked([design], [slice(0, design.width)])
+        if self.pattern:
+            return self.pattern.meat(sandwich.Scores.of(estimate, designs))
+        return sandwich.meat(estimate, self.kind, self.clusters, None, designs)
+
+    @np.errstate(invalid="ignore")
+    def errors(self, gradients: np.ndarray, pulls: np.ndarray | None = None) -> np.ndarray:
+        """Delta-method standard errors, for rows of derivatives as `among` takes them."""
         moved = gradients[:, self.estimate.kept].any(axis=1)
         errors = np.where(moved, self._errors(gradients), 0)
+        if pulls is not None and self.estimate.shared.columns is not None:
+            own = np.flatnonzero(pulls.any(axis=1))
+            for some in np.split(own, range(8, len(own), 8)) if len(own) else ():
+                errors[some] = np.sqrt(self.among(gradients[some], pulls[some]).diagonal())
         if np.isnan(errors).any():
             self.warn_of_missing_errors()
         return errors

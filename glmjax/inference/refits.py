@@ -141,6 +141,15 @@ def _problem(estimate: Estimate, y: np.ndarray | None, weights: np.ndarray | Non
     return Problem(estimate.model, estimate.rows_of(of_part), estimate.penalty, estimate.nobs)
 
 
+@np.errstate(all="ignore")
+def predictor_of(estimate: Estimate, draw: Draw, replicate: int) -> np.ndarray:
+    """With the replicate's own effects, which are too many to keep for each."""
+    solution = fit(_problem(estimate, *draw(replicate)))
+    if solution.failure:
+        return estimate.finite_eta * np.nan
+    return replace(estimate, solution=solution).eta
+
+
 def _pearson(replicate: Estimate, block: Block) -> float:
     shared = replicate.solution.shared
     eta = replicate.finite_eta if shared else block.predictor(replicate.finite_coef)

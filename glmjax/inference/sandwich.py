@@ -30,8 +30,8 @@ class Scores(NamedTuple):
     counts: np.ndarray  # of observations
 
     @classmethod
-    def of(cls, estimate: Estimate) -> "Scores":
-        return cls(designs_of(estimate), derivatives(estimate).score, estimate.counts)
+    def of(cls, estimate: Estimate, designs: Stacked | None = None) -> "Scores":
+        return cls(designs or designs_of(estimate), derivatives(estimate).score, estimate.counts)
 
     def by(self, codes: np.ndarray) -> np.ndarray:
         """The total of each group of rows."""
@@ -49,17 +49,22 @@ def counted(estimate: Estimate) -> np.ndarray:
 
 
 def meat(
-    estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...], cells: np.ndarray | None
+    estimate: Estimate,
+    kind: str,
+    clusters: tuple[np.ndarray, ...],
+    cells: np.ndarray | None,
+    designs: Stacked | None = None,
 ) -> np.ndarray:
     """The variance of the total score, on the basis, by any kind but CR2 and CR3.
 
-    If `cells` is given, `clusters` group those sums of scores, and not the rows.
+    If `cells` is given, `clusters` group those sums of scores, and not the rows. `designs` stand
+    for those of a fit in memory.
     """
     if cells is not None:
         ones = np.ones(len(cells))
         total = _clustered(partial(Dense(cells).sum_by, ones), clusters, ones > 0)
     else:
-        total = estimate.fold(partial(_sums, kind=kind, clusters=clusters))
+        total = estimate.fold(partial(_sums, kind=kind, clusters=clusters, designs=designs))
     if kind == "HC1":
         shared, count = estimate.shared, estimate.df_dispersion + estimate.kept.sum()
         df = estimate.df_dispersion + shared.rank - shared.rank_outside(clusters)
@@ -67,13 +72,16 @@ def meat(
     return total
 
 
-def _sums(estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...]) -> np.ndarray:
-    if clusters:
-        alike = kind == estimate.shared.clustered == "HC1"
-        return _clustered(Scores.of(estimate).by, clusters, counted(estimate), alike)
+def _sums(
+    estimate: Estimate, kind: str, clusters: tuple[np.ndarray, ...], designs: Stacked | None
+) -> np.ndarray:
     if kind in ("HC2", "HC3"):
-        return Scores(designs_of(estimate), _corrected(estimate, kind), estimate.counts).squares()
-    return Scores.of(estimate).squares()
+        corrected = _corrected(estimate, kind)
+        return Scores(designs or designs_of(estimate), corrected, estimate.counts).squares()
+    scores, alike = Scores.of(estimate, designs), kind == estimate.shared.clustered == "HC1"
+    return (
+        _clustered(scores.by, clusters, counted(estimate), alike) if clusters else scores.squares()
+    )
 
 
 def _clustered(
