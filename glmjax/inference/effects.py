@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmjax.catalogue import choose
+from glmjax.core.dependence import Need
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
 from glmjax.data.columns import show
@@ -93,7 +94,7 @@ def at_averages(
     estimate: Estimate, outcome: str, offset: np.ndarray, gradients: np.ndarray
 ) -> Expansion:
     """By cell and class: the outcome, from each cell's offset and its predictors' gradients."""
-    eta, *further = (gradients @ estimate.finite_coef).T
+    eta, *further = (gradients[..., : estimate.width] @ estimate.finite_coef).T
     outcomes = Outcomes(estimate, outcome, [eta + offset, *further])
     values, outside = outcomes.values()
     if outside.any():
@@ -182,6 +183,7 @@ class Averages:
         """By group and class: its size, and the sums of the outcome and of its gradient."""
         rows, variables = Predictors.fitted(part), self._variables(part)
         people, count = population.people(part), len(rows.raw)
+        part.shared.require(Need.MEANS)
         rest = self._rest(rows, variables, rows.values, part.finite_coef)
         sizes = population.total(people * population.exposure)
         for k, change in enumerate(self._changes(variables)):
@@ -206,6 +208,8 @@ class Averages:
                 for piece in change.pieces:
                     sums = population.total(slopes[piece.predictor - count], piece.design)
                     gradients[:, piece.slots] += _spread(piece, sums)
+                if (pulls := part.shared.pulls(slopes[0], population.groups)).size:
+                    totals = np.concatenate([totals, pulls[:, None]], axis=-1)
             yield totals
 
     def _linear_totals(self, part: Estimate, population: Population) -> Iterator[np.ndarray]:
@@ -222,6 +226,8 @@ class Averages:
                 rest[..., 2:][:, j, slots] = (
                     population.total(people, design) * ~variables.entered[slots]
                 )
+        if (pulls := part.shared.pulls(people * bool(self.settings), population.groups)).size:
+            rest = np.concatenate([rest, pulls[:, None]], axis=-1)
         known: dict[int, tuple[Any, np.ndarray]] = {}
         for change in self._changes(variables):
             totals, before, known = rest.copy(), known, {id(None): (None, sizes)}
@@ -261,7 +267,7 @@ class Averages:
                 sizes = np.bincount(groups, (people * exposure).ravel())
                 rest = np.hstack(
                     [
-                        self._rest(rows, variables, rows.at(resamples.params[i]), coefs[i])
+                        self._rest(rows, variables, resamples.predictors(rows, i), coefs[i])
                         for i in run
                     ]
                 )

@@ -17,23 +17,31 @@ class Expansion(NamedTuple):
     values: np.ndarray
     gradients: np.ndarray  # in the coefficients, a row for each value
     sizes: Any = 0.0  # of what each gradient was made from, which set its rounding
+    pulls: Any = None  # the derivatives in any effects that were fitted with the coefficients
 
     @classmethod
     def of(cls, estimate: Estimate, values: np.ndarray, gradients: np.ndarray) -> "Expansion":
-        whole = estimate.kept.all()
+        """The `gradients` are followed by the `pulls`."""
+        whole, (gradients, pulls) = estimate.kept.all(), np.hsplit(gradients, [estimate.width])
         sizes = 0 * values if whole else abs(gradients / estimate.column_sizes).max(axis=1)
-        return cls(estimate, values, gradients, sizes)
+        return cls(estimate, values, gradients + estimate.shared.follows(pulls), sizes, pulls)
 
     @np.errstate(all="ignore")
     def through(self, f: Callable[[Any], Any]) -> "Expansion":
         """A NumPy function of each value."""
         both = f(Dual.seed(self.values))
         gradients, sizes = self.gradients * both.tangent[:, None], self.sizes * abs(both.tangent)
-        return Expansion(self.estimate, both.value, gradients, sizes)
+        return Expansion(
+            self.estimate, both.value, gradients, sizes, self.pulls * both.tangent[:, None]
+        )
 
     def differences(self, first: np.ndarray, second: np.ndarray) -> "Expansion":
-        values, gradients = (own[first] - own[second] for own in (self.values, self.gradients))
-        return Expansion(self.estimate, values, gradients, self.sizes[first] + self.sizes[second])
+        parts, sizes = (
+            (self.values, self.gradients, self.pulls),
+            self.sizes[first] + self.sizes[second],
+        )
+        values, gradients, pulls = (own[first] - own[second] for own in parts)
+        return Expansion(self.estimate, values, gradients, sizes, pulls)
 
     @property
     def drift(self) -> np.ndarray:
@@ -46,13 +54,22 @@ class Expansion(NamedTuple):
             largest = np.outer(self.sizes, estimate.column_sizes @ abs(null))
             noise = np.where(estimate.aliased[free], 1e-7, 1e-6) * largest
             moved[:, free] = abs(self.gradients @ null) > noise
-        return moved
+        return moved | self._open[:, None]
+
+    @property
+    def _open(self) -> np.ndarray:
+        if self.pulls is None:
+            return np.zeros(len(self.values), bool)
+        return self.estimate.shared.leaves_open(self.pulls)
 
     @property
     def obstacle(self) -> str | None:
         """Completes "The data do not determine it, ..."."""
         if not (lost := self.drift.any(axis=0)).any():
             return None
+        if self._open.any():
+            name = self.estimate.shared.effects_name
+            return f"because they depend on {name}. Differences between them do not."
         cause = "aliasing" if self.estimate.aliased[lost].all() else "separation"
         names = listing(np.array(self.estimate.encoder.terms)[lost].tolist())
         remedy = "Drop or merge the terms that have no finite estimate."
@@ -84,13 +101,14 @@ class Evidence(NamedTuple):
             known = np.where(own.drift.any(axis=1), np.nan, 1.0)
             rows = own.on_basis * (known == 1)[:, None]
             df = np.broadcast_to(covariance.df_of(rows), known.shape)
-            found.append(rubin.Estimates(own.values * known, covariance.errors(rows) * known, df))
+            errors = covariance.errors(rows, own.pulls * (known == 1)[:, None])
+            found.append(rubin.Estimates(own.values * known, errors * known, df))
         return found[0] if len(found) == 1 else rubin.pool(found, self.most_df)
 
     def matrix(self, expansions: Sequence[Expansion], some: np.ndarray) -> np.ndarray:
         """The covariance of some of the values."""
-        rows = (own.on_basis[some] for own in expansions)
-        within = [L @ own.on_basis @ L.T for L, own in zip(rows, self.covariances, strict=True)]
+        pairs = zip(self.covariances, expansions, strict=True)
+        within = [errors.among(own.on_basis[some], own.pulls[some]) for errors, own in pairs]
         return np.add(*rubin.variances([own.values[some] for own in expansions], within))
 
     @np.errstate(all="ignore")

@@ -98,6 +98,10 @@ def predictors(
     gradients = np.zeros((count, len(runs), estimate.width))
     for j, (design, slots) in enumerate(runs):
         gradients[:, j, slots] = design.X
+    if estimate.solution.shared:  # whose effects are held at their mean
+        counts = estimate.counts
+        (pulls,) = estimate.shared.pulls(counts / estimate.nobs, np.zeros(len(counts), int))
+        gradients = np.concatenate([gradients, np.tile(pulls, (count, len(runs), 1))], axis=-1)
     return offset, gradients
 
 

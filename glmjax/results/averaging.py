@@ -315,7 +315,7 @@ def _cells(
 
 def _averaged(fit: Base) -> Estimate:
     """The estimate whose outcomes every effect and mean averages."""
-    return fit._estimate
+    return fit._estimate.uncentred
 
 
 def _exposures(
