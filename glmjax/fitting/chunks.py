@@ -17,7 +17,7 @@ from glmjax.numerics.sizes import power_of_two, round_up, sizes
 from glmjax.numerics.threads import in_parallel, on_device, one_blas_thread, with_progress
 
 # So many models, rows and terms take less time to fit than a program takes to load. Smaller chunks
-# are padded to that many rows, and share one.
+# get that many rows, a float response and an offset, so they share one.
 _FEW, _SHORT, _NARROW = 32, 256, 16
 _solve_chunk = program(solve_chunk)
 
@@ -70,9 +70,11 @@ def _padded(chunk: Chunk) -> Chunk:
     block, n = chunk.block, chunk.block.y.shape[-1]
     by_model = block.y, block.weights, chunk.start, chunk.reach
     count = max(len(own) if np.ndim(own) > 1 else 1 for own in by_model)
-    slight = count <= _FEW and chunk.reach.shape[-1] <= _NARROW
-    rows = round_up(max(n, _SHORT * slight))
-    if rows == n:
+    rows = round_up(n)
+    if count <= _FEW and n <= _SHORT and chunk.reach.shape[-1] <= _NARROW:
+        block, rows = block._replace(y=block.y.astype(float)), _SHORT
+        block = block if block.offset is not None else block._replace(offset=np.zeros(n))
+    elif rows == n:
         return chunk
 
     def pad(values: np.ndarray, fill: Any = None) -> np.ndarray:
