@@ -18,6 +18,7 @@ from glmjax.designs.stacked import Stacked
 from glmjax.diagnosis.cones import nearest
 from glmjax.diagnosis.margins import Margins
 from glmjax.diagnosis.rank import NOTICEABLE, ROUNDING
+from glmjax.numerics.control import Array
 
 _KEPT_CELLS = 2**24  # of faces, beyond which those that follow from others are dropped
 _RUN = 4096  # margins that are offered each proof
@@ -67,7 +68,7 @@ def limits(solution: Solution, rows: Stacked, margins: np.ndarray) -> np.ndarray
 
     A row of `margins` combines the predictors.
     """
-    normals, signs, places = _moved(solution, rows, margins, np.True_)
+    normals, signs, places = _moved(solution, rows, margins, True)
     forced = np.isin(_fingerprints(normals), _fingerprints(solution.faces))
     if len(solution.faces) and (doubtful := ~forced & (signs != 0)).any():
         forced[doubtful] = _Mixtures(solution.faces).include(normals[doubtful])
@@ -81,7 +82,7 @@ class _Moved(NamedTuple):
 
 
 @np.errstate(invalid="ignore")
-def _moved(solution: Solution, rows: Stacked, margins: np.ndarray, counted: np.ndarray) -> _Moved:
+def _moved(solution: Solution, rows: Stacked, margins: np.ndarray, counted: Array) -> _Moved:
     flats = solution.flats
     mixtures = flats / abs(flats).max(axis=0) @ _shares(flats.shape[1])
     moves, terms = (np.zeros((len(margins), len(rows.designs[0].X), 2)) for _ in range(2))

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
 
 _STACK_CELLS = 2**16  # clusters are taken together in arrays that fit the cache
@@ -46,6 +47,11 @@ class Stack(NamedTuple):
 
     def unframed(self, values: np.ndarray) -> np.ndarray:
         return values if self.frame is None else values @ self.frame
+
+
+def crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The codes of the cells in which two clusterings meet."""
+    return pd.factorize(first.astype(np.int64) * (second.max() + 1) + second)[0]
 
 
 def members(codes: np.ndarray, width: int) -> Iterator[np.ndarray]:

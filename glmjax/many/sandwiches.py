@@ -6,7 +6,6 @@ They are those of `inference.sandwich`, with one more axis, first, for the model
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from glmjax.inference import clusters as corrections
 from glmjax.many.fits import Fits
@@ -43,8 +42,7 @@ class Sandwiches(NamedTuple):
 
         meat = np.sum([one_way(codes) for codes in clusters], axis=0)
         if len(clusters) == 2:
-            first, second = clusters
-            meat -= one_way(pd.factorize(first.astype(np.int64) * (second.max() + 1) + second)[0])
+            meat -= one_way(corrections.crossed(*clusters))
         return self.bread @ meat @ self.bread
 
     def corrected(
