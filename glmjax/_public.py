@@ -10,7 +10,7 @@ from glmjax.api.many import glm_by, glm_many, glm_scan
 from glmjax.api.path import glm_path
 from glmjax.api.pure import Fit, fit
 from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
-from glmjax.contingency import two_by_two
+from glmjax.contingency import mantel_haenszel, two_by_two
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.penalty import Penalty
@@ -21,6 +21,8 @@ from glmjax.results.bootstrap import Bootstrap
 from glmjax.results.comparison import compare
 from glmjax.results.many import Results
 from glmjax.results.path import Path
+from glmjax.results.pooled import Pooled, pool
+from glmjax.results.publication import table
 from glmjax.results.result import Result
 
 __all__ = [
@@ -33,6 +35,7 @@ __all__ = [
     "Link",
     "Path",
     "Penalty",
+    "Pooled",
     "Result",
     "Results",
     "Status",
@@ -51,6 +54,9 @@ __all__ = [
     "links",
     "load",
     "log_loss",
+    "mantel_haenszel",
+    "pool",
     "roc",
+    "table",
     "two_by_two",
 ]

@@ -105,11 +105,17 @@ class Evidence(NamedTuple):
             found.append(rubin.Estimates(own.values * known, errors * known, df))
         return found[0] if len(found) == 1 else rubin.pool(found, self.most_df)
 
-    def matrix(self, expansions: Sequence[Expansion], some: np.ndarray) -> np.ndarray:
-        """The covariance of some of the values."""
+    def within(self, expansions: Sequence[Expansion], some: Any = slice(None)) -> np.ndarray:
+        """The covariance of some of the values, in each fit."""
         pairs = zip(self.covariances, expansions, strict=True)
-        within = [errors.among(own.on_basis[some], own.pulls[some]) for errors, own in pairs]
-        return np.add(*rubin.variances([own.values[some] for own in expansions], within))
+        return np.array(
+            [errors.among(own.on_basis[some], own.pulls[some]) for errors, own in pairs]
+        )
+
+    def matrix(self, expansions: Sequence[Expansion], some: np.ndarray) -> np.ndarray:
+        """Their covariance in all."""
+        values = [own.values[some] for own in expansions]
+        return np.add(*rubin.variances(values, self.within(expansions, some)))
 
     @np.errstate(all="ignore")
     def table(

@@ -43,16 +43,17 @@ def variances(values: Any, covariances: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 @np.errstate(divide="ignore")
-def test(values: np.ndarray, covariances: np.ndarray, complete: float) -> Outcome:
+def test(values: np.ndarray, covariances: np.ndarray, complete: float, factor: float) -> Outcome:
     """Li, Raghunathan and Rubin's F test that several quantities are all zero, known as D1.
 
     Its denominator has Reiter's degrees of freedom where those exist, and otherwise Barnard and
     Rubin's correction of the large-sample ones, which for one quantity gives its t test.
+    `complete` and `factor` are the denominator and the multiplier of the test on complete data.
     """
     (m, k), mean = values.shape, values.mean(axis=0)
     within, between = variances(values, covariances)
     rise = np.trace(np.linalg.solve(within, between)) / k
-    statistic = mean @ np.linalg.solve(within, mean) / (k * (1 + rise))
+    statistic = factor * mean @ np.linalg.solve(within, mean) / (k * (1 + rise))
     t, observed = k * (m - 1), _observed(complete)
     a = rise * t / max(t - 2, 1)
     if k == 1 or t <= 4 or observed <= 4 * (1 + a):

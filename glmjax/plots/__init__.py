@@ -7,6 +7,7 @@ except ImportError as error:
         'glmjax.plots needs matplotlib, from the extra `plot`: pip install ".[plot]"'
     ) from error
 
+from glmjax.plots.adjusted import means
 from glmjax.plots.boundaries import boundary, boundary_3d
 from glmjax.plots.classifiers import calibration, confusion, roc
 from glmjax.plots.curves import curve
@@ -25,6 +26,7 @@ __all__ = [
     "forest",
     "influence",
     "mean_variance",
+    "means",
     "path",
     "qq",
     "residuals",

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from glmjax.errors import InputError
 
@@ -80,6 +81,33 @@ def say_held(ax: Axes, values: Mapping[str, Any]) -> None:
 def style(position: int) -> dict[str, Any]:
     """The colour and dash of one line among several."""
     return {"color": COLORS[position % len(COLORS)], "linestyle": DASHES[position % len(DASHES)]}
+
+
+def marker(position: int) -> str:
+    return "soD^vP"[position % len(COLORS)]
+
+
+def ratio_axis(ax: Axes, name: str, decades: float) -> None:
+    """Make the axis `"x"` or `"y"` logarithmic, with plain numbers."""
+    ax.set(**{f"{name}scale": "log"})
+    axis = getattr(ax, f"{name}axis")
+    steps = (1, 1.5, 2, 3, 5, 7) if decades < 0.9 else (1, 2, 5) if decades < 2.5 else (1,)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=8))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def band(
+    ax: Axes, x: np.ndarray, table: pd.DataFrame, discrete: bool, position: int, label: str
+) -> None:
+    """A table's `estimate` from `lower` to `upper`: points with bars, or a line with a band."""
+    own = style(position)
+    if discrete:
+        ax.vlines(x, table["lower"], table["upper"], own["color"], linewidth=2, zorder=3)
+        own |= {"linestyle": "none", "marker": "D", "markeredgecolor": "white"}
+    else:
+        ax.fill_between(x, table["lower"], table["upper"], color=own["color"], alpha=0.18, lw=0)
+    ax.plot(x, table["estimate"].to_numpy(), linewidth=2, label=label, zorder=3, **own)
 
 
 def named(results: T | Mapping[str, T], kind: type[T], maker: str) -> dict[str, T]:

@@ -59,7 +59,9 @@ def curve(
         bands = _band(fit, new_rows(fit, {x: values}, fixed), kind, level, options)
         ax = canvas.prepare(ax, x, "Probability")
         for k, label in enumerate(classes):
-            _draw_band(ax, places, bands.xs(label, level="class"), discrete, k, canvas.plain(label))
+            canvas.band(
+                ax, places, bands.xs(label, level="class"), discrete, k, canvas.plain(label)
+            )
         return _finish(ax, column, values, discrete, fixed | options)
     y, ylabel = _response(fit, new_rows(fit, {x: values}, fixed, groups[0][1]))
     counts = fit._estimate.vectors.block.weights
@@ -72,7 +74,7 @@ def curve(
             band = _band(fit, new, kind, level, options)
         shift = discrete * 0.8 * (k - (len(groups) - 1) / 2) / len(groups)
         label = label or ("Fit" if fit._estimate.penalty else f"Fit, {100 * level:g}% interval")
-        _draw_band(ax, places + shift + gap, band, discrete, k, label)
+        canvas.band(ax, places + shift + gap, band, discrete, k, label)
         clouds.append(canvas.merge(np.c_[row_places + shift - gap, y][members], counts[members]))
     if points:
         _draw_data(ax, clouds)
@@ -128,18 +130,6 @@ def _response(fit: Result, new: pd.DataFrame) -> tuple[np.ndarray, str]:
         return y, data.response
     exposure = "unit" if offset[0] == 0 else f"{np.exp(offset[0]):.4g} units"
     return y * np.exp(offset[0] - data.offset), f"{data.response} per {exposure} of exposure"
-
-
-def _draw_band(
-    ax: Axes, x: np.ndarray, band: pd.DataFrame, discrete: bool, position: int, label: str
-) -> None:
-    style = canvas.style(position)
-    if discrete:
-        ax.vlines(x, band["lower"], band["upper"], style["color"], linewidth=2, zorder=3)
-        style |= {"linestyle": "none", "marker": "D", "markeredgecolor": "white"}
-    else:
-        ax.fill_between(x, band["lower"], band["upper"], color=style["color"], alpha=0.18, lw=0)
-    ax.plot(x, band["estimate"].to_numpy(), linewidth=2, label=label, zorder=3, **style)
 
 
 def _draw_data(ax: Axes, clouds: list[tuple[np.ndarray, np.ndarray]]) -> None:

@@ -1,26 +1,29 @@
 """Estimates with their uncertainty: of one model, of its resamples, and of many models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from glmjax.catalogue import choose
 from glmjax.errors import InputError
 from glmjax.plots import canvas
-from glmjax.results.meanings import Role, meanings
+from glmjax.results.comparison import by_name
+from glmjax.results.labels import relabel
+from glmjax.results.meanings import Meaning, Role, meanings
 from glmjax.results.measures import COEFFICIENT, Measure, measures_of
+from glmjax.results.pooled import Pooled
 from glmjax.results.result import Result
 from glmjax.results.summary import number, ratios
 
 _COMPARISONS = (Role.EFFECT, Role.INTERACTION)
+_RATIO = Measure("", "ratio", True)
 
 
 def forest(
-    fit: Result,
+    fit: Any,
     terms: Sequence[str] | Mapping[str, str] | None = None,
     *,
     level: float = 0.95,
@@ -28,15 +31,24 @@ def forest(
 ) -> Axes:
     """Each term's estimate and interval, as ratios on a log axis where the link gives ratios.
 
-    `terms` picks and orders the rows, and a dict renames them too. The default is the effects: no
-    intercept, threshold or column of a spline. With one of those, the axis is of coefficients. A
-    row that is not what the axis says is named, and an endless interval runs to an arrow.
+    `fit` is a result of `gj.glm` or `gj.pool`, or a list of them or a dict by name. `terms` picks
+    and orders the rows, and a dict renames them too. The default is the effects: no intercept,
+    threshold or column of a spline. With one of those, the axis is of coefficients. A row that is
+    not what the axis says is named, and an endless interval runs to an arrow.
     """
-    if not isinstance(fit, Result) or fit._estimate.penalty:
+    fits = by_name(fit, object)
+    if not all(
+        isinstance(own, Result | Pooled) and not own._estimate.penalty for own in fits.values()
+    ):
         raise InputError("Give a result of `gj.glm` that has intervals: no penalty or bounds.")
-    terms = _labels(fit, terms)
-    measure, notes = _common_measure(fit, list(terms))
-    table = fit.tidy(level=level).loc[list(terms), ["estimate", "lower", "upper"]].to_numpy()
+    found = [_rows_of(own, level) for own in fits.values()]
+    labels = _labels(found, terms)
+    places = [
+        (i, k) for i, label in enumerate(labels) for k, own in enumerate(found) if label in own
+    ]
+    chosen = [found[k][[*labels][i]] for i, k in places]
+    measure, notes = _common_measure(chosen)
+    table = np.array([row.numbers for row in chosen])
     reached = np.r_[0, table[np.isfinite(table)]]
     edges = np.array([reached.min(), reached.max()]) + np.array([-0.1, 0.1]) * (
         np.ptp(reached) or 1
@@ -44,53 +56,76 @@ def forest(
     scale: Any = np.errstate(over="ignore")(np.exp) if measure.is_ratio else np.asarray
     edges = edges.clip(-30, 30) if measure.is_ratio else edges
 
-    xlabel = f"{measure.effect.capitalize()} ({100 * level:g}% interval)"
-    ax = canvas.prepare(ax or canvas.new_axes((6.4, 1 + 0.3 * len(terms))), xlabel, "")
-    rows, (estimate, lower, upper) = np.arange(len(terms)), table.T
+    xlabel, several = f"{measure.effect.capitalize()} ({100 * level:g}% interval)", len(fits) > 1
+    height = 1 + 0.4 * several + len(labels) * (0.1 + 0.2 * len(fits))
+    ax = canvas.prepare(ax or canvas.new_axes((6.4, height)), xlabel, "")
     ax.axvline(scale(0), **canvas.GUIDE)
-    ax.hlines(rows, scale(lower.clip(*edges)), scale(upper.clip(*edges)), canvas.BLUE)
-    ax.plot(scale(np.where(np.isinf(estimate), np.nan, estimate)), rows, "s", color=canvas.BLUE)
-    for edge, beyond, arrow in zip(edges, (lower < edges[0], upper > edges[1]), "<>", strict=True):
-        for row in rows[beyond]:
-            ax.plot(scale(edge), row, arrow, color=canvas.BLUE, clip_on=False)
+    lines, owners = np.transpose(places)
+    rows = lines + (owners - (len(fits) - 1) / 2) / (len(fits) + 0.5)
+    for k, name in enumerate(fits):
+        own, (estimate, lower, upper) = rows[owners == k], table[owners == k].T
+        color, points = canvas.style(k)["color"], np.where(np.isinf(estimate), np.nan, estimate)
+        ax.hlines(own, scale(lower.clip(*edges)), scale(upper.clip(*edges)), color)
+        ax.plot(
+            scale(points), own, canvas.marker(k), color=color, label=canvas.plain(name) * several
+        )
+        for edge, beyond, arrow in zip(
+            edges, (lower < edges[0], upper > edges[1]), "<>", strict=True
+        ):
+            for row in own[beyond]:
+                ax.plot(scale(edge), row, arrow, color=color, clip_on=False)
     if measure.is_ratio:
-        _ratio_axis(ax, np.ptp(edges) / np.log(10))
-    ax.set(xlim=scale(edges), ylim=(len(terms) - 0.5, -0.5))
-    ax.set_yticks(rows, [canvas.plain(label) for label in terms.values()])
+        canvas.ratio_axis(ax, "x", np.ptp(edges) / np.log(10))
+    ax.set(xlim=scale(edges), ylim=(len(labels) - 0.5, -0.5))
+    ax.set_yticks(range(len(labels)), [canvas.plain(label) for label in labels.values()])
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    for row, (values, note) in enumerate(zip(scale(table), notes, strict=True)):
+    for row, values, note in zip(rows, scale(table), notes, strict=True):
         words = _in_words(values, measure.is_ratio) + canvas.plain(note and f", {note}")
         ax.text(1.05, row, words, transform=ax.get_yaxis_transform(), va="center")
+    if several:
+        canvas.legend_above(ax)
     return ax
 
 
-def _labels(fit: Result, terms: Sequence[str] | Mapping[str, str] | None) -> dict[str, str]:
-    roles = dict(zip(fit.terms, (own.role for own in meanings(fit._estimate)), strict=True))
+class _Row(NamedTuple):
+    term: str
+    numbers: np.ndarray  # the estimate and its limits
+    measure: Measure
+    meaning: Meaning
+
+
+def _rows_of(fit: Result | Pooled, level: float) -> dict[str, _Row]:
+    """By label, which does not depend on how a formula spells a factor."""
+    estimate, table = fit._estimate, fit.tidy(level=level)[["estimate", "lower", "upper"]]
+    rows = map(_Row, fit.terms, table.to_numpy(), measures_of(estimate), meanings(estimate))
+    return dict(zip(relabel(fit.terms, estimate.encoder), rows, strict=True))
+
+
+def _labels(
+    found: list[dict[str, _Row]], terms: Sequence[str] | Mapping[str, str] | None
+) -> dict[str, str]:
+    """Of the rows to draw, each with the text beside it."""
+    rows = [pair for own in found for pair in own.items()]
+    known = {name: label for label, row in rows for name in (row.term, label)}
     chosen = [terms] if isinstance(terms, str) else list(() if terms is None else terms)
-    chosen = chosen or [term for term in roles if roles[term] in _COMPARISONS] or list(roles)
+    chosen = chosen or [label for label, row in rows if row.meaning.role in _COMPARISONS]
     renamed = terms if isinstance(terms, Mapping) else {}
-    return {choose("term", term, fit.terms): renamed.get(term, term) for term in chosen}
+    return {
+        known[choose("term", name, known)]: renamed.get(name, known[name])
+        for name in chosen or known
+    }
 
 
-def _common_measure(fit: Result, terms: list[str]) -> tuple[Measure, list[str]]:
-    """What the axis shows, and the name of each term that is something more particular."""
-    pairs = zip(measures_of(fit._estimate), meanings(fit._estimate), strict=True)
-    by_term = dict(zip(fit.terms, pairs, strict=True))
-    chosen = [by_term[term] for term in terms]
-    first = chosen[0][0]
-    if not all(own.effect == first.effect and m.role in _COMPARISONS for own, m in chosen):
-        return COEFFICIENT, [""] * len(terms)
-    names = (own.name(meaning) for own, meaning in chosen)
+def _common_measure(chosen: list[_Row]) -> tuple[Measure, list[str]]:
+    """What the axis shows, and the name of each row that is something more particular."""
+    first, comparable = chosen[0].measure, all(row.meaning.role in _COMPARISONS for row in chosen)
+    if any(row.measure.effect != first.effect for row in chosen):
+        first = _RATIO if all(row.measure.is_ratio for row in chosen) else COEFFICIENT
+    if not comparable or first == COEFFICIENT:
+        return COEFFICIENT, [""] * len(chosen)
+    names = (row.measure.name(row.meaning) for row in chosen)
     return first, ["" if name == first.effect else name for name in names]
-
-
-def _ratio_axis(ax: Axes, decades: float) -> None:
-    ax.set_xscale("log")
-    steps = (1, 1.5, 2, 3, 5, 7) if decades < 0.9 else (1, 2, 5) if decades < 2.5 else (1,)
-    ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=8))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _in_words(values: np.ndarray, is_ratio: bool) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.status import Status
+from glmjax.data.options import cluster_codes
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.constants import constants
@@ -38,6 +39,23 @@ class Base:
 
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values.copy(), term_index(self.terms).view(), name=name, copy=False)
+
+    def _clusters(self, cluster: Any) -> tuple[np.ndarray, ...]:
+        """Codes by row: of these clusters, or else of the fit's own."""
+        estimate = self._estimate
+        if estimate.stream is None:
+            return self._origin.clusters(estimate.data, cluster) or self._covariance.blocks
+        if cluster is not None:
+            estimate = self._origin.grouped(estimate, cluster)
+        elif not self._covariance.clusters:
+            return ()
+
+        def labels(part: Estimate) -> pd.DataFrame:
+            assert part.data.groups
+            codes, own = part.data.groups
+            return own.take(codes).to_frame(index=False)
+
+        return tuple(cluster_codes(own.array, str(k)) for k, own in estimate.map(labels).items())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, without its rows, for `gj.load`.

@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from glmjax.inference import adequacy, residuals
+from glmjax.inference import adequacy, parallel_lines, residuals
+from glmjax.inference.significance import Outcome
 from glmjax.results.base import Base
 from glmjax.results.verdict import Verdict
 
@@ -52,6 +53,17 @@ class Diagnostics(Base):
         outcome, dispersion = adequacy.overdispersion(self._estimate)
         estimate = pd.Series({"dispersion": dispersion})
         return Verdict("Overdispersion test", *outcome, estimate=estimate)
+
+    def proportional_odds(self) -> pd.DataFrame:
+        """The score test that an ordinal fit's coefficients are the same at every threshold.
+
+        Its rows are all terms together, and then each alone: `df`, `statistic` and `p_value`. With
+        another link it tests parallel lines. It follows robust, clustered and survey errors.
+        """
+        clusters = self._clusters(None) if self._covariance.clusters else ()
+        rows = parallel_lines.tests(self._covariance, clusters)
+        table = pd.DataFrame([own[:3] for own in rows.values()], list(rows), Outcome._fields[:3])
+        return table.rename_axis(index="term", columns="Score test of proportional odds")
 
     def pseudo_r2(self) -> pd.Series:
         """The share of `deviance` explained, and `mcfadden`, `cox_snell` and `nagelkerke`."""

@@ -3,11 +3,6 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-
-from glmjax.data.options import cluster_codes
-from glmjax.estimation.estimate import Estimate
 from glmjax.inference.expansions import Evidence
 from glmjax.results.averaging import Averaging, grouped, several
 from glmjax.results.base import Base
@@ -58,20 +53,3 @@ class Effects(Predictions, Averaging):
             ]
             codes = grouped(parts)[0]
         return bootstrap(estimate, self._clusters(cluster), n, seed, kind, codes, statistic)
-
-    def _clusters(self, cluster: Any) -> tuple[np.ndarray, ...]:
-        """Codes by row: of these clusters, or else of the fit's own."""
-        estimate = self._estimate
-        if estimate.stream is None:
-            return self._origin.clusters(estimate.data, cluster) or self._covariance.blocks
-        if cluster is not None:
-            estimate = self._origin.grouped(estimate, cluster)
-        elif not self._covariance.clusters:
-            return ()
-
-        def labels(part: Estimate) -> pd.DataFrame:
-            assert part.data.groups
-            codes, own = part.data.groups
-            return own.take(codes).to_frame(index=False)
-
-        return tuple(cluster_codes(own.array, str(k)) for k, own in estimate.map(labels).items())

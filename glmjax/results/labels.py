@@ -15,6 +15,12 @@ class Label(NamedTuple):
     levels: tuple[str | None, ...] = (None,)  # None for a number
 
     @property
+    def factors(self) -> list[tuple[str, str]]:
+        """The variables that have a level, with it."""
+        pairs = zip(self.variables, self.levels, strict=True)
+        return [(name, level) for name, level in pairs if level is not None]
+
+    @property
     def text(self) -> str:
         """Without the part."""
         pairs = zip(self.variables, self.levels, strict=True)

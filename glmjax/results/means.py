@@ -19,8 +19,8 @@ from glmjax.inference.expansions import Evidence, Expansion
 from glmjax.inference.rubin import Estimates
 from glmjax.inference.words import listing
 from glmjax.results.measures import measures_of
+from glmjax.results.report import describe_evidence
 from glmjax.results.summary import Summary, number
-from glmjax.results.uncertainty import describe_errors
 
 
 class Layout(NamedTuple):
@@ -233,8 +233,7 @@ class Means:
         }
         held = [f"{name} = {_shown(value)}" for name, value in request.held.items()]
         notes = [f"Averaged over {request.over}" + (f", at {listing(held, 12)}." if held else ".")]
-        notes += [f"Pooled over {len(covariances)} imputations."] * (len(covariances) > 1)
-        notes += [describe_errors(covariances[0])] * self._evidence.has_errors
+        notes += describe_evidence(covariances) if self._evidence.has_errors else []
         return Summary("Adjusted means", [self._quantity], labels, columns, [*filter(None, notes)])
 
     def __repr__(self) -> str:

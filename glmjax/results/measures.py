@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from glmjax.core.link import UNIT, BuiltinLink, Link
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference.words import listing
-from glmjax.results.meanings import Meaning, Role
+from glmjax.results.meanings import Meaning, Role, meanings, references
 
 
 class Measure(NamedTuple):
@@ -58,6 +61,26 @@ def measures_of(estimate: Estimate) -> list[Measure]:
         return [measure_of(estimate)] * estimate.width
     parts = estimate.encoder.parts
     return [_of_part(estimate, p.name) for p in parts for _ in range(p.slots.start, p.slots.stop)]
+
+
+def with_measures(
+    table: pd.DataFrame, estimate: Estimate, exponentiate: bool, reference: bool
+) -> pd.DataFrame:
+    """A table of coefficients with each one's `measure`, as `tidy` gives it."""
+    table["measure"] = [
+        measure.name(meaning, bool(exponentiate))
+        for measure, meaning in zip(measures_of(estimate), meanings(estimate), strict=True)
+    ]
+    if found := references(estimate) if reference else []:
+        positions, names, _ = zip(*found, strict=True)
+        rows = pd.DataFrame({"estimate": 0.0, "measure": "reference"}, pd.Index(names, name="term"))
+        order = np.insert(range(len(table)), positions, len(table) + np.arange(len(rows)))
+        table = pd.concat([table, rows]).iloc[order]
+    if exponentiate:
+        scaled = ["estimate", "lower", "upper"]
+        with np.errstate(over="ignore"):
+            table[scaled] = np.exp(table[scaled])
+    return table
 
 
 def _of_part(estimate: Estimate, name: str) -> Measure:

@@ -1,12 +1,16 @@
 """The summary of one fit."""
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from glmjax.core.model import Model
 from glmjax.estimation.counts import Census
+from glmjax.inference.covariance import Covariance
 from glmjax.inference.terms import intercept_of
 from glmjax.inference.words import listing
 from glmjax.results.diagnosis import findings
@@ -53,12 +57,32 @@ def _weighting(census: Census) -> str:
 
 
 def summarize(fit: "Result", level: float, reference: bool) -> Summary:
-    estimate, data = fit._estimate, fit._estimate.data
-    measure = measure_of(estimate)
+    estimate, covariance = fit._estimate, fit._covariance
     n, p = estimate.census.rows, estimate.width
     slow = n * p**2 * (p + 50) > _PROFILE_WORK and level not in fit._profiles
     method = "wald" if slow else fit._interval_method
     table = fit.tidy(level=level, reference=reference, method=method)
+    notes = [
+        *estimate.shared.notes(),
+        _fit_statistics(fit),
+        conventions(fit, method, fit._interval_method),
+        describe_errors(covariance),
+    ]
+    letter, df = "z" if np.isinf(covariance.df) else "t", fit.df if covariance.corrected else None
+    return assemble(fit, table, level, letter, df, notes, [*findings(estimate), covariance.finding])
+
+
+def assemble(
+    fit: "Result",
+    table: pd.DataFrame,
+    level: float,
+    letter: str,
+    df: pd.Series | None,
+    notes: list[str],
+    last: Sequence[str | None],
+) -> Summary:
+    """From a tidy table of the fit's terms, whose statistic has the `letter`."""
+    estimate, data, measure = fit._estimate, fit._estimate.data, measure_of(fit._estimate)
     heading = [data.encoder.formula] if data.encoder.formula else []
     heading += [f"Success: {data.response} = {data.success}"] if data.success else []
     heading += [describe_rows(estimate.census)]
@@ -68,10 +92,9 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
     if table["se"].notna().any():
         columns["SE"] = [number(value, 3) for value in table["se"]]
     if table["statistic"].notna().any():
-        letter = "z" if np.isinf(fit._covariance.df) else "t"
         columns[letter] = ["" if np.isnan(z) else f"{z:.2f}" for z in table["statistic"]]
-        if fit._covariance.corrected:
-            own = iter(fit.df)
+        if df is not None:
+            own = iter(df)
             columns["df"] = ["" if absent else number(next(own), 3) for absent in is_reference]
         columns["p"] = [probability(value) for value in table["p_value"]]
     rows = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
@@ -84,18 +107,22 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
         columns[measure.effect.capitalize() if measure.is_ratio else "exp(Estimate)"] = values
     columns |= {f"Lower {100 * level:g}%": lower, f"Upper {100 * level:g}%": upper}
 
-    notes = [
-        *estimate.shared.notes(),
-        _fit_statistics(fit),
-        _conventions(fit, method),
-        describe_errors(fit._covariance),
-        _caveats(fit),
-    ]
-    if not reference and (levels := [*{level.description: 0 for level in references(estimate)}]):
+    notes = [*notes, _caveats(fit)]
+    levels = [*{level.description: 0 for level in references(estimate)}]
+    if levels and not is_reference.any():
         notes.append(f"Reference levels: {listing(levels, 12)}.")
-    notes = list(filter(None, [*notes, *findings(estimate), fit._covariance.finding]))
+    notes = list(filter(None, [*notes, *last]))
     title = ", ".join(filter(None, [title_of(estimate.model), estimate.shared.title]))
     return Summary(title, heading, relabel(table.index, estimate.encoder), columns, notes)
+
+
+def describe_evidence(covariances: Sequence[Covariance]) -> list[str]:
+    """How the errors of one fit were found, or those of the fits to several imputations."""
+    errors, count = describe_errors(covariances[0]), len(covariances)
+    if count == 1:
+        return [errors]
+    pooled = f"Pooled over {count} imputations by Rubin's rules, with Barnard and Rubin's df."
+    return [pooled, re.sub(r", with t on .*? df", "", errors)]
 
 
 def _fit_statistics(fit: "Result") -> str:
@@ -115,7 +142,7 @@ def _fit_statistics(fit: "Result") -> str:
     return ", ".join(parts) + "."
 
 
-def _conventions(fit: "Result", method: str) -> str:
+def conventions(fit: "Result", method: str, default: str) -> str:
     measure, sentences = measure_of(fit._estimate), []
     if fit._estimate.family.joint:
         sentences.append(explain_parts(fit._estimate))
@@ -127,7 +154,7 @@ def _conventions(fit: "Result", method: str) -> str:
         if intercept_of(fit._estimate):
             sentence += f"; the intercept's row gives the baseline {measure.quantity}"
         sentences.append(sentence + ".")
-    if method != fit._interval_method:
+    if method != default:
         sentences.append(
             "Any tests and intervals shown are Wald's. The profile likelihood's take a while; "
             "tidy() has them."

@@ -21,8 +21,7 @@ from glmjax.results.effects import Effects
 from glmjax.results.grouped import Grouped
 from glmjax.results.hypotheses import Hypotheses
 from glmjax.results.interpretation import interpret
-from glmjax.results.meanings import meanings, references
-from glmjax.results.measures import measures_of
+from glmjax.results.measures import with_measures
 from glmjax.results.penalized import NoCovariance
 from glmjax.results.predictions import Predictions
 from glmjax.results.report import summarize
@@ -32,7 +31,7 @@ from glmjax.storage.fits import Fit
 
 # The members that rest on a covariance.
 _OF_ERRORS = {"conf_int", "with_cov", "interpret", "anova", "hypothesis", "delta"}
-_OF_ERRORS |= {"influence", "vif", "overdispersion"}
+_OF_ERRORS |= {"influence", "vif", "overdispersion", "proportional_odds"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,18 +169,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
         table["statistic"] = statistics = self._statistics(method)
         table["p_value"] = wald.p_value(statistics, self._covariance.coef_df)
         table[["lower", "upper"]] = limits
-        table["measure"] = [
-            measure.name(meaning, bool(exponentiate))
-            for measure, meaning in zip(measures_of(estimate), meanings(estimate), strict=True)
-        ]
-        for position, term, _ in reversed(references(estimate) if reference else ()):
-            row = pd.DataFrame({"estimate": 0.0, "measure": "reference"}, term_index((term,)))
-            table = pd.concat([table, row]).iloc[np.insert(range(len(table)), position, -1)]
-        if exponentiate:
-            scaled = ["estimate", "lower", "upper"]
-            with np.errstate(over="ignore"):
-                table[scaled] = np.exp(table[scaled])
-        return table
+        return with_measures(table, estimate, exponentiate, reference)
 
     def interpret(self, level: float = 0.95) -> str:
         """What each coefficient means, in a line of plain words."""

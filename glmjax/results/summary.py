@@ -47,7 +47,7 @@ def _justify(cells: Sequence[str], side: str) -> list[str]:
     return [f"{cell:{side}{width}}" for cell in cells]
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -67,14 +67,14 @@ class Summary:
     """The paragraphs under the table."""
 
     def __repr__(self) -> str:
-        table = [_justify(["", *map(_printable, self.labels)], "<")]
+        table = [_justify(["", *map(printable, self.labels)], "<")]
         table += [_justify([name, *_align_points(v)], ">") for name, v in self.columns.items()]
         header, *body = ("  ".join(row) for row in zip(*table, strict=True))
         rule = "-" * len(header)
 
         def wrap(texts: Sequence[str]) -> list[str]:
             width = max(len(rule), _WIDTH)
-            return [textwrap.fill(_printable(t), width, subsequent_indent="  ") for t in texts]
+            return [textwrap.fill(printable(t), width, subsequent_indent="  ") for t in texts]
 
         lines = [self.title, *wrap(self.heading), "", header, rule, *body, rule, *wrap(self.notes)]
         return "\n".join(line.rstrip() for line in lines)

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pytest
 
 import glmjax as gj
@@ -13,3 +16,8 @@ def births():
 @pytest.fixture(scope="session")
 def fit(births):
     return gj.glm("low ~ race * C(smoke) + log(lwt) + age", births, "binomial")
+
+
+@pytest.fixture(scope="session")
+def from_r():
+    return json.loads((Path(__file__).parent / "reference.json").read_text())
