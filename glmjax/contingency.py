@@ -351,7 +351,7 @@ class MantelHaenszel:
         # Moving this many from a and d to b and c gives a stratum the common odds ratio.
         gap, slope = a * d - ratio * b * c, a + d + ratio * (b + c)
         excess = 2 * gap / (slope + np.sqrt(slope**2 - 4 * (1 - ratio) * gap))
-        variances = 1 / sum(1 / own for own in (a - excess, b + excess, c + excess, d - excess))
+        variances = 1 / np.reciprocal([a - excess, b + excess, c + excess, d - excess]).sum(axis=0)
         statistic = np.sum(excess**2 / variances) - excess.sum() ** 2 / variances.sum()
         statistic, df = (statistic, len(a) - 1) if len(a) > 1 else (np.nan, 0)
         return Verdict(

@@ -149,7 +149,8 @@ def _added_columns(small: Estimate, large: Estimate) -> np.ndarray | None:
         own.profilable and np.isfinite(own.coef).all() and {*own.encoder.terms} <= {*places}
         for own in (small, large)
     )
-    if not (plain and np.array_equal(small.data.offset, large.data.offset)):
+    offsets: Any = small.data.offset, large.data.offset
+    if not (plain and np.array_equal(*offsets)):
         return None
     shared = [places[term] for term in small.encoder.terms]
     inner, outer = (own.design(raw=True).X.T for own in (small, large))

@@ -316,7 +316,7 @@ class Effect(NamedTuple):
         """The places of the averages: by setting, and then by group and class."""
         labels, means = self.averages.expansion
         count = len(self.averages.settings) or 1
-        return np.hstack(np.arange(len(means.values)).reshape(len(labels), count, -1))
+        return np.hstack([*np.arange(len(means.values)).reshape(len(labels), count, -1)])
 
     def expand(self) -> Expansion:
         """By group and class. A ratio's is of its logarithm."""

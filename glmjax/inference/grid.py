@@ -76,8 +76,9 @@ def predictors(
     *of_columns, of_offset = (tuple(v for v in levels if v in own) for own in _uses(encoder))
     grids = {
         names: [
-            dict(zip(names, own, strict=True)) for own in itertools.product(*map(levels.get, names))
-        ]  # type: ignore[arg-type]
+            dict(zip(names, own, strict=True))
+            for own in itertools.product(*(levels[v] for v in names))
+        ]
         for names in {*of_columns, of_offset}
     }
     rest = {name: own[0] for name, own in levels.items()}
@@ -107,11 +108,12 @@ def predictors(
 
 def _uses(encoder: Any) -> list[Collection[str]]:
     """The variables of each of the design's columns, and then of the offset."""
-    formulas, by_column = terms.formulas_of(encoder), {}
+    formulas = terms.formulas_of(encoder)
+    by_column: dict[Any, set[str]] = {}
     for own in formulas:
-        for block, columns in terms.blocks_of(own):
+        for block, places in terms.blocks_of(own):
             names = {v for text in block.codings for v in own.factors[text].expression.variables}
-            by_column |= {(own, own.terms[j]): names for j in columns}
+            by_column |= {(own, own.terms[j]): names for j in places}
     offsets = (own.factors[text].expression.variables for own in formulas for text in own.offsets)
     columns = (by_column.get((own, name), ()) for _, own, name in terms.design_columns(encoder))
     return [*columns, {*itertools.chain(*offsets)}]

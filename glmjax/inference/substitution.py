@@ -103,8 +103,9 @@ class Substitution:
                 )
             ]
             offsets = (
-                sum(fixed[t])[i] if t in fixed else sum(values[t]) for t in self.formula.offsets
-            )  # type: ignore[index]
+                np.sum(fixed[t], 0)[i] if t in fixed else np.sum(values[t], 0)
+                for t in self.formula.offsets
+            )
             yield Change(pieces, sum(offsets))
 
     def _checked(self, texts: list[str], settings: pd.DataFrame) -> dict[str, Values]:

@@ -61,7 +61,7 @@ def table_of(data: Dataset, settings: Mapping[str, Sequence[Any]]) -> pd.DataFra
             if np.ndim(value) or pd.isna(value) or (needs_number and not is_number):
                 raise InputError(f"{show(value)} is not a value that `{name}` can be set to.")
         dtype = None if needs_number else observed(data, name).dtype
-        known = isinstance(dtype, pd.CategoricalDtype) and {*values} <= {*dtype.categories}  # type: ignore[union-attr]
+        known = isinstance(dtype, pd.CategoricalDtype) and {*values} <= {*dtype.categories}
         columns[name] = pd.Categorical(values, dtype=dtype) if known else values
         _require_levels(data.encoder, name, values)
     return pd.DataFrame(columns)

@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     levels: list[Any]
     classes: list[Any]
 
-    def index(self, middle: Mapping[str, Any], count: int) -> pd.Index:
+    def keys(self, middle: Mapping[str, Any], count: int) -> pd.Index:
         """For `count` rows in each group and class, which the columns of `middle` tell apart."""
         shape = len(self.groups), count, len(self.classes) or 1
         group, row, k = np.unravel_index(np.arange(np.prod(shape)), shape)
@@ -92,7 +92,7 @@ class Layout(NamedTuple):
         row = np.arange(len(df)) // places.shape[2] % len(first)
         levels = pd.Index(self.levels, tupleize_cols=False)
         names = {"first": levels.take(first[row]).array, "second": levels.take(second[row]).array}
-        return pd.DataFrame(names | columns, self.index({}, len(first)))
+        return pd.DataFrame(names | columns, self.keys({}, len(first)))
 
 
 def _known(evidence: Evidence, expansions: Sequence[Expansion], what: str) -> Estimates:
@@ -149,7 +149,7 @@ class Means:
             band = values, se, *(prediction.within(bounds, values, own) for own in (-reach, reach))
         columns = dict(zip(prediction.Band._fields, band, strict=True))
         table = pd.DataFrame(
-            columns, layout.index({layout.variable: layout.levels}, len(layout.levels))
+            columns, layout.keys({layout.variable: layout.levels}, len(layout.levels))
         )
         table.columns.name = request.unit
         return table if self._evidence.has_errors else table[["estimate"]]

@@ -61,7 +61,8 @@ def table(
     names = _Names.of(labels or {}, [label for own in columns for label in own.cells])
 
     def cells(label: Label) -> list[str]:
-        return [text for own in columns for text in own.cells.get(label, _EMPTY)[: 1 + p_values]]
+        found = (own.cells.get(label, _EMPTY) for own in columns)
+        return [text for cell in found for text in (cell.text, cell.p_value)[: 1 + p_values]]
 
     heads = [
         (name, head)
@@ -141,7 +142,7 @@ class _Column(NamedTuple):
         by_measure: dict[str, dict[str, None]] = defaultdict(dict)
         for label in rows:
             if measure := self.cells.get(label, _EMPTY).measure:
-                part = f"{names(label.part)}: " * bool(label.part)
+                part = f"{names.shown(label.part)}: " * bool(label.part)
                 by_measure[measure][part + names.heading(label)] = None
         return (
             f"For {listing([*own])}, the {measure} is shown." for measure, own in by_measure.items()
@@ -194,11 +195,11 @@ class _Names(NamedTuple):
             raise InputError('Give `labels` as a dict, such as {"age": "Age, years"}.')
         return cls({choose("label", name, known): str(new) for name, new in given.items()})
 
-    def __call__(self, name: str) -> str:
+    def shown(self, name: str) -> str:
         return self.given.get(name, name)
 
     def heading(self, label: Label) -> str:
-        return " & ".join(map(self, label.variables))
+        return " & ".join(map(self.shown, label.variables))
 
     def levels(self, label: Label) -> str:
         return " & ".join(self.given.get(f"{v}: {level}", level) for v, level in label.factors)
@@ -209,7 +210,7 @@ def _outline(rows: list[Label], names: _Names) -> Iterator[tuple[str, int, Label
     before = Label("", ())
     for label in rows:
         if label.part != before.part:
-            yield names(label.part), 0, None
+            yield names.shown(label.part), 0, None
         depth = int(bool(label.part))
         if label.factors and label[:2] != before[:2]:
             yield names.heading(label), depth, None

@@ -105,8 +105,8 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
         covariance = covariance_of(estimate, cov, clusters, information, cells, series)
         if covariance.finding:
             warnings.warn(covariance.finding, FitWarning, stacklevel=2)
-        origin = self._origin.having(cov=cov, cluster=cluster, time=time, lags=lags)
-        return replace(self, _covariance=covariance, _origin=origin)
+        given = {"cov": cov, "cluster": cluster, "time": time, "lags": lags}
+        return replace(self, _covariance=covariance, _origin=self._origin.with_errors(given))
 
     def update(self, formula: str | None = None, **changes: Any) -> "Result":
         """Fit again, with another formula, or with other arguments of `gj.glm`, such as `data`.

@@ -37,9 +37,14 @@ class FittedTable:
             table, {key: name for key, name in options.items() if isinstance(name, str)}, call
         )
 
-    def having(self, **arguments: Any) -> "FittedTable":
-        """As if the call had been made with these."""
-        return replace(self, call=self.call and partial(self.call, **arguments))
+    def with_errors(self, given: Mapping[str, Any]) -> "FittedTable":
+        """As if the call had asked for these. A GEE's clusters and times are its model's."""
+        if self.call is None:
+            return self
+        own = ("cluster", "time") if self.call.keywords["correlation"] else ()
+        return replace(
+            self, call=partial(self.call, **{k: v for k, v in given.items() if k not in own})
+        )
 
     def clusters(self, data: Dataset, cluster: Any) -> tuple[np.ndarray, ...]:
         """Codes for the fitted rows, from what `gj.glm` takes as `cluster`."""

@@ -92,9 +92,8 @@ def test_text_stays_text(births, tmp_path):
     assert cells[0] == ["", AWKWARD, AWKWARD]
     assert cells[2:] == [[name.strip(), *own] for name, *own in table.to_frame().itertuples()]
     assert latex.count(r"\$z\$ \& 5\% \textbackslash{}input\{f\}") == 5
-    assert {
-        line.replace(r"\&", "").count("&") for line in latex.splitlines() if line.endswith("\\")
-    } == {2}
+    body = latex.split("\\midrule")[1].split("\\bottomrule")[0].strip().splitlines()
+    assert {line.replace(r"\&", "").count("&") for line in body} == {2}
     assert not re.search(r"\\\\\s*[\[*]", latex)
     gj.table(fit, labels={"race": "two\nlines\0"}).save(tmp_path / "control.docx")
 
