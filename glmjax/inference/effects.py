@@ -327,11 +327,8 @@ class Effect(NamedTuple):
         if self.scale.outcome == "link":  # on which a difference may exist without its ends
             checks = {"on the link scale": effect}
         else:
-            largest = np.full(self.ends.shape[1], means.sizes.max())
-            checks = {
-                how: Expansion(means.estimate, means.values[at], means.gradients[at], largest)
-                for how, at in zip(hows, self.ends, strict=True)
-            }
+            alike = means._replace(sizes=np.full_like(means.sizes, means.sizes.max()))
+            checks = dict(zip(hows, map(alike.take, self.ends), strict=True))
         for how, own in checks.items():
             if own.obstacle:
                 raise InputError(

@@ -16,32 +16,32 @@ class Expansion(NamedTuple):
     estimate: Estimate
     values: np.ndarray
     gradients: np.ndarray  # in the coefficients, a row for each value
-    sizes: Any = 0.0  # of what each gradient was made from, which set its rounding
-    pulls: Any = None  # the derivatives in any effects that were fitted with the coefficients
+    sizes: np.ndarray  # of what each gradient was made from, which set its rounding
+    pulls: np.ndarray  # the derivatives in any effects that were fitted with the coefficients
 
     @classmethod
     def of(cls, estimate: Estimate, values: np.ndarray, gradients: np.ndarray) -> "Expansion":
-        """The `gradients` are followed by the `pulls`."""
+        """The `gradients` are followed by any `pulls`."""
         whole, (gradients, pulls) = estimate.kept.all(), np.hsplit(gradients, [estimate.width])
         sizes = 0 * values if whole else abs(gradients / estimate.column_sizes).max(axis=1)
-        return cls(estimate, values, gradients + estimate.shared.follows(pulls), sizes, pulls)
+        followed = estimate.shared.follows(pulls) if pulls.size else 0
+        return cls(estimate, values, gradients + followed, sizes, pulls)
+
+    def take(self, places: Any) -> "Expansion":
+        return Expansion(self.estimate, *(own[places] for own in self[1:]))
 
     @np.errstate(all="ignore")
     def through(self, f: Callable[[Any], Any]) -> "Expansion":
         """A NumPy function of each value."""
         both = f(Dual.seed(self.values))
-        gradients, sizes = self.gradients * both.tangent[:, None], self.sizes * abs(both.tangent)
-        return Expansion(
-            self.estimate, both.value, gradients, sizes, self.pulls * both.tangent[:, None]
-        )
+        gradients, pulls = (own * both.tangent[:, None] for own in (self.gradients, self.pulls))
+        sizes = self.sizes * abs(both.tangent)
+        return Expansion(self.estimate, both.value, gradients, sizes, pulls)
 
     def differences(self, first: np.ndarray, second: np.ndarray) -> "Expansion":
-        parts, sizes = (
-            (self.values, self.gradients, self.pulls),
-            self.sizes[first] + self.sizes[second],
-        )
-        values, gradients, pulls = (own[first] - own[second] for own in parts)
-        return Expansion(self.estimate, values, gradients, sizes, pulls)
+        a, b = self.take(first), self.take(second)
+        gaps = a.values - b.values, a.gradients - b.gradients
+        return Expansion(self.estimate, *gaps, a.sizes + b.sizes, a.pulls - b.pulls)
 
     @property
     def drift(self) -> np.ndarray:
@@ -58,7 +58,7 @@ class Expansion(NamedTuple):
 
     @property
     def _open(self) -> np.ndarray:
-        if self.pulls is None:
+        if not self.pulls.size:
             return np.zeros(len(self.values), bool)
         return self.estimate.shared.leaves_open(self.pulls)
 
@@ -80,6 +80,11 @@ class Expansion(NamedTuple):
         rebased = self.estimate.solution.basis is not None
         return self.gradients @ self.estimate.to_coef if rebased else self.gradients
 
+    @property
+    def derivatives(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """As a `Covariance` takes them."""
+        return self.on_basis, self.pulls if self.pulls.size else None
+
 
 class Evidence(NamedTuple):
     """The covariance of one fit, or those of the fits to several imputations."""
@@ -98,19 +103,19 @@ class Evidence(NamedTuple):
             return rubin.Estimates(expansions[0].values, np.nan, np.inf)
         found = []
         for covariance, own in zip(self.covariances, expansions, strict=True):
-            known = np.where(own.drift.any(axis=1), np.nan, 1.0)
-            rows = own.on_basis * (known == 1)[:, None]
-            df = np.broadcast_to(covariance.df_of(rows), known.shape)
-            errors = covariance.errors(rows, own.pulls * (known == 1)[:, None])
-            found.append(rubin.Estimates(own.values * known, errors * known, df))
+            known = ~own.drift.any(axis=1)
+            values, errors, df = np.full((3, len(known)), np.nan)
+            if known.any():
+                rows, pulls = own.take(known).derivatives
+                values[known], errors[known] = own.values[known], covariance.errors(rows, pulls)
+                df[known] = covariance.df_of(rows)
+            found.append(rubin.Estimates(values, errors, df))
         return found[0] if len(found) == 1 else rubin.pool(found, self.most_df)
 
     def within(self, expansions: Sequence[Expansion], some: Any = slice(None)) -> np.ndarray:
         """The covariance of some of the values, in each fit."""
         pairs = zip(self.covariances, expansions, strict=True)
-        return np.array(
-            [errors.among(own.on_basis[some], own.pulls[some]) for errors, own in pairs]
-        )
+        return np.array([errors.among(*own.take(some).derivatives) for errors, own in pairs])
 
     def matrix(self, expansions: Sequence[Expansion], some: np.ndarray) -> np.ndarray:
         """Their covariance in all."""
