@@ -94,12 +94,13 @@ class Base:
         """The design of the rows used, or of `new`, with any further formula's columns last."""
         encoder = self._estimate.encoder
         names = [f"{part}:" * bool(part) + term for part, _, term in design_columns(encoder)]
+
+        def of_part(part: Estimate) -> pd.DataFrame:
+            part.design()  # which refuses an X that has been changed
+            return pd.DataFrame(np.array(part.data.X), part.data.index, names, copy=False)
+
         if new is None:
-            return self._estimate.map(
-                lambda part: pd.DataFrame(
-                    np.array(part.design(raw=True).X), part.data.index, names, copy=False
-                )
-            )
+            return self._estimate.map(of_part)
         X, _, index = encoder.encode(new, **dict.fromkeys(encoder.offset_sources, 1.0))
         return pd.DataFrame(X, index, names, copy=True)
 
