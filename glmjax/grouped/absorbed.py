@@ -28,16 +28,18 @@ from glmjax.data.groupings import Grouping, is_nested
 from glmjax.designs.dense import Dense
 from glmjax.diagnosis.recession import faces_of
 from glmjax.errors import InputError
+from glmjax.fitting import maxima
 from glmjax.fitting.fit import fit
 from glmjax.grouped import recession
 from glmjax.grouped.factors import EXACT, Crossed, Factors, Regression
-from glmjax.grouped.panel import Climbed, Panel, Within, climb, span_within
+from glmjax.grouped.panel import Climbed, Panel, Within, climb, frame
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import masked_inverse
 from glmjax.refusals import Refusal
 from glmjax.rows.memory import InMemory
 
+_QUICK = 12  # sweeps
 _STRETCH = 20  # sweeps, after which separation is looked for
 _THETA_ROUNDS = 200
 _MOST_PULLS = 2**26
@@ -127,19 +129,24 @@ class _Search:
     def _varied(self) -> np.ndarray:
         return recession.unvarying(self.factors, self.signs, self.rows.complete().weights > 0)[0]
 
+    @cached_property
+    def _tied(self) -> np.ndarray:
+        return recession.tied(self.factors, self.signs, self._varied)
+
     def quickly(self) -> _Found:
         within = Within.centred(self.X, self.factors)
         block = self._block(within.columns, self._varied)
-        return _Found(block, within, *self.climb(block, None, True, _STRETCH))
+        return _Found(block, within, *self.climb(block, None, True, _QUICK))
 
     def carefully(self, allowed: np.ndarray) -> _Found:
         """Each round finds the rank on the rows that are left, and a maximum or a separation."""
-        used, whole, direction = self._varied, None, np.zeros(len(allowed))
-        moves = np.zeros(len(used))
+        used, direction, moves = self._tied, np.zeros(len(allowed)), np.zeros(len(self.X))
+        within, whole = frame(self.X, self.factors, self._varied, allowed)
         while True:
-            within = Within.centred(self.X, self.factors).under(Crossed(self.factors, 1.0 * used))
-            span = span_within(self.X, within, 1.0 * used, allowed if not whole else whole.kept)
-            whole, to_coef = whole or span, span.basis.matrix[:, span.kept]
+            span = whole
+            if used.sum() < self._varied.sum():
+                within, span = frame(self.X, self.factors, used, whole.kept)
+            to_coef = span.basis.matrix[:, span.kept]
             block = self._block(to_coef.T @ within.columns, used)
             climbed, proof = self._climb_or_prove(block, used)
             if proof is None:
@@ -172,26 +179,29 @@ def _with_theta(
     """Theta and the means are orthogonal, so each is fitted in turn."""
     block, nuisance = found.block, np.zeros(1)
     level = block._replace(design=Dense(np.ones((len(block.y), 1))))
+    settings = Settings(np.ones(2, bool), np.ones(1), quick=False, max_sweeps=PATIENT_SWEEPS)
     for _ in range(_THETA_ROUNDS):
-        rows = InMemory(level._replace(offset=block.predictor(found.state.params)))
-        own, last = fit(Problem(model, rows), np.zeros(1)), nuisance
-        nuisance = abs(own.params[1:])
+        last = nuisance
+        means = Problem(model, InMemory(level._replace(offset=block.predictor(found.state.params))))
+        own = Solution.of(maxima.climb(means, np.r_[0, last], settings)) if last else fit(means)
+        if own.failure:
+            break
+        if abs((nuisance := abs(own.params[1:])) - last) <= 1e-8 * nuisance + 1e-12:
+            return search, found, nuisance, own.covariance[1:, 1:]
         search = replace(search, model=model.replace(family=model.family.fixed(nuisance)))
         state, crossed, _ = search.climb(block, found.state.params, False, PATIENT_SWEEPS)
         state = state._replace(sweeps=state.sweeps + found.state.sweeps)
-        found = found._replace(state=state, crossed=crossed)
-        if own.failure or not state.converged:
+        if not (found := found._replace(state=state, crossed=crossed)).state.converged:
             break
-        if abs(nuisance - last) <= 1e-8 * nuisance + 1e-12:
-            return search, found, nuisance, own.covariance[1:, 1:]
-    return search, found._replace(state=state._replace(phase=Phase.STUCK)), nuisance, np.zeros(0)
+    stuck = found.state._replace(phase=Phase.STUCK)
+    return search, found._replace(state=stuck), nuisance, np.zeros(0)
 
 
 def _solution(absorbed: Absorbed, search: _Search, found: _Found) -> Solution:
     model, factors, state, span = search.model, search.factors, found.state, found.span
     p = search.X.shape[1]
     if not state.converged:
-        trouble = Failed(_NO_MAXIMUM if model.bounded else "")
+        trouble = Failed(_ON_LIMIT if model.bounded else _FLAT)
         nothing = np.full((p, p), np.nan)
         return Solution(nothing[0], nothing, state.sweeps, Failure.NO_MAXIMUM, shared=trouble)
 
@@ -207,7 +217,7 @@ def _solution(absorbed: Absorbed, search: _Search, found: _Found) -> Solution:
         explained = crossed.regress(found.within.columns, EXACT, found.border.effects).effects
         within = found.within.less(factors, explained)
     effects = effects + (within.centres - found.within.centres) @ (to_coef @ params)
-    noise = 1e-8 * np.ptp(search.X, axis=0) * ~kept if span else np.zeros(p)
+    noise = 1e-9 * np.ptp(search.X, axis=0) * span.dependent if span else np.zeros(p)
     columns = _denoised(within.columns.T, noise)
     design = Dense(columns @ to_coef if span else columns)
     covariance = masked_inverse(design.gram(crossed.weights), kept)
@@ -263,7 +273,11 @@ def _denoised(columns: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return np.where(abs(columns) <= noise, 0, columns) if noise.any() else columns
 
 
-_NO_MAXIMUM = (
+_FLAT = (
+    "The fit did not converge. The likelihood is all but flat, as when a term and the absorbed "
+    "effects nearly separate some rows. Merge rare levels, or use fewer terms."
+)
+_ON_LIMIT = (
     "The fit did not converge. With absorbed effects no mean may lie on a limit of its range, "
     "where this link can put it. Use the family's log or logit link, or write the factor as C(g)."
 )

@@ -21,8 +21,7 @@ from glmjax.core.sweep import Sums, Trial
 from glmjax.designs.dense import Dense
 from glmjax.grouped import recession
 from glmjax.grouped.absorbed import Absorbed
-from glmjax.grouped.factors import Crossed
-from glmjax.grouped.panel import Within, span_within
+from glmjax.grouped.panel import frame
 from glmjax.grouped.subsets import Sets
 from glmjax.numerics.linalg import masked_inverse
 from glmjax.refusals import Refusal
@@ -39,15 +38,14 @@ class Matched(NamedTuple):
         model, block, factors = problem.model, problem.rows.first.complete(), self.sets.factors
         X, signs = np.asarray(block.design.X), recession.outward(model, block.y)
         used = recession.unvarying(factors, signs, block.weights > 0)[0]
-        within = Within.centred(X, factors).under(Crossed(factors, 1.0 * used))
-        span = span_within(X, within, 1.0 * used, np.ones(X.shape[1], bool))
+        within, span = frame(X, factors, used, np.ones(X.shape[1], bool))
         none, zero = np.zeros(X.shape[1], bool), np.zeros(X.shape[1])
         facts = span.basis, span.kept, ~span.kept, none, zero, span.null, zero
         found, block = Solution(zero, None, 0, 0, *facts), block._replace(design=within.columns)
 
         likelihood = _Likelihood(self, model, block, used, found)
-        null = likelihood.evaluate(zero)[0].objective
         state = likelihood.climb(zero, found.kept, QUICK_SWEEPS if model.method == "ml" else 1000)
+        null = likelihood.first
         if not state.converged and model.method == "ml":
             if (found := self.sets.fit(problem, None)).failure:
                 return found
@@ -57,7 +55,7 @@ class Matched(NamedTuple):
             likelihood = _Likelihood(self, model, block, used & ~found.separated, found)
             state = likelihood.climb(zero, found.kept, PATIENT_SWEEPS)
 
-        sums, scores, _ = likelihood.evaluate(state.params)
+        sums, scores, _ = likelihood.last
         codes = factors.codes[0]
         shared = Conditioned(len(np.unique(codes[used])), sums.objective, -2 * null, likelihood)
         scores = np.bincount(likelihood.rows, scores, len(codes))
@@ -75,12 +73,15 @@ class Matched(NamedTuple):
 class _Likelihood:
     """On a solution's basis, with a row for each person."""
 
+    first: Any = None  # the log-likelihood at which it was first evaluated
+    last: Any = None  # the latest evaluation, from which a converged solver barely moves
+
     def __init__(
-        self, matched: Matched, model: Model, block: Block, used: np.ndarray, frame: Solution
+        self, matched: Matched, model: Model, block: Block, used: np.ndarray, found: Solution
     ) -> None:
-        assert frame.basis
-        self.model, self.kept = model, frame.kept
-        self.columns = (frame.basis.matrix * frame.kept).T @ block.design
+        assert found.basis
+        self.model, self.kept = model, found.kept
+        self.columns = (found.basis.matrix * found.kept).T @ block.design
         copies = matched.copies * used
         rows = self.rows = np.repeat(np.arange(len(used)), copies)
         places = np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows]
@@ -96,7 +97,9 @@ class _Likelihood:
         scores, bends = scores * self.weights, -changes * self.weights
         information = bends @ self.Z.T
         objective, information = self.shares @ loglik[self.codes], (information + information.T) / 2
-        return Sums(objective, self.Z @ scores, information, None), scores, bends
+        self.first = objective if self.first is None else self.first
+        self.last = Sums(objective, self.Z @ scores, information, None), scores, bends
+        return self.last
 
     def sweep(self, trial: Trial) -> Sums:
         """With Firth's penalty, which is half the information's log-determinant."""

@@ -7,6 +7,7 @@ from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from glmjax.numerics.threads import in_parallel
@@ -26,6 +27,7 @@ class Factors:
         self.codes, self.sizes, self.width = codes, sizes, sum(sizes)
         self.slots = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
         self.largest = int(np.argmax(sizes))
+        self._cells: dict[tuple[int, int], Any] = {}
 
     def subset(self, rows: Any) -> "Factors":
         return Factors([codes[rows] for codes in self.codes], self.sizes)
@@ -53,10 +55,26 @@ class Factors:
         return sums if values.ndim == 2 else sums[:, 0]
 
     def table(self, j: int, k: int, weights: np.ndarray) -> Any:
-        """Two factors' cross-tabulation. Unless it is small, a row stands for its own cell."""
-        cells = (weights, (self._narrow[j], self._narrow[k]))
-        table = scipy.sparse.coo_array(cells, (self.sizes[j], self.sizes[k]))
-        return table.toarray() if self.sizes[j] * self.sizes[k] <= 2 * len(weights) else table
+        """Two factors' cross-tabulation. Where few rows share a cell, each stands for its own."""
+        ends, shape = (self._narrow[j], self._narrow[k]), (self.sizes[j], self.sizes[k])
+        if shape[0] * shape[1] <= 2 * len(weights):
+            return scipy.sparse.coo_array((weights, ends), shape).toarray()
+        if (j, k) not in self._cells:
+            self._cells[j, k] = self._shared_cells(j, k)
+        if (cells := self._cells[j, k]) is None:
+            return scipy.sparse.coo_array((weights, ends), shape)
+        codes, *pattern = cells
+        return scipy.sparse.csr_array((np.bincount(codes, weights), *pattern), shape)
+
+    def _shared_cells(self, j: int, k: int) -> tuple[np.ndarray, ...] | None:
+        """Each row's cell, and the cells' compressed pattern, if a sample shows that this pays."""
+        cells = self.codes[j] * self.sizes[k] + self.codes[k]
+        sample = cells[self.codes[j] <= self.sizes[j] // 50]
+        if len(np.unique(sample)) > 0.7 * len(sample):
+            return None
+        codes, cells = pd.factorize(cells, sort=True)
+        starts = np.searchsorted(cells, np.arange(self.sizes[j] + 1) * self.sizes[k])
+        return codes, (cells % self.sizes[k]).astype(np.int32), starts.astype(np.int32)
 
     @cached_property
     def _narrow(self) -> list[np.ndarray]:
@@ -91,12 +109,23 @@ class Factors:
 
     def _groups(self, j: int, k: int) -> int:
         """How many groups of two factors' levels no row connects."""
+        count = self._components(j, k, slice(None), slice(0), "weak")[0]
+        return count - sum(np.count_nonzero(~self.present[self.slots[own]]) for own in (j, k))
+
+    def _components(self, j: int, k: int, forth: Any, back: Any, connection: str) -> Any:
+        """Of two factors' levels, where some rows lead from the first's, and some back."""
         from scipy.sparse.csgraph import connected_components
 
-        size, ends = self.sizes[j] + self.sizes[k], (self._narrow[j], self._narrow[k])
-        edges = (np.ones(len(ends[0]), bool), (ends[0], ends[1] + np.int32(self.sizes[j])))
-        count = connected_components(scipy.sparse.coo_array(edges, (size, size)), False)[0]
-        return count - sum(np.count_nonzero(~self.present[self.slots[own]]) for own in (j, k))
+        first, second = self._narrow[j], self._narrow[k] + np.int32(self.sizes[j])
+        ends = np.r_[first[forth], second[back]], np.r_[second[forth], first[back]]
+        shape = (self.sizes[j] + self.sizes[k],) * 2
+        graph = scipy.sparse.coo_array((np.ones(len(ends[0]), bool), ends), shape)
+        return connected_components(graph, connection=connection)
+
+    def on_cycles(self, j: int, k: int, forth: np.ndarray, back: np.ndarray) -> np.ndarray:
+        """Whether each row's two levels can be reached from each other."""
+        groups = self._components(j, k, forth, back, "strong")[1]
+        return groups[self.codes[j]] == groups[self.sizes[j] + self.codes[k]]
 
 
 class Regression(NamedTuple):
@@ -140,6 +169,15 @@ class Crossed:
     def _transposed(self) -> list[Any]:
         return [edge.T for edge in self._edges]
 
+    @cached_property
+    def _scale(self) -> np.ndarray:
+        """The preconditioner. A firm, say, is tied to the others only by the workers who move."""
+        inverse, scale = self._inverse[self._first], self._inverse[self._rest]
+        for edge, slots in zip(self._edges, self._slots.values(), strict=True):
+            if getattr(edge, "format", None) == "csr":
+                scale[slots] /= np.maximum(1 - (edge * edge).T @ inverse * scale[slots], 1e-4)
+        return scale
+
     def _down(self, rest: np.ndarray) -> np.ndarray:
         """The mean of the other factors' effects in each level of the largest."""
         pairs = zip(self._edges, self._slots.values(), strict=True)
@@ -168,7 +206,7 @@ class Crossed:
         effects, left = self._inverse * sums, np.zeros_like(sums)
         if not self._others:
             return effects, left
-        _ = self._transposed, self._inner  # which the threads then share
+        _ = self._transposed, self._inner, self._scale  # which the threads then share
 
         def solve_for(some: slice) -> None:
             first, target = effects[self._first, some].copy(), sums[self._rest, some]
@@ -196,11 +234,11 @@ class Crossed:
         floor: np.ndarray,
     ) -> None:
         """Conjugate gradients, in place."""
-        scale, ridge = self._inverse[self._rest], _RIDGE * self.diagonal[self._rest, None]
+        scale, ridge = self._scale, _RIDGE * self.diagonal[self._rest, None]
         direction = scale * residual
         size = _dots(residual, direction)
         for _ in range(_ITERATIONS):
-            if not (active := size > np.maximum(tolerance**2 * unexplained, floor)).any():
+            if not (active := size > np.maximum(tolerance**2 * abs(unexplained), floor)).any():
                 return
             following = -self._down(direction)
             image = self._image(following, direction) + ridge * direction
@@ -230,9 +268,9 @@ class Crossed:
         return Regression(effects, (within + within.T) / 2, squares)
 
     def answer(self, sums: np.ndarray, tolerance: float, scale: float = 0.0) -> np.ndarray:
-        """`solve`, for the sums of unknown vectors, whose sums of squares are guessed."""
-        squares = 2 * len(self.factors.codes) * _dots(sums, self._inverse * sums)
-        return self.solve(sums, squares, tolerance, None, np.maximum(squares, scale))[0]
+        """`solve`, for any sums, with a tolerance that is a share of the answer."""
+        scales = np.maximum(_dots(sums, self._inverse * sums), scale)
+        return self.solve(sums, 0 * scales, tolerance, None, scales)[0]
 
     @cached_property
     def _means(self) -> Any:

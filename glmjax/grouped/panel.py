@@ -5,7 +5,6 @@ The solver sees one vector: the columns' coefficients, and then the effects.
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import count
 from operator import call, iadd
 from typing import Any, NamedTuple
 
@@ -26,6 +25,7 @@ from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import inverse, standard_errors
 
 _LONGEST = 3.0  # of one level's own step. Among many, a wild one would pass the line search.
+_LOOSE = 1e-2  # a tolerance. While steps stay long, as under separation, a closer one is costly.
 _MANY = 100_000  # rows
 
 
@@ -87,16 +87,16 @@ class Climbed(NamedTuple):
 
 
 def climb(model: Model, block: Block, start: Any, settings: Settings) -> Climbed:
-    """The steps are solved for ever more closely. Among many rows, the border hardly changes once
+    """Steps are solved for more closely as they shrink. Among many rows, the border hardly changes once
     the coefficients have all but settled, and a quick fit then keeps it."""
     columns, crossed, border, settled = block.design.columns, None, None, False
-    tolerances, p = (max(0.1**k, 1e-6) for k in count(2)), len(columns)
+    tolerance, longest, p = _LOOSE, np.inf, len(columns)
     if start is None:
         start, border = _start(model, block)
 
     def propose(params: np.ndarray, sums: Sums) -> Step:
-        nonlocal crossed, border, settled
-        crossed, tolerance = sums.information.crossed, next(tolerances)
+        nonlocal crossed, border, settled, tolerance, longest
+        crossed = sums.information.crossed
         diagonal, scale = crossed.diagonal, abs(sums.objective)
         if not (diagonal >= 0).all():
             return Step(params * np.nan, np.nan, np.nan)
@@ -107,6 +107,8 @@ def climb(model: Model, block: Block, start: Any, settings: Settings) -> Climbed
             usable = border and np.isfinite(border.effects).all()
             border = crossed.regress(columns, tolerance, border.effects if usable else None)
         step = sums.information.step(sums.score, border, scale, tolerance)
+        shrinks = 0.5 * longest > (longest := abs(step.step[p:]).max())
+        tolerance = max(tolerance / 10, 1e-6) if shrinks else _LOOSE
         moved = abs(step.step[:p]) @ block.design.sizes
         settled = settings.quick and model.dimensionless and len(block.y) > _MANY and moved < 0.1
         return step
@@ -130,8 +132,11 @@ def _start(model: Model, block: Block) -> tuple[np.ndarray, Regression]:
     sums = sweep(model, block, Trial(np.zeros(0), True, 0.0), eta=eta)
     weights = sums.information.crossed.weights
     score = sums.score + block.design.project(weights * (eta - anchor.eta - whole.offset))
-    border, constant = sums.information.crossed.regress(columns, 1e-2), np.zeros(block.design.width)
-    start = sums.information.step(score, border, abs(sums.objective), 1e-2).step
+    border, constant = (
+        sums.information.crossed.regress(columns, _LOOSE),
+        np.zeros(block.design.width),
+    )
+    start = sums.information.step(score, border, abs(sums.objective), _LOOSE).step
     constant[len(columns) :][factors.slots[factors.largest]] = 1
     start += anchor.eta * constant
     if not (model.bounded or np.isnan(start).any()):
@@ -155,7 +160,10 @@ class Within(NamedTuple):
         return cls(np.subtract(X.T, means[:, None], order="C"), centres)
 
     def less(self, factors: Factors, explained: np.ndarray) -> "Within":
-        return Within(self.columns - factors.times(explained), self.centres + explained)
+        """The columns are changed in place."""
+        for column, effects in zip(self.columns, explained.T, strict=True):
+            column -= factors.times(effects)
+        return self._replace(centres=self.centres + explained)
 
     def under(self, crossed: Crossed) -> "Within":
         """For any columns. They are solved for on orthonormal ones, so that the errors of those
@@ -166,8 +174,9 @@ class Within(NamedTuple):
         )
 
 
-def span_within(X: np.ndarray, within: Within, used: np.ndarray, allowed: np.ndarray) -> Span:
-    """What the `allowed` columns add to the effects, in the rows with 1 for `used`."""
+def frame(X: np.ndarray, factors: Factors, used: Any, allowed: np.ndarray) -> tuple[Within, Span]:
+    """What the `allowed` columns add to the effects, in the rows that are `used`."""
+    within = Within.centred(X, factors).under(Crossed(factors, used := 1.0 * used))
     plain = find_span(Dense(X).with_constant(), used, np.r_[True, allowed])
     rotation, design = plain.basis.rotation[1:, 1:], Dense(within.columns.T)
     centred = Dense(X - used @ X / max(used.sum(), 1))
@@ -178,4 +187,4 @@ def span_within(X: np.ndarray, within: Within, used: np.ndarray, allowed: np.nda
     parts = moves @ span.inverse_gram @ Dense(design.X @ moves).cross(design, used)
     doubt = np.outer(standard_errors(moves, span.inverse_gram), np.sqrt(len(X)) * X.std(axis=0))
     parts[abs(parts) <= NOTICEABLE * doubt] = 0
-    return span._replace(null=(np.eye(len(kept)) - parts) * (allowed & ~span.kept))
+    return within, span._replace(null=(np.eye(len(kept)) - parts) * (allowed & ~span.kept))

@@ -5,6 +5,8 @@ rows outward and the others ever less. It is made to move the others not at all,
 moves every suspect outward, that is the proof.
 """
 
+from itertools import combinations
+
 import numpy as np
 
 from glmjax.core.model import Model
@@ -32,6 +34,19 @@ def unvarying(factors: Factors, signs: np.ndarray, used: np.ndarray) -> tuple[np
         limits[gone] = np.inf * pulls[gone] if first else np.nan
         used = used & (factors.times(1.0 * gone) == 0)
     return used, limits
+
+
+def tied(factors: Factors, signs: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The rows that no two factors separate on their own.
+
+    A row's two effects may sum to more or to less, as its sign allows. That orders one effect and
+    the other's negative, so the sum must stay as it is just if the row lies on a cycle.
+    """
+    count = None if signs.any() else used.sum()
+    while count != (count := used.sum()):
+        for j, k in combinations(range(len(factors.codes)), 2):
+            used = used & factors.on_cycles(j, k, used & (signs >= 0), used & (signs <= 0))
+    return used
 
 
 def prove(panel: Panel, step: np.ndarray, signs: np.ndarray, used: np.ndarray) -> np.ndarray | None:
