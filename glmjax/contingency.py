@@ -15,8 +15,11 @@ from glmjax.inference import wald
 from glmjax.results.summary import Summary, number, probability
 from glmjax.results.verdict import Verdict
 
-_MEASURES = ("exposed risk", "unexposed risk", "risk difference", "risk ratio", "odds ratio")
-_EXACT = pd.Index(["estimate", "lower", "upper", "p_value"])
+_MEASURES = pd.Index(
+    ["exposed risk", "unexposed risk", "risk difference", "risk ratio", "odds ratio"],
+    name="measure",
+)
+_COLUMNS = pd.Index(["estimate", "lower", "upper", "p_value"])
 _FEW = 5  # a cell below this makes Wald's intervals rough
 
 
@@ -184,7 +187,7 @@ class TwoByTwo:
         lower, upper, p_values = (_wald if method == "wald" else _profile)(cases, others, level)
         table = pd.DataFrame(
             {"estimate": _measures(*cases / (cases + others)), "lower": lower, "upper": upper},
-            pd.Index(_MEASURES, name="measure"),
+            _MEASURES.view(),
         )
         table.loc["risk ratio":] = np.exp(table.loc["risk ratio":])
         return table.assign(p_value=[np.nan, np.nan, *p_values])
@@ -194,7 +197,7 @@ class TwoByTwo:
         `lower` and `upper`, and the two-sided `p_value`."""
         counts = self._counts.to_numpy()
         values = *_conditional(counts, level), scipy.stats.fisher_exact(counts).pvalue
-        return pd.Series(values, _EXACT, name="odds ratio")
+        return pd.Series(values, _COLUMNS.view(), name="odds ratio")
 
     def summary(self, level: float = 0.95, method: str | None = None) -> Summary:
         """The table that `print` shows."""
@@ -327,7 +330,7 @@ class MantelHaenszel:
             table = np.array([values, *wald.interval(values, np.sqrt(variances), level, np.inf)]).T
         table[1:, 1:][~np.isfinite(values[1:])] = np.nan
         table = np.c_[np.r_[table[:1].clip(-1, 1), np.exp(table[1:])], [self.test().p_value] * 3]
-        return pd.DataFrame(table, pd.Index(_MEASURES[2:], name="measure"), _EXACT)
+        return pd.DataFrame(table, _MEASURES[2:], _COLUMNS.view())
 
     @np.errstate(divide="ignore", invalid="ignore")
     def test(self, correction: bool = False) -> Verdict:

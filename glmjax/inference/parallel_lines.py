@@ -12,7 +12,7 @@ from glmjax.core.rowwise import by_row
 from glmjax.designs.stacked import Stacked
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.estimate import Estimate
-from glmjax.inference import prediction, sandwich, terms
+from glmjax.inference import sandwich, terms
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.rows import precisions
@@ -72,13 +72,14 @@ def _require_testable(estimate: Estimate) -> None:
 
 def _at_thresholds(model: Model, y: Array, eta: Array, *cuts: Array) -> tuple[Array, ...]:
     """A row's score in each threshold, and the two bands of its expected information."""
-    shares = jnp.maximum(prediction.outcome("response")(model, eta, *cuts), 1e-300)
-    rise = slope(model.link.inverse, jnp.stack(cuts) - eta)
-    below, above, k = (
-        rise / shares[:-1],
-        rise / shares[1:],
-        jnp.arange(len(cuts), dtype=y.dtype)[:, None],
-    )
+    at = jnp.stack(cuts) - eta
+    mean, rise = model.link.mean(at), slope(model.link.inverse, at)
+    under = jnp.pad(mean.mu, ((1, 1), (0, 0)), constant_values=((0, 1), (0, 0)))
+    over = jnp.pad(jnp.exp(mean.log1m), ((1, 1), (0, 0)), constant_values=((1, 0), (0, 0)))
+    shares = jnp.where(under[:-1] > 0.5, -jnp.diff(over, axis=0), jnp.diff(under, axis=0))
+    shares = jnp.maximum(shares, 1e-300)  # of the classes, each from its nearer tail
+    below, above = rise / shares[:-1], rise / shares[1:]
+    k = jnp.arange(len(cuts), dtype=y.dtype)[:, None]
     score = jnp.where(y == k, below, 0) - jnp.where(y == k + 1, above, 0)
     return score, rise * (below + above), rise[1:] * above[:-1]
 

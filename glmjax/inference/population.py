@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +17,12 @@ from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference.terms import formulas_of
 
+_FEW_GROUPS = 4  # up to which dense products with their indicators are quicker than sparse ones
 _LOG_OFFSET = re.compile(r"offset\((?:np\.|numpy\.)?log\(([^,]+)\)\)")
 
 
-class Population(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Population:
     """Some fitted rows in groups. A group's average is its total over its people, or its rate is
     that total over their exposure."""
 
@@ -35,11 +39,15 @@ class Population(NamedTuple):
         """By group: of the values, or of the design's rows times them."""
         if len(self.labels) == 1:
             return (values.sum() if design is None else design.project(values))[None]
-        return (
-            np.bincount(self.groups, values)
-            if design is None
-            else design.sum_by(values, self.groups)
-        )
+        if design is None:
+            return np.bincount(self.groups, values)
+        if len(self.labels) > _FEW_GROUPS:
+            return design.sum_by(values, self.groups)
+        return design.project(self._members * values)
+
+    @cached_property
+    def _members(self) -> np.ndarray:
+        return 1.0 * (self.groups == np.arange(len(self.labels))[:, None])
 
 
 def weighted(people: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ def observed(data: Dataset, name: str) -> pd.Series:
         return pd.Series(data.exposure if is_exposure else offset_parts(data)["offset"], copy=False)
     if encoder.formula is None:
         return pd.Series(data.X[:, encoder.variables.index(name)], copy=False)
-    return data.columns([name])[name]
+    return (data.columns([name]) if data.frame is None else data.frame)[name]
 
 
 def table_of(data: Dataset, settings: Mapping[str, Sequence[Any]]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -342,7 +343,7 @@ def _population(
         given = pd.to_numeric(column, errors="coerce").to_numpy(float)
         if not ((given >= 0) & (given < np.inf)).all():
             raise InputError("`weights` must be finite numbers that are not negative.")
-        return everyone._replace(reweighting=given / (1 if data.weights is None else data.weights))
+        return replace(everyone, reweighting=given / (1 if data.weights is None else data.weights))
 
     return reading(reading(_averaged(fit), keys, "by"), [weights], "weights"), population
 
