@@ -56,7 +56,7 @@ nulls <- lapply(imputed, function(own) glm(update(formula(fit), . ~ . - g), bino
 graded <- update(formula(fit), ordered(grade) ~ .)
 strata <- 1 * xtabs(~ sex + y + g, d)
 standardised <- function(groups) lapply(levels(d$g), function(level) {{
-  X <- model.matrix(fit, data = transform(d, g = factor(level, levels(g))))
+  X <- model.matrix(formula(fit), transform(d, g = factor(level, levels(g))))
   risk <- plogis(drop(X %*% coef(fit)))
   means <- rowsum(cbind(risk, X * risk * (1 - risk)), groups) / c(table(groups))
   gradients <- means[, -1, drop = FALSE]

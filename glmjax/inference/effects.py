@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -66,28 +67,50 @@ def _slope_of(name: str) -> prediction.OfRows:
     return slope
 
 
+@cache
+def _weighted_of(name: str, sloped: bool) -> prediction.OfRows:
+    """One program, since a pass over the rows costs more than what it computes."""
+    f = _slope_of(name) if sloped else prediction.outcome(name)
+
+    def weighted(model: Model, people: Array, *both: Array) -> Array:
+        at, half = [own + jnp.zeros_like(people) for own in both], len(both) // 2
+        at = at if sloped else [*map(jnp.add, at[:half], at[half:])]
+        terms = jnp.hstack([f(model, *at)[:, None], prediction.slopes_of(f)(model, *at)])
+        return jnp.where(people == 0, 0, people * terms)
+
+    return weighted
+
+
 class Outcomes(NamedTuple):
-    """What effects and means average, in rows with these predictors. With `rates`, at which the
-    predictors rise, it is the outcome's slope."""
+    """What effects and means average: the outcome in rows whose predictors are shifted, or if
+    `sloped`, its slope as they move at those rates."""
 
     estimate: Estimate
     name: str
     predictors: Sequence[np.ndarray]
-    rates: Sequence[np.ndarray] = ()
+    shifts: Sequence[Any]
+    sloped: bool = False
 
     def values(self) -> tuple[np.ndarray, np.ndarray]:
         """By class and row, and the rows that have no mean."""
-        if not self.rates:
-            return prediction.outcomes(self.estimate, self.name, self.predictors)
-        return self._by_row(_slope_of(self.name)), np.zeros(0, bool)
+        estimate, name, predictors, shifts, sloped = self
+        if sloped:
+            slopes = by_row(_slope_of(name), estimate.fixed_model, *predictors, *shifts)
+            return slopes, np.zeros(0, bool)
+        return prediction.outcomes(estimate, name, [*map(np.add, predictors, shifts)])
 
-    def derivatives(self) -> np.ndarray:
-        """By class, by predictor and then rate, and by row."""
-        f = _slope_of(self.name) if self.rates else prediction.outcome(self.name)
-        return self._by_row(prediction.slopes_of(f))
-
-    def _by_row(self, f: prediction.OfRows) -> np.ndarray:
-        return by_row(f, self.estimate.fixed_model, *self.predictors, *self.rates)
+    def weighted(self, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same times the rows' people, with a middle axis: the value, and then its derivative
+        in each predictor and in any rate."""
+        estimate, name, predictors, shifts, sloped = self
+        model, outside = estimate.fixed_model, np.zeros(0, bool)
+        if name != "link":
+            estimate.shared.require(Need.MEANS)
+        terms = by_row(_weighted_of(name, sloped), model, people, *predictors, *shifts)
+        if not sloped and (model.bounded or np.isinf(predictors[0]).any()):
+            values, outside = self.values()
+            terms[:, 0] = weighted(people, values)
+        return terms, outside
 
 
 def at_averages(
@@ -95,12 +118,12 @@ def at_averages(
 ) -> Expansion:
     """By cell and class: the outcome, from each cell's offset and its predictors' gradients."""
     eta, *further = (gradients[..., : estimate.width] @ estimate.finite_coef).T
-    outcomes = Outcomes(estimate, outcome, [eta + offset, *further])
-    values, outside = outcomes.values()
+    outcomes = Outcomes(estimate, outcome, [eta + offset, *further], [0.0] * (1 + len(further)))
+    terms, outside = outcomes.weighted(np.ones(len(eta)))
     if outside.any():
         raise _no_mean(estimate.model, "On the grid", f"{outside.sum():,} of the cells")
-    gradients = np.einsum("cjn,njp->ncp", outcomes.derivatives(), gradients)
-    return Expansion.of(estimate, values.T.ravel(), gradients.reshape(values.size, -1))
+    values, gradients = terms[:, 0].T.ravel(), np.einsum("cjn,njp->ncp", terms[:, 1:], gradients)
+    return Expansion.of(estimate, values, gradients.reshape(len(values), -1))
 
 
 def _no_mean(model: Model, when: str, where: str) -> InputError:
@@ -145,15 +168,11 @@ class Averages:
                 rest[j] = (
                     rest[j] - design.times(replaced[slots]) if replaced[slots].any() else rest[j]
                 )
-            rest[0] = rest[0] - variables.offset
+            rest[0] = rest[0] - variables.offset if np.ndim(variables.offset) else rest[0]
         return rest
 
     def _outcomes(self, part: Estimate, rest: Sequence[np.ndarray], shifts: Any) -> Outcomes:
-        if self.settings:
-            return Outcomes(part, self.outcome, [*map(np.add, rest, shifts)])
-        return Outcomes(
-            part, self.outcome, rest, [np.broadcast_to(own, rest[0].shape) for own in shifts]
-        )
+        return Outcomes(part, self.outcome, rest, shifts, sloped=not self.settings)
 
     def _average(self, totals_of: Callable[..., np.ndarray]) -> tuple[pd.Index, np.ndarray]:
         """`totals_of` a batch runs first over its groups, and last over their sizes and sums."""
@@ -183,23 +202,18 @@ class Averages:
         """By group and class: its size, and the sums of the outcome and of its gradient."""
         rows, variables = Predictors.fitted(part), self._variables(part)
         people, count = population.people(part), len(rows.raw)
-        part.shared.require(Need.MEANS)
         rest = self._rest(rows, variables, rows.values, part.finite_coef)
         sizes = population.total(people * population.exposure)
         for k, change in enumerate(self._changes(variables)):
             outcomes = self._outcomes(part, rest, change.shifts(part.finite_coef, count))
-            values, outside = outcomes.values()
+            terms, outside = outcomes.weighted(people)
             if outside.any():
                 when = listing([f"`{name}` set to {own}" for name, own in self.settings[k].items()])
                 raise _no_mean(part.model, f"With {when}", rows_named(part.data.index[outside]))
-            totals = np.zeros((len(sizes), len(values), 2 + part.width))
+            totals = np.zeros((len(sizes), len(terms), 2 + part.width))
             totals[..., 0] = sizes[:, None]
-            totals[..., 1] = np.transpose(
-                [population.total(own) for own in weighted(people, values)]
-            )
-            for c, slopes in enumerate(
-                () if part.penalty else weighted(people, outcomes.derivatives())
-            ):
+            totals[..., 1] = np.transpose([population.total(own) for own in terms[:, 0]])
+            for c, slopes in enumerate(() if part.penalty else terms[:, 1:]):
                 gradients = totals[:, c, 2:]
                 for own, (design, slots) in zip(slopes, rows.raw, strict=False):
                     gradients[:, slots] = population.total(own, design)

@@ -39,11 +39,15 @@ class Population:
         """By group: of the values, or of the design's rows times them."""
         if len(self.labels) == 1:
             return (values.sum() if design is None else design.project(values))[None]
-        if design is None:
-            return np.bincount(self.groups, values)
-        if len(self.labels) > _FEW_GROUPS:
-            return design.sum_by(values, self.groups)
-        return design.project(self._members * values)
+        if len(self.labels) <= _FEW_GROUPS:
+            return (
+                self._members @ values if design is None else design.project(self._members * values)
+            )
+        return (
+            np.bincount(self.groups, values)
+            if design is None
+            else design.sum_by(values, self.groups)
+        )
 
     @cached_property
     def _members(self) -> np.ndarray:

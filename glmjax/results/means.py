@@ -137,7 +137,7 @@ class Means:
         as_response = request.scale == "response" and self._evidence.has_errors
         if as_response and self._links:
             eta, se, df, _ = _known(self._evidence, self._links, "means")
-            values = effects.Outcomes(estimate, "response", [eta]).values()[0][0]
+            values = effects.Outcomes(estimate, "response", [eta], [0.0]).values()[0][0]
             quantile = wald.quantile(level, df) + 0 * eta
             band = values, *by_row(prediction.carry_over, estimate.fixed_model, eta, se, quantile)
         else:
