@@ -1,4 +1,4 @@
-"""Absorbed effects, GEE and conditional logistic regression."""
+"""Absorbed effects, GEE, conditional logistic regression and surveys."""
 
 import numpy as np
 import pandas as pd
@@ -98,4 +98,23 @@ def _(data):
 
 conditional.in_r(
     "survival", f"library(survival); {IN_R}", f"coef(clogit({FORMULA} + strata(g), d))"
+)
+
+
+@workload("logistic survey, 1,000,000 rows in 2,000 sampling units and 100 strata", (2, 2))
+def survey(rng, scale):
+    rows = in_groups(rng, int(1e6 * scale), int(500 * scale))
+    return rows | {"h": rows["g"] % 100, "w": rng.lognormal(size=len(rows["g"]))}
+
+
+@survey("glmjax")
+def _(data):
+    return ours(data, "binomial", survey=gj.Survey("w", strata="h", cluster="g"))
+
+
+survey.in_r(
+    "survey",
+    f"library(survey); {IN_R}; d$h <- h; d$w <- w",
+    f"fit <- svyglm({FORMULA}, svydesign(~g, strata = ~h, weights = ~w, data = d), "
+    "family = quasibinomial); c(coef(fit), SE(fit))",
 )

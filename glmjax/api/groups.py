@@ -12,7 +12,7 @@ from glmjax.checks import check_response
 from glmjax.core.model import Model
 from glmjax.data import Dataset
 from glmjax.data.columns import show
-from glmjax.data.groupings import Grouping, is_nested
+from glmjax.data.groupings import Grouping, crossed, is_nested
 from glmjax.data.options import split_groups
 from glmjax.data.survey import Survey
 from glmjax.data.tables import column_names, is_table
@@ -73,7 +73,7 @@ class Groups(NamedTuple):
         names, factors = column_names(table) if is_table(table) else [], {}
         for k, part in enumerate([] if self.absorb is None else split_groups(self.absorb)):
             if isinstance(part, str):
-                factors[part] = [part] if part in names else part.split(":")
+                factors[part] = crossed(part, names)
             else:
                 name = getattr(part, "name", None)
                 factors[name if isinstance(name, str) and name not in factors else f"g{k}"] = [part]

@@ -24,7 +24,7 @@ Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV or Parquet file
 Level = Annotated[float, Option(metavar="P", help="Of the intervals.")]
 Delimiter = Annotated[str | None, Option(metavar="CHAR", help="If detection fails; \\t is a tab.")]
 Decimal = Annotated[Literal[".", ","] | None, Option(help="Settles numbers such as 1,234.")]
-Encoding = Annotated[str, Option(metavar="NAME", help="Such as cp1252, utf-16 or shift_jis.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="If not UTF-8: cp1252, utf-16, ...")]
 Na = Annotated[
     list[str] | None,
     Option(
@@ -61,8 +61,22 @@ def fit(
     trials: Annotated[str | None, _text("COLUMN", "The successes are out of these.")] = None,
     offset: Annotated[str | None, _text("COLUMN", "Added to the linear predictor.")] = None,
     exposure: Annotated[str | None, _text("COLUMN", "Its log is added to the predictor.")] = None,
-    cov: Annotated[str | None, _text("KIND", "model, or HC0 to HC3 for robust errors.")] = None,
+    cov: Annotated[str | None, _text("KIND", "model, HC0 to HC3, or HAC for Newey-West.")] = None,
     cluster: Annotated[list[str] | None, _text("COLUMN", "Give it twice for two ways.")] = None,
+    absorb: Annotated[list[str] | None, _text("COLUMN", "Fixed effects. Repeats.")] = None,
+    correlation: Annotated[
+        str | None, _text("NAME", "For a GEE: independence, exchangeable, ar1 or unstructured.")
+    ] = None,
+    time: Annotated[str | None, _text("COLUMN", "For --correlation, or --cov HAC.")] = None,
+    lags: Annotated[int | None, _text("N", "For --cov HAC.")] = None,
+    strata: Annotated[list[str] | None, _text("COLUMN", "Matched sets. Repeats.")] = None,
+    survey: Annotated[
+        list[str] | None,
+        _text(
+            "PART=COLUMN",
+            "A survey's weights, strata, cluster, fpc or subpopulation, or lonely=NAME. Repeats.",
+        ),
+    ] = None,
     method: Annotated[str, _text("NAME", "ml, firth or jeffreys.")] = "ml",
     levels: Annotated[str | None, _text("A,B", "The response's labels, in order.")] = None,
     missing: Annotated[Literal["drop", "raise"], Option(help="For incomplete rows.")] = "drop",
@@ -73,7 +87,7 @@ def fit(
     plot: Annotated[Path | None, _text("FILE", "Draw the estimates: .png, .svg or .pdf.")] = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
     na: Na = None,
 ) -> None:
     """Fit a model, and print its coefficients."""
@@ -93,12 +107,16 @@ def fit(
             "trials": trials,
             "offset": offset,
             "exposure": exposure,
+            "time": time,
         },
-        clusters=cluster or [],
+        groups={"cluster": cluster or None, "absorb": absorb or None, "strata": strata or None},
+        survey=survey or [],
         levels=levels,
         further=further or [],
         link=link,
         cov=cov,
+        correlation=correlation,
+        lags=lags,
         method=method,
         missing=missing,
     )
@@ -123,7 +141,7 @@ def predict(
     output: Annotated[Path | None, _text("FILE", "Write here, not to standard output.")] = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
     na: Na = None,
 ) -> None:
     """Write each row of DATA with its prediction, as CSV."""

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from glmjax.cli.sheets import is_blank, read_sheet
 from glmjax.cli.spelling import Spelling
 from glmjax.data.formula.parsing import parse
 from glmjax.data.formula.scope import Scope
+from glmjax.data.groupings import crossed
 from glmjax.errors import InputError
 
 # The families that take a parameter: its option, and the family from its value.
@@ -52,28 +54,36 @@ def fit_file(
     family: Any,
     *,
     columns: Mapping[str, Any],
-    clusters: Sequence[str],
+    groups: Mapping[str, Any],
+    survey: Sequence[str],
     levels: str | None,
     further: Sequence[str],
     **options: Any,
 ) -> Any:
-    """`columns` are the options of `gj.glm` that name a column of numbers."""
-    named = [name for name in columns.values() if name is not None]
+    """`columns` are the options of `gj.glm` that name a column of numbers, and `groups` those
+    that name some columns of labels."""
+    design = _survey(survey)
+    numbers = [*columns.values(), *map(design.get, ("weights", "fpc", "subpopulation"))]
+    named = [name for name in numbers if name is not None]
+    labelled = [name for names in groups.values() for name in names or ()]
+    labelled += filter(None, map(design.get, ("strata", "cluster")))
+    if options["correlation"] == "unstructured" and columns["time"]:  # whose times are only labels
+        labelled.append(named.pop(named.index(columns["time"])))
     formulas = dict(map(_named_formula, further))
-    sheet = read_sheet(
-        path, spelling, {*_words(" ".join([formula, *formulas.values()])), *named, *clusters}
-    )
+    words = _words(" ".join([formula, *formulas.values(), *labelled]))
+    sheet = read_sheet(path, spelling, {*words, *named, *labelled})
     if not sheet.typed:
         sheet = sheet._replace(table=sheet.table[~is_blank(sheet.table)])
         _refuse_totals(sheet.table)
     with_names = sheet.table.loc[:, sheet.table.columns != ""]
-    parsed = parse(formula, Scope(with_names, {}), [*named, *clusters])
+    labelled = [part for name in labelled for part in crossed(name, list(with_names))]
+    parsed = parse(formula, Scope(with_names, {}), [*named, *labelled])
     if parsed.response is None:
         raise InputError(f"The formula {formula!r} needs a response, as in `y ~ x`.")
-    reserved = [*named, *clusters, *parsed.not_predictors]
+    reserved = [*named, *labelled, *parsed.not_predictors]
     others = [parse(text, Scope(with_names, {}), reserved) for text in formulas.values()]
     roles = roles_in(expression for own in (parsed, *others) for expression in own.expressions)
-    roles = with_roles(with_roles(roles, named, Role.ANY), clusters, Role.LABELS)
+    roles = with_roles(with_roles(roles, named, Role.ANY), labelled, Role.LABELS)
     labels = None if levels is None else [label.strip() for label in next(csv.reader([levels]), [])]
     response = factor_column(parsed.response)
     if labels and not response:
@@ -90,10 +100,21 @@ def fit_file(
         family,
         formulas=formulas or None,
         **columns,
-        cluster=clusters or None,
+        **groups,
+        survey=gj.Survey(**design) if design else None,
         levels=labels,
         **options,
     )
+
+
+def _survey(parts: Sequence[str]) -> dict[str, str]:
+    """The arguments of `gj.Survey`."""
+    design, known = {}, [own.name for own in fields(gj.Survey)]
+    for part, _, value in (text.partition("=") for text in parts):
+        if not value or part in design:
+            raise InputError(f"Give --survey {part} once, with its column, as in weights=w.")
+        design[choose("part of --survey", part, known)] = value
+    return design
 
 
 def _named_formula(text: str) -> tuple[str, str]:

@@ -42,6 +42,7 @@ def _as_json(fit: Result, level: float, exponentiate: bool) -> str:
         return None if value is None or math.isnan(value) else number_to_json(value)
 
     data, rows = fit._estimate.data, fit.tidy(exponentiate, level).reset_index().to_dict("records")
+    statistics = fit._estimate.shared.statistics(fit.deviance)
     document = {
         "formula": data.encoder.formula,
         "family": fit.family.name,
@@ -50,6 +51,7 @@ def _as_json(fit: Result, level: float, exponentiate: bool) -> str:
         "status": fit.status.name,
         "dropped": fit._estimate.census.dropped,
         **{name: plain(getattr(fit, name)) for name in _STATISTICS.split()},
+        **{name.lower(): plain(value) for name, value in statistics.items()},
         "level": level,
         "exponentiated": exponentiate,
         "coefficients": [{name: plain(value) for name, value in row.items()} for row in rows],

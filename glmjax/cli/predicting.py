@@ -29,6 +29,8 @@ def predict_file(
     """The file's own columns as they were written, and then the new ones."""
     fit = gj.load(model)
     roles, levels = _expectations(fit._estimate.data.encoder)
+    shared = fit._estimate.shared
+    roles, levels = with_roles(roles, shared.variables, Role.LABELS), {**shared.labels, **levels}
     roles = with_roles(roles, _option_columns(fit, interval), Role.ANY)
     sheet = read_sheet(path, spelling, roles)
     table = typed_columns(sheet, spelling, roles, levels)

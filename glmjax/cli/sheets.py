@@ -51,6 +51,8 @@ def read_sheet(path: Path, spelling: Spelling, names: Collection[str]) -> Sheet:
     if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
         raise InputError(f"{path} is a workbook. Save its sheet as CSV.")
     if typed := path.suffix.lower() in (".parquet", ".pq"):
+        if given := spelling.given:
+            raise InputError(f"{given[0]} is for text files, and {path} is Parquet. Leave it out.")
         table = _read_parquet(path)
     else:
         table = _under_header(_split(path, spelling), path, set(names))
@@ -87,7 +89,9 @@ def _split(path: Path, spelling: Spelling) -> pd.DataFrame:
     settings = "".join(f", {name} = ${name}" for name in options)
     query = f"FROM read_csv($path, hive_partitioning = false{settings})"
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_OFFLINE) as connection:
-        (copy := Path(folder, "sheet")).write_bytes(_text(path, spelling.encoding).encode())
+        (copy := Path(folder, "sheet")).write_bytes(
+            _text(path, spelling.encoding or "utf-8").encode()
+        )
         connection.execute("SET enable_progress_bar = false")
         try:
             rows = connection.sql(query, params=options | {"path": glob.escape(str(copy))})

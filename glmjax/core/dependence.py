@@ -65,6 +65,11 @@ class Shared:
     trouble = ""  # why the fit failed, if that is known
     refusals: Mapping[Need, Refusal] = MappingProxyType({})
 
+    @property
+    def labels(self) -> Mapping[str, Sequence[Any]]:
+        """The values that the fit saw in those of the `variables` that hold labels."""
+        return {}
+
     def require(self, need: Need) -> None:
         if need in self.refusals:
             raise self.refusals[need].error()

@@ -67,7 +67,8 @@ class Options:
             if key not in _DESIGN:
                 rows.drop_missing(self._columns[key], self.names.get(key, key))
             if key == "subpopulation":
-                inside, remedy = self.numbers(key, rows), "Give True or 1 inside, and 0 outside."
+                inside: Any = self.numbers(key, rows)
+                remedy = "Give True or 1 inside, and 0 outside."
                 self._require(key, (inside == 0) | (inside == 1), inside, rows, remedy)
                 rows.drop(inside == 0, "outside the subpopulation")
 
@@ -111,7 +112,7 @@ class Options:
 
     def sample(self, rows: Ledger) -> Sample | None:
         design = {part: self._columns[key] for key, part in _DESIGN.items() if key in self}
-        return self._survey and sample_of(design, rows, self._survey.lonely)
+        return sample_of(design, rows, self._survey.lonely) if self._survey else None
 
     def groups(self, rows: Ledger) -> tuple[np.ndarray, pd.Index] | None:
         """Each row's group under `by`, as a code, and the groups' labels in sorted order."""

@@ -4,7 +4,7 @@ The fit is reported on the columns less what the effects explain. There the coef
 orthogonal to the effects, which can then stand in the offset.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -161,7 +161,7 @@ class _Search:
 
     def _climb_or_prove(self, block: Block, used: np.ndarray) -> tuple[Climbed, Any]:
         """After each stretch of the solver's run, its direction is tried as a proof."""
-        start = None if used.any() else np.zeros(block.design.width)
+        start: Any = None if used.any() else np.zeros(block.design.width)
         for turn in range(PATIENT_SWEEPS // _STRETCH):
             state = (climbed := self.climb(block, start, False, _STRETCH)).state
             for step in [] if state.converged and not turn else [state.step, state.params]:
@@ -311,7 +311,15 @@ class Effects(Shared):
 
     @property
     def variables(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple({name: 0 for own in self.groupings for name in own.columns})
+        return tuple(self.labels)
+
+    @property
+    def labels(self) -> Mapping[str, Sequence[Any]]:
+        return {
+            name: own.levels.unique(k).tolist()
+            for own in self.groupings
+            for k, name in enumerate(own.columns)
+        }
 
     def _factors(self, codes: Sequence[np.ndarray] = ()) -> Factors:
         return Factors(codes, [len(own.levels) for own in self.groupings])

@@ -87,9 +87,11 @@ class Climbed(NamedTuple):
 
 
 def climb(model: Model, block: Block, start: Any, settings: Settings) -> Climbed:
-    """Steps are solved for more closely as they shrink. Among many rows, the border hardly changes once
-    the coefficients have all but settled, and a quick fit then keeps it."""
-    columns, crossed, border, settled = block.design.columns, None, None, False
+    """Steps are solved for more closely as they shrink. Among many rows, the border hardly
+    changes once the coefficients have all but settled, and a quick fit then keeps it."""
+    crossed: Any = None
+    border: Any = None
+    columns, settled = block.design.columns, False
     tolerance, longest, p = _LOOSE, np.inf, len(columns)
     if start is None:
         start, border = _start(model, block)

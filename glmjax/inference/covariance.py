@@ -172,11 +172,11 @@ class Covariance:
 
     @cached_property
     def description(self) -> str | None:
-        return self.pattern and self.pattern.description
+        return self.pattern.description if self.pattern else None
 
     @cached_property
     def pattern_df(self) -> float | None:
-        return self.pattern and self.pattern.df
+        return self.pattern.df if self.pattern else None
 
     @property
     def blocks(self) -> tuple[np.ndarray, ...]:

@@ -42,19 +42,19 @@ class Sampling(NamedTuple):
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Sampling":
-        sample = estimate.data.sample
+        rows, sample = counted(estimate), estimate.data.sample
         assert sample is not None
-        units, sizes = sample.units[counted(estimate)], sample.sizes
+        units, sizes = sample.units[rows], sample.sizes
         used = np.bincount(sample.strata[units], minlength=len(sizes)) > 0
+        n_units, n_strata = count_of(units), int(used.sum())
         lonely = used & (sizes == 1) & (sample.fractions < 1)
-        if lonely.any() and (sample.lonely == "raise" or lonely.sum() == used.sum()):
-            raise _lonely([show(sample.labels[at]) for at in np.flatnonzero(lonely)], used.sum())
+        if lonely.any() and (sample.lonely == "raise" or lonely.sum() == n_strata):
+            raise _lonely([show(sample.labels[at]) for at in np.flatnonzero(lonely)], n_strata)
         factors = (1 - sample.fractions) * sizes / np.maximum(sizes - 1, 1)
         factors[lonely] *= sample.lonely == "adjust"
         if sample.lonely == "average":
-            factors *= used.sum() / (used & ~lonely).sum()
+            factors *= n_strata / (n_strata - lonely.sum())
 
-        n_units, n_strata = count_of(units), int(used.sum())
         df = n_units - n_strata + 1 - int(estimate.kept.sum())
         parts = [f"{n_units:,} sampling units" + f" in {n_strata:,} strata" * (n_strata > 1)]
         parts += ["finite populations"] * bool(sample.fractions.any())

@@ -128,7 +128,7 @@ def _one_by_one(estimate: Estimate, draw: Draw, refits: Refits, hopeful: bool) -
 
 
 def _problem(estimate: Estimate, y: np.ndarray | None, weights: np.ndarray | None) -> Problem:
-    drawn = {name: 1.0 * v for name, v in (("y", y), ("weights", weights)) if v is not None}
+    drawn: Any = {name: 1.0 * v for name, v in (("y", y), ("weights", weights)) if v is not None}
     if estimate.solution.shared:  # which is found anew
         return estimate.problem.map(lambda block: block._replace(**drawn))
 

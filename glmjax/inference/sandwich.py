@@ -172,18 +172,19 @@ def whitened_rows(
     used = ((roots > 0) & (variances > 0) & (variances < np.inf)).ravel()
     at = None if height == 1 and used.all() else np.flatnonzero(used)
 
-    def take(positions: np.ndarray) -> np.ndarray:
-        positions = positions if at is None else at[positions]
-        own, table = packed.take(positions, axis=0), np.empty((len(positions), designs.width + 1))
-        designs.combine(positions % len(codes), own[:, :-1].T, table[:, :-1])
-        table[:, -1] = own[:, -1]
-        return table
-
     def gram() -> np.ndarray:
         return designs.gram(lambda j, k: np.einsum("an,an->n", loadings[:, j], loadings[:, k]))
 
     rows = slice(None) if at is None else at % len(codes)
-    return WholeClusters(codes[rows], variances[rows], take), gram
+    return WholeClusters(codes[rows], variances[rows], partial(_take, designs, packed, at)), gram
+
+
+def _take(designs: Stacked, packed: np.ndarray, at: Any, positions: np.ndarray) -> np.ndarray:
+    positions = positions if at is None else at[positions]
+    own, table = packed.take(positions, axis=0), np.empty((len(positions), designs.width + 1))
+    designs.combine(positions % len(designs.designs[0].X), own[:, :-1].T, table[:, :-1])
+    table[:, -1] = own[:, -1]
+    return table
 
 
 def objection(estimate: Estimate) -> str | None:

@@ -72,6 +72,7 @@ def test_every_answer_is_that_of_the_dummies(formula, family, options):
 def test_refits_find_the_effects_anew():
     fit, dummies = both("y ~ x + z", panel(), "poisson")
     for answer in (
+        lambda own: own.overdispersion().p_value,
         lambda own: own.conf_int(method="profile").loc[["x", "z"]],
         lambda own: gj.compare(own.update(". ~ . - z"), own).statistic,
         lambda own: gj.compare(own.update(". ~ . - z"), own, "wald").statistic,
