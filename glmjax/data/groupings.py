@@ -62,6 +62,11 @@ class Grouping(NamedTuple):
         return table.loc[in_order(table.index.to_numpy())] if mixed else table.sort_index()
 
 
+def crossed(name: str, columns: Sequence[str]) -> list[str]:
+    """The columns of `"a:b"`, unless that is one's name."""
+    return [name] if name in columns else name.split(":")
+
+
 def is_nested(codes: np.ndarray, others: np.ndarray) -> bool:
     """Whether the rows that share a code all have the same one of the `others`."""
     own = np.zeros(codes.max(initial=0) + 1, others.dtype)
