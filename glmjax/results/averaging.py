@@ -282,6 +282,8 @@ class Averaging:
         else:
             expansions: list[Expansion] = [own.expand() for own in found]
             if pairs is not None:
+                if len(labels) < 2:
+                    raise InputError("`pairs` compares groups. Give a `by` that has two or more.")
                 layout = Layout(pd.DataFrame([{}]), "by", labels.tolist(), classes)
                 table = layout.pairs(evidence, expansions, pairs, level, bool(scale.transform))
                 return table.rename_axis(columns=unit)

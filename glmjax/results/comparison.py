@@ -50,7 +50,9 @@ def by_name(fits: Any, kinds: Any) -> dict[str, Any]:
     if not isinstance(fits, Mapping):
         fits = fits if isinstance(fits, Sequence) else [fits]
         fits = {f"Model {k + 1}": fit for k, fit in enumerate(fits)}
-    for fit in fits.values() or [fits]:
+    if not fits:
+        raise InputError("There are no fits. Give at least one result of `gj.glm`.")
+    for fit in fits.values():
         if not isinstance(fit, kinds):
             raise InputError(
                 f"Give results of `gj.glm`, or a list or a dict of them, not {type(fit).__name__}."

@@ -13,7 +13,7 @@ from glmjax.results.comparison import by_name
 from glmjax.results.diagnosis import findings
 from glmjax.results.labels import Label, describe
 from glmjax.results.meanings import Meaning, Role, meanings
-from glmjax.results.measures import measures_of
+from glmjax.results.measures import explain_parts, measures_of
 from glmjax.results.pooled import Pooled
 from glmjax.results.report import describe_evidence, title_of
 from glmjax.results.result import Result
@@ -227,11 +227,13 @@ def _remarks(fit: Any) -> list[str]:
     if estimate.penalty:
         return ["The estimates are penalised or bounded, so they have no intervals."]
     notes = [estimate.shared.title and f"{title_of(estimate.model)}, {estimate.shared.title}."]
+    notes += [explain_parts(estimate)] if estimate.family.joint else []
     notes += describe_evidence(fit._evidence.covariances)
     if isinstance(fit, Pooled):
         unusual = fit._findings
     else:
         unusual = findings(estimate)
+        notes += estimate.shared.notes()
         notes += ["Intervals are from the profile likelihood."] * (
             fit._interval_method == "profile"
         )
