@@ -152,7 +152,7 @@ def _conditional(counts: np.ndarray, level: float) -> list[float]:
         """The odds ratio at which their expectation is zero."""
 
         def expected(log: float) -> float:
-            return np.exp((own := logs + log * moves) - own.max()) @ values
+            return (np.exp((own := logs + log * moves) - own.max()) * values).sum()
 
         return np.exp(scipy.optimize.brentq(expected, centre - spread, centre + spread, xtol=1e-11))
 

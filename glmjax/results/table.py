@@ -68,6 +68,8 @@ class FittedTable:
 
     def column(self, data: Dataset, given: Any, option: str) -> pd.Series:
         """A column's values in the fitted rows, from its name or a value for each input row."""
+        if isinstance(given, str) and data.frame is not None and given in data.encoder.variables:
+            return data.frame[given].reset_index(drop=True)
         rows = replace(data._rows, missing="drop")
         name = given if isinstance(given, str) else option
         if data.batch is not None and name is not given and np.ndim(given):
