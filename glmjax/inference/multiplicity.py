@@ -82,7 +82,7 @@ def _range_tail(means: int, t: float, df: float) -> float:
 
 
 def _largest_tail(covariance: np.ndarray) -> _Tail:
-    """Of the largest of correlated t statistics, to about four digits however small it is.
+    """Of the largest of correlated t statistics, to about three digits however small it is.
 
     Each is the projection of one spherical vector on an axis, and the largest is that on the
     nearest axis. So the tail is the vector's, averaged over the angle to the nearest axis.
