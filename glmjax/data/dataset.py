@@ -87,6 +87,7 @@ class Dataset:
         if not rows.any():
             return self
         rest = self.take(np.flatnonzero(~rows))
+        rest.X.flags.writeable = False  # so that nobody takes it for the caller's
         rest._rows.dropped = {**self.dropped, reason: int(rows.sum())}
         return rest
 
