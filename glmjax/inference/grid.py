@@ -2,20 +2,29 @@
 
 import itertools
 import operator
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmjax.data import Dataset
 from glmjax.data.columns import in_order
 from glmjax.designs.sparse import design_of
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import terms
-from glmjax.inference.population import formula_offsets, offset_parts
+from glmjax.inference.population import formula_offsets
 from glmjax.inference.predictors import Predictors
-from glmjax.inference.variables import Setting, observed, table_of, variables_of
+from glmjax.inference.variables import (
+    IN_OFFSET,
+    Setting,
+    observed,
+    option_values,
+    table_of,
+    variables_of,
+)
 
 _MOST_VALUES = 20
 
@@ -43,11 +52,11 @@ def levels_of(estimate: Estimate, name: str) -> list[Any]:
     return in_order(distinct)
 
 
-def _mean(estimate: Estimate, values_of: Any) -> Any:
+def _mean(estimate: Estimate, values_of: Callable[[Dataset], Any]) -> float:
     """Over the observations, whatever their weights."""
 
     def total(part: Estimate) -> float:
-        values, counts = np.asarray(values_of(part), float), part.data.freq_weights
+        values, counts = np.asarray(values_of(part.data), float), part.data.freq_weights
         return values.sum() if counts is None else counts @ values
 
     return float(estimate.fold(total) / estimate.nobs)
@@ -60,7 +69,7 @@ def held_at(estimate: Estimate, varied: Collection[str]) -> dict[str, Any]:
     for name in numbers:
         if observed(estimate.data, name).dtype.kind in "mM":
             raise InputError(f"`{name}` is a time. Give the one to hold it at, in `at`.")
-    return {v: _mean(estimate, lambda part, v=v: observed(part.data, v)) for v in numbers}
+    return {v: _mean(estimate, partial(observed, name=v)) for v in numbers}
 
 
 def predictors(
@@ -121,21 +130,10 @@ def _uses(encoder: Any) -> list[Collection[str]]:
 
 def _offset(estimate: Estimate, table: pd.DataFrame, exposures: Mapping[str, str]) -> Any:
     """What was given as an array is held at its mean, as are the effects of the rows' groups."""
-    parts, sources = formula_offsets(estimate.encoder, table), estimate.encoder.offset_sources
-    if "exposure" in sources:
-        name = sources["exposure"]
-        parts["exposure"] = np.log(
-            table[name] if name else _mean(estimate, lambda p: p.data.exposure)
-        )
-    if "offset" in sources:
-        name = sources["offset"]
-        parts["offset"] = (
-            table[name] if name else _mean(estimate, lambda p: offset_parts(p.data)["offset"])
-        )
-    kept = (
-        [] if "offset" in exposures else [own for key, own in parts.items() if key not in exposures]
-    )
-    shift = (
-        0.0 if estimate.shared.shift is None else _mean(estimate, lambda part: part.shared.shift)
-    )
-    return sum(map(np.asarray, kept), shift)
+    parts = formula_offsets(estimate.encoder, table)
+    for option, name in estimate.encoder.offset_sources.items():
+        held = table[name] if name else _mean(estimate, partial(option_values, option=option))
+        parts[option] = IN_OFFSET[option](np.asarray(held, float))
+    kept = [own for key, own in parts.items() if not {key, "offset"} & {*exposures}]
+    shift = estimate.shared.shift
+    return sum(kept, 0.0 if shift is None else np.average(shift, weights=estimate.counts))

@@ -102,8 +102,10 @@ def _largest_tail(covariance: np.ndarray) -> _Tail:
 
     def tail(t: float, df: float) -> float:
         if df > 1e9:
-            return shares @ scipy.special.chdtrc(rank, t**2 * stretches)
-        return shares @ scipy.special.fdtrc(rank, df, t**2 * stretches / rank)
+            p = (shares * scipy.special.chdtrc(rank, t**2 * stretches)).sum()
+        else:
+            p = (shares * scipy.special.fdtrc(rank, df, t**2 * stretches / rank)).sum()
+        return p / (1 + p * (1 - 1 / shares.sum()))  # which makes it exact at both ends
 
     return tail
 
@@ -111,7 +113,7 @@ def _largest_tail(covariance: np.ndarray) -> _Tail:
 def _nearest(axes: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For each band of angles, the sum over the axes of the chance that a direction at that angle
     from one is nearer to no other. It is found on fixed quasi-random bearings."""
-    bearings, ends = _bearings(axes.shape[1], 13 if len(axes) <= 10 else 11), []
+    bearings, ends = _bearings(axes.shape[1], 13 if len(axes) <= 50 else 11), []
     moves, cosines = axes @ bearings.T, axes @ axes.T
     for j, (own, cosine) in enumerate(zip(moves, cosines, strict=True)):
         others = np.arange(len(axes)) != j

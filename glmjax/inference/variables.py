@@ -39,12 +39,17 @@ def require_variable(encoder: Encoder, name: str) -> None:
         )
 
 
+def option_values(data: Dataset, option: str) -> Any:
+    """Of `offset=` or `exposure=`, in the rows used."""
+    return data.exposure if option == "exposure" else offset_parts(data)["offset"]
+
+
 def observed(data: Dataset, name: str) -> pd.Series:
     """A variable, in the rows used."""
     encoder = data.encoder
     if name not in encoder.variables:
-        is_exposure = encoder.offset_sources.get("exposure") == name
-        return pd.Series(data.exposure if is_exposure else offset_parts(data)["offset"], copy=False)
+        option = "exposure" if encoder.offset_sources.get("exposure") == name else "offset"
+        return pd.Series(option_values(data, option), copy=False)
     if encoder.formula is None:
         return pd.Series(data.X[:, encoder.variables.index(name)], copy=False)
     return (data.columns([name]) if data.frame is None else data.frame)[name]

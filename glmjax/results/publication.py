@@ -73,14 +73,14 @@ def table(
         Line(text, depth, cells(label) if label else [""] * len(heads))
         for text, depth, label in _outline(rows, names)
     ]
-    counts = {"Observations": [f"{round(fit.nobs):,}" for fit in models.values()]}
-    if any(isinstance(fit, Pooled) for fit in models.values()):
-        counts["Imputations"] = [
-            str(len(getattr(fit, "fits", "")) or "") for fit in models.values()
-        ]
+    counts = {
+        "Observations": [f"{round(fit.nobs):,}" for fit in models.values()],
+        "Imputations": [f"{len(f.fits)}" if isinstance(f, Pooled) else "" for f in models.values()],
+    }
     totals = [
         Line(text, 0, [cell for count in own for cell in (count, "")[: 1 + p_values]])
         for text, own in counts.items()
+        if any(own)
     ]
     remarks = defaultdict(list)
     for (name, fit), own in zip(models.items(), columns, strict=True):

@@ -240,3 +240,11 @@ REFUSED = {
 def test_refusals(fit, message):
     with pytest.raises(gj.InputError, match=message):
         REFUSED[message](fit)
+
+
+def test_dunnett_s_tail_for_many_equal_groups():
+    sizes, z = np.array([1, 2.5, 3.5, 5]), np.linspace(-9, 9, 601)[:, None]  # the control's error
+    inside = scipy.special.ndtr(2**0.5 * sizes - z) - scipy.special.ndtr(-(2**0.5) * sizes - z)
+    want = np.trapezoid(scipy.stats.norm.pdf(z) * (1 - inside**40), z, axis=0)
+    got = multiplicity.dunnett(sizes, np.full(4, np.inf), 0.95, 1 + np.eye(40))[1]
+    assert_allclose(got, want, 3e-3)
