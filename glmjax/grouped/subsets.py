@@ -87,6 +87,7 @@ class Sets:
         most = heights // 2
         if heights @ most > _SMALL_CELLS:
             heights = _power(2, sizes)
+            heights -= heights // 4 * ((4 * sizes <= 3 * heights) & (heights <= _RUN))
             most = np.minimum(_power(4, fewer), heights // 2)
         self.buckets, starts = [], np.cumsum(sizes) - sizes
         for height, own in np.unique(np.c_[heights, most][sizes > 0], axis=0).tolist():

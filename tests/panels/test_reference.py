@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmjax as gj
+from glmjax.grouped import factors, panel, subsets
 from tests.cases import assert_close, quietly, read, reference, row_options
 
 
@@ -61,3 +62,14 @@ def test_conditional(case, tmp_path):
         assert_close(own.se, want["se"], 1e-6)
         assert_allclose([own.loglik, -own.null_deviance / 2], [want["loglik"], want["null_loglik"]])
         assert own.nobs == want["n_informative_rows"]
+
+
+def test_the_routes_for_many_rows_give_the_same(monkeypatch):
+    for module, size in ((factors, "_THREADED_ROWS"), (panel, "_MANY"), (subsets, "_SMALL_CELLS")):
+        monkeypatch.setattr(module, size, 0)
+    for topic, data, key in (
+        ("absorbed", "fatalities", "absorb"),
+        ("conditional", "toenail", "strata"),
+    ):
+        fit, want = fitted(reference(topic, data=data)[0].values[0], key)
+        assert_close(fit.se, want["se"], 1e-6)
