@@ -21,6 +21,7 @@ from glmjax.rows.memory import InMemory
 from glmjax.rows.streamed import Streamed
 
 T = TypeVar("T")
+_PROFILED_CELLS = 10_000
 
 
 def _stacked(parts: list[Any]) -> Any:
@@ -148,10 +149,17 @@ class Batched(Predicted):
 
     @cached_property
     def profilable(self) -> bool:
-        """Whether a profile of every term is affordable."""
+        """Whether a profile of every term is affordable, as one batch."""
         return isinstance(self.data.X, np.ndarray) and not (
             self.stream or self.family.joint or self.solution.shared
         )
+
+    @property
+    def profiles_separation(self) -> bool:
+        """Whether it is separated, and a profile affordable. With groups' effects, each point of
+        one is a whole fit."""
+        few = self.shared.effects_name and self.census.rows * self.width <= _PROFILED_CELLS
+        return bool(self.separation.size and (self.profilable or (few and self.diverging.any())))
 
     @cached_property
     def reach(self) -> float:

@@ -115,6 +115,8 @@ class _Equations(NamedTuple):
             return None
         residuals, weights = residuals * np.sqrt(self.precisions), weights * self.precisions
         dispersion = counts @ residuals**2 / counts.sum()
+        if not dispersion:
+            raise Impossible("undefined, since the model fits every row exactly")
         correlation = self.working.estimate(residuals / np.sqrt(dispersion), counts)
         both = np.vstack([self.block.design.X.T * np.sqrt(weights), residuals])
         whitened = self.working.whiten(both, correlation)
