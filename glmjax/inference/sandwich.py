@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
@@ -14,7 +13,7 @@ from glmjax.designs.stacked import Stacked
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.estimation.estimate import estimate as refit
-from glmjax.inference.clusters import WholeClusters
+from glmjax.inference.clusters import WholeClusters, crossed
 from glmjax.inference.distributions import fitted_outcomes
 from glmjax.inference.rows import Leverages, derivatives, designs_of, precisions
 from glmjax.inference.words import rows_named
@@ -99,9 +98,7 @@ def _clustered(
 
     if len(clusters) == 1:
         return one_way(clusters[0])
-    first, second = clusters
-    cells = pd.factorize(first.astype(np.int64) * (second.max() + 1) + second)[0]
-    return one_way(first) + one_way(second) - one_way(cells)
+    return sum(map(one_way, clusters)) - one_way(crossed(*clusters))
 
 
 def count_of(codes: np.ndarray) -> int:
