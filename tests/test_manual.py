@@ -21,6 +21,7 @@ PRINTS = {
     "genes": "same verdict on 99.",
     "clinician": "risk ratio",
     "biologist": "AUC",
+    "cholesterol": "Pooled over 20 imputations",
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore::glmjax.FitWarning")

@@ -116,7 +116,7 @@ def _meat(
         return np.pad(sums, ((0, codes.max() + 1 - len(sums)), (0, 0)))
 
     everyone = np.ones(len(clusters[0]), bool)
-    squares = sandwich._clustered(
+    squares = sandwich.clustered(
         lambda codes: estimate.fold(partial(of_part, codes)), clusters, everyone
     )
     return squares - np.outer(score, score) / (max(covariance.n_clusters) - 1)  # about their mean

@@ -61,7 +61,7 @@ def meat(
     """
     if cells is not None:
         ones = np.ones(len(cells))
-        total = _clustered(partial(Dense(cells).sum_by, ones), clusters, ones > 0)
+        total = clustered(partial(Dense(cells).sum_by, ones), clusters, ones > 0)
     else:
         total = estimate.fold(partial(_sums, kind=kind, clusters=clusters, designs=designs))
     if kind == "HC1":
@@ -79,11 +79,11 @@ def _sums(
         return Scores(designs or designs_of(estimate), corrected, estimate.counts).squares()
     scores, alike = Scores.of(estimate, designs), kind == estimate.shared.clustered == "HC1"
     return (
-        _clustered(scores.by, clusters, counted(estimate), alike) if clusters else scores.squares()
+        clustered(scores.by, clusters, counted(estimate), alike) if clusters else scores.squares()
     )
 
 
-def _clustered(
+def clustered(
     sum_by: Callable[[np.ndarray], np.ndarray],
     clusters: tuple[np.ndarray, ...],
     rows: np.ndarray,
