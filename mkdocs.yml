@@ -14,6 +14,7 @@ nav:
   - After a fit:
       - inference.md
       - effects.md
+      - reporting.md
       - diagnostics.md
       - bootstrap.md
       - classification.md
