@@ -22,6 +22,8 @@ nav:
       - saving.md
   - Further models:
       - hard-data.md
+      - panels.md
+      - surveys.md
       - several-predictors.md
       - shrinkage.md
       - many.md

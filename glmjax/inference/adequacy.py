@@ -67,6 +67,8 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
         raise Refusal.ONE_TRIAL.error()
     if not family.fixes_variance:
         raise Refusal.FREE_DISPERSION.error()
+    if estimate.census.surveyed:
+        raise InputError("A survey's errors assume no variance, so there is none to test.")
     if df <= 0:
         raise InputError("A saturated fit cannot show overdispersion. Use fewer terms.")
 
@@ -79,7 +81,7 @@ def overdispersion(estimate: Estimate) -> tuple[Outcome, float]:
     count, pearson, excess, variance = estimate.fold(sums)
     if (spread := variance / (2 * max(count, 1))) <= 1e-9:
         raise Refusal.ONE_TRIAL.error()
-    statistic = max((excess + df) / spread + estimate.kept.sum(), 0)
+    statistic = max((excess + df) / spread + estimate.kept.sum() + estimate.shared.rank, 0)
     outcome = Outcome(df / spread, statistic, scipy.special.chdtrc(df / spread, statistic))
     return outcome, float(pearson / df)
 
