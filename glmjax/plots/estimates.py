@@ -61,7 +61,8 @@ def forest(
     ax = canvas.prepare(ax or canvas.new_axes((6.4, height)), xlabel, "")
     ax.axvline(scale(0), **canvas.GUIDE)
     lines, owners = np.transpose(places)
-    rows = lines + (owners - (len(fits) - 1) / 2) / (len(fits) + 0.5)
+    middles = (lines.searchsorted(lines) + lines.searchsorted(lines, "right") - 1) / 2
+    rows = lines + (np.arange(len(lines)) - middles) / (len(fits) + 0.5)
     for k, name in enumerate(fits):
         own, (estimate, lower, upper) = rows[owners == k], table[owners == k].T
         color, points = canvas.style(k)["color"], np.where(np.isinf(estimate), np.nan, estimate)

@@ -118,6 +118,7 @@ def test_a_forest_of_several_fits(models):
     points = {line.get_label(): line.get_xdata() for line in ax.lines}
     assert_allclose(points["Crude"], np.exp(models["Crude"].coef.iloc[2]))
     assert_allclose(points["Adjusted"], np.exp(models["Adjusted"].coef.iloc[[1, 3]]))
+    assert ax.lines[-1].get_ydata()[1] == 1  # alone, and so beside its label
     mixed = [models["Crude"], models["Crude"].update(link="log")]
     assert plots.forest(mixed, ax=Figure().add_subplot()).get_xlabel() == "Ratio (95% interval)"
 
