@@ -49,6 +49,22 @@ class Refusal(Enum):
         "its fit takes the variance from the data, or its response is not a count",
         "Test a binomial or Poisson fit, or counts with a given theta.",
     )
+    QUASI_EFFECTS = (
+        "A random effect in a quasi family",
+        "it has no likelihood to integrate",
+        "Use the full family. For overdispersion, use the negative binomial, or add an effect for "
+        "each row, as `(1 | row)`.",
+    )
+    REML = (
+        "An exact restricted likelihood outside the Gaussian family with the identity link",
+        "no contrast of the responses is then free of the coefficients",
+        "Leave out `reml`.",
+    )
+    MIXED_SANDWICH = (
+        "CR2 with random effects, or any sandwich if they are crossed or beside further predictors",
+        "it needs independent groups, and each one's score as a linear function of its residuals",
+        'Use cov="model" and no `cluster`, or for nested effects with one predictor cov="HC0".',
+    )
     ONE_TRIAL = (
         "Overdispersion of a yes/no response, or of one class",
         "its probabilities fix its variance",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from glmjax.api import hierarchies
 from glmjax.api.arguments import callers_names, family_options, float64_model, hold_table, read_rows
 from glmjax.api.groups import Groups
 from glmjax.catalogue import WIDEST, choose_solver
@@ -22,6 +23,7 @@ from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
 from glmjax.data import Dataset
 from glmjax.data.sources import is_source
+from glmjax.data.spelling import has_bar
 from glmjax.data.survey import Survey
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.estimation.estimate import Estimate, estimate
@@ -55,6 +57,8 @@ def glm(
     survey: Survey | None = None,
     time: Any = None,
     lags: int | None = None,
+    reml: bool | None = None,
+    quadrature: int | None = None,
     levels: Sequence[Any] | None = None,
     information: str = "expected",
     penalty: Penalty | None = None,
@@ -70,7 +74,8 @@ def glm(
     Options with a value for each row take a column's name or an array.
 
     Args:
-        formula: Such as `"y ~ x + group"`. Or a design matrix, which gets no intercept added.
+        formula: Such as `"y ~ x + group"`, with random effects as in `(1 + x | clinic)`.
+            Or a design matrix, which gets no intercept added.
         data: A pandas, polars or Arrow table, or a dict of columns. Or, for rows that need not
             fit in memory, Parquet paths, a pyarrow dataset or a polars LazyFrame. With a matrix,
             the response.
@@ -98,6 +103,10 @@ def glm(
         time: Each row's, for a `correlation`, or for `"HAC"`, where the default is their order.
         lags: For `"HAC"`, how many periods apart rows may be correlated. The default for T
             periods is `4 (T / 100) ** (2 / 9)`, rounded down.
+        reml: For a Gaussian model with random effects and the identity link. True by default;
+            False gives maximum likelihood.
+        quadrature: The points of adaptive quadrature over one random effect. 1 is Laplace's
+            approximation, which several effects get. The default is as many as make a difference.
         levels: The order of a response's labels: the success last, or the baseline or lowest first.
         information: `"expected"` (as in R), `"observed"`, or `"joint"`, which also allows for
             theta having been estimated.
@@ -146,7 +155,7 @@ def glm(
         distributed = jax.process_count() > 1 and distributed is not False
         reading = options | {"cluster": cluster, "further": None}
         reading |= family_options(model.family, formula, formulas, levels)
-        batchable = optimizer is None and not groups.needs_all_rows
+        batchable = optimizer is None and not (groups.needs_all_rows or has_bar(formula))
         data = files.open_rows(formula, data, context, reading, distributed, batchable)
         if isinstance(data, files.Reader):
             model, sample, stream = files.open_stream(model, data, distributed, cov)
@@ -160,8 +169,9 @@ def glm(
     formula, data, table = hold_table(formula, data)
     reading = {"cluster": cluster} | groups.reading(table)
     read = partial(read_rows, model, formula, data, context, options, formulas, **reading)
-    if isinstance(formula, str) or request.shrinks or groups.dependence:
-        fitted = _estimate(*groups.attach(*read(), table), request)
+    plain = reml is None and quadrature is None and not (request.shrinks or groups.dependence)
+    if isinstance(formula, str) or not plain:
+        fitted = _estimate(*groups.attach(*hierarchies.attach(*read(), call), table), request)
     else:
         try:  # A fit notices a value that is not finite, so clean data need no search for one.
             fitted = _estimate(*read(scan_X=False), request)

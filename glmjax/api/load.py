@@ -64,7 +64,7 @@ def result_from_json(
         return _results(
             body, batch_from_json(body["batch"], model, data), FittedTable(None, columns)
         )
-    covariance, profiles = fit_from_json(body, model, data)
+    covariance, profiles = fit_from_json(body, model, data, functions)
     if covariance.estimate.penalty:
         covariance = NoCovariance(covariance.estimate)
     return Result(covariance, FittedTable(None, columns), profiles)

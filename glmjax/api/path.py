@@ -13,6 +13,7 @@ from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.penalty import Penalty
 from glmjax.core.solution import Failure, Solution
+from glmjax.data.spelling import has_bar
 from glmjax.errors import ConvergenceError, InputError
 from glmjax.estimation.estimate import Estimate, secure
 from glmjax.estimation.posing import pose
@@ -72,6 +73,8 @@ def glm_path(
         raise InputError("`n_lambdas` and `min_ratio` choose the lambdas. Give them or `lambdas`.")
     formula, data, table = hold_table(formula, data)
     given = FittedTable.of(table, options)
+    if isinstance(formula, str) and has_bar(formula):
+        raise InputError("A path takes no random effects. Write the grouping as a factor, `C(g)`.")
     model, rows = read_rows(
         model,
         formula,

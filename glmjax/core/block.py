@@ -27,6 +27,7 @@ class Block(NamedTuple):
     offset: Array = None
     leverage: Array = None  # Firth and Jeffreys fits: hat values over weights, times dispersion
     marks: Array = None
+    counts: Array = None  # the frequencies among the weights, which a dispersion's likelihood needs
     # A design, or None for a constant, for each of the family's further parameters. Or empty.
     further: tuple[Any, ...] = ()
 

@@ -32,6 +32,7 @@ class Need(Enum):
     DRAWS = auto()  # of all the rows together
     LEVERAGE = auto()
     LIKELIHOOD = auto()
+    SANDWICH = auto()
     CR2 = auto()
 
 
@@ -62,6 +63,10 @@ class Shared:
     premises: Sequence[Any] = ()  # names and arrays, on which two nested fits agree
     effects_name = ""  # of the groups' own effects, if they can alias a term or separate a row
     remedy = ""  # for separation, unless it is the model's
+    marginal = False  # whether its `loglik` has effects integrated out, and its deviance has not
+    df: float | None = None  # of t tests, unless they are the dispersion's
+    has_own_df = False  # whether `df_of` gives each combination its own
+    boundary = ""  # how its own parameters lie on a boundary, if they do
     trouble = ""  # why the fit failed, if that is known
     refusals: Mapping[Need, Refusal] = MappingProxyType({})
 
@@ -121,9 +126,13 @@ class Shared:
         """`shift`, for each row of a table."""
         return None
 
-    def df_of(self, gradients: np.ndarray) -> np.ndarray | None:
-        """The degrees of freedom of each row's combination of the parameters, if they differ."""
-        return None
+    def redrawn(self, rng: np.random.Generator) -> np.ndarray:
+        """If it is `marginal`: a `shift` from new effects."""
+        raise NotImplementedError
+
+    def df_of(self, gradients: np.ndarray) -> np.ndarray:
+        """If it `has_own_df`: those of each row's combination of the parameters."""
+        raise NotImplementedError
 
     def notes(self) -> Sequence[str]:
         """Paragraphs for a summary."""

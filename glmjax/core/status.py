@@ -45,6 +45,8 @@ def status_of(solution: Solution, family: Family) -> Array:
         found[Status.ALIASED] = solution.aliased.any()
         found[Status.BOUNDARY] |= solution.touches | solution.diverging.any()
         found[Status.SEPARATED] = solution.separates & solution.diverging.any()
+    if solution.shared and solution.shared.boundary:
+        found[Status.BOUNDARY] = True
     xp = namespace(solution.params)
     return reduce(xp.maximum, [applies * int(status) for status, applies in found.items()])
 

@@ -13,6 +13,7 @@ from glmjax.data.columns import Column, as_series, narrow
 from glmjax.data.encoder import Encoder
 from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
+from glmjax.data.random import RandomRows
 from glmjax.data.response import Response
 from glmjax.data.survey import Sample
 from glmjax.data.tables import read_table
@@ -42,6 +43,7 @@ class Dataset:
     exposure: np.ndarray | None = None  # its logarithm is part of `offset`
     named: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
     batch: Any = field(default=None, repr=False)  # of a stream: its table, which stands for `frame`
+    random: tuple[RandomRows, ...] = ()  # the formula's random terms
     dependence: Dependence | None = None
     sample: Sample | None = None  # of a survey, whose `weights` have a mean of 1
     keys: Mapping[str, Column] = field(default_factory=dict)  # such as "time", by their role
@@ -101,6 +103,7 @@ class Dataset:
             frame=None if self.frame is None else self.frame.iloc[rows],
             _rows=replace(self._rows, kept=self.positions[rows]),
             groups=None,
+            random=tuple(own.subset(rows) for own in self.random),
             dependence=self.dependence and self.dependence.subset(rows),
             sample=self.sample and self.sample.subset(rows),
             keys={role: column[rows] for role, column in self.keys.items()},

@@ -45,7 +45,8 @@ def block_of(data: Dataset) -> Block:
     """With proportions, and one weight for each row."""
     y = data.y if data.trials is None else data.y / data.trials
     weights = product(data.weights, data.freq_weights, data.trials)
-    return Block(None, y, weights, data.offset).with_designs(designs_of(data.encoder, data.X))
+    block = Block(None, y, weights, data.offset, counts=data.freq_weights)
+    return block.with_designs(designs_of(data.encoder, data.X))
 
 
 def designs_of(encoder: Encoder, X: Any) -> list[Any]:

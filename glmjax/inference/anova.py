@@ -9,6 +9,7 @@ from glmjax.core.status import Status
 from glmjax.errors import ConvergenceError, InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import significance, terms
+from glmjax.inference.components import unrestricted
 from glmjax.inference.significance import Outcome, Procedure
 from glmjax.inference.words import listing
 
@@ -46,7 +47,7 @@ def steps(estimate: Estimate, type: int) -> Iterator[Step]:
 
 
 def _by_refitting(procedure: Procedure) -> Callable[[Step], Outcome]:
-    full = procedure.covariance.estimate
+    full = unrestricted(procedure.covariance.estimate)
     recent = {np.ones(full.width, bool).tobytes(): full}
 
     def fit(columns: np.ndarray, term: str) -> Estimate:
@@ -95,7 +96,7 @@ def _by_constraints(procedure: Procedure) -> Callable[[Step], Outcome]:
             )
         (chi2, both), (less, others) = without(~step.small), without(~step.large)
         df = len(both) - len(others)
-        if covariance.corrected and len(others):  # the combinations that the difference tests
+        if covariance.has_own_df and len(others):  # the combinations that the difference tests
             both, others = (np.linalg.qr(rows.T).Q.T for rows in (both, others))
             both = np.linalg.svd(others @ covariance.on_basis @ both.T).Vh[len(others) :] @ both
         return procedure.judge(chi2 - less, df, both)

@@ -60,7 +60,12 @@ class Scheme:
             self._check_survey(sample)
         if len(self.cluster) > 1:
             raise InputError("The bootstrap resamples one clustering. Choose it with `cluster=`.")
-        units = estimate.shared.units
+        if estimate.shared.marginal and (kind != "parametric" or self.cluster):
+            raise InputError(
+                "A group that is drawn twice would share one random effect, so such a model is "
+                "resampled from itself. Leave out `kind` and `cluster`."
+            )
+        units = None if estimate.shared.marginal else estimate.shared.units
         if units is not None and not (self.cluster and is_nested(units, self.cluster[0])):
             raise InputError("The fit's groups must be resampled whole. Leave out `cluster`.")
         if self.cluster and kind in ("individuals", "parametric"):

@@ -15,7 +15,7 @@ from glmjax.designs.sparse import design_of
 from glmjax.diagnosis.rank import Weighted, span_of
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate, total_of
-from glmjax.inference import significance
+from glmjax.inference import components, significance
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.significance import Outcome, Procedure
 from glmjax.inference.terms import parts_of
@@ -33,10 +33,12 @@ def compare(small: Estimate, procedure: Procedure) -> Outcome:
     large = procedure.covariance.estimate
     _require_same_rows(small, large)
     _require_same_model(small, large)
+    if large.shared.marginal and not (small.shared.marginal and _alike(small, large)):
+        return _with_variances(small, procedure)
     if not _alike(small, large):
         raise NotNested(
-            "The fits differ in their absorbed effects, matched sets or working correlation, and "
-            "a test is of terms. Give both the same, or compare their `aic` or `qic`."
+            "The fits differ in their groups' effects, matched sets or working correlation. "
+            "Give the smaller first, give both the same, or compare their `aic` or `qic`."
         )
     if small.rank >= large.rank:
         raise NotNested(
@@ -51,11 +53,37 @@ def compare(small: Estimate, procedure: Procedure) -> Outcome:
         else:
             constraints, gaps = large.to_coef[added], large.coef[added]
         return procedure.judge(procedure.chi2(constraints, gaps), len(gaps), constraints)
-    if procedure.statistic == "lr":
+    if procedure.statistic == "lr" and large.shared.marginal:
+        chi2 = components.likelihood_ratio(small, large)
+    elif procedure.statistic == "lr":
         chi2 = significance.likelihood_ratio(small, large, large.dispersion)
     else:
         chi2 = significance.score(small, large, np.ones(large.width, bool))
     return procedure.judge(chi2, large.rank - small.rank)
+
+
+def _with_variances(small: Estimate, procedure: Procedure) -> Outcome:
+    """The larger has more random effects. A variance cannot be negative, so if it adds one, half
+    of the statistic's null distribution has one degree of freedom fewer (Stram and Lee, 1994). If
+    it adds several, that p-value is an upper bound."""
+    large = procedure.covariance.estimate
+    own, every = ({*e.shared.premises} for e in (small, large))
+    if not (own < every and small.rank <= large.rank):
+        raise NotNested(
+            "The models are not nested: the first has terms or random effects that the second "
+            f"lacks. Give the smaller first, or {_BY_AIC}"
+        )
+    if procedure.statistic != "lr":
+        raise InputError(
+            'Only the likelihood ratio tests a variance. Use test="lr" and cov="model".'
+        )
+    if _added_columns(small, large) is None:
+        _require_nested(small, large, _side_by_side(small, large))
+    chi2 = max(components.likelihood_ratio(small, large), 0)
+    chi2, df = chi2 * (chi2 > 1e-7), len(every - own) + large.rank - small.rank
+    fewer = df - any(first == second for _, first, second in every - own)
+    tails = [scipy.special.chdtrc(k, chi2) if k else float(chi2 == 0) for k in (fewer, df)]
+    return Outcome(df, chi2, float(np.mean(tails)))
 
 
 def _alike(first: Estimate, second: Estimate) -> bool:
@@ -66,7 +94,7 @@ def _alike(first: Estimate, second: Estimate) -> bool:
 
 def _side_by_side(small: Estimate, large: Estimate) -> Rows:
     """Both fits' `Predictors`, on each batch of the larger's rows."""
-    if large.shared.columns is not None:  # the same effects stand beside both designs
+    if large.solution.shared:  # the same effects stand beside both designs
         zero = np.zeros(len(large.data.y))
         own = [Predictors(e, e.data.X, total_of(e.data.offset, zero)) for e in (small, large)]
         return large.rows_of(lambda _: own)

@@ -121,6 +121,8 @@ def _for_dependent_rows(
 ) -> tuple[str | None, tuple[np.ndarray, ...]]:
     """A sandwich takes the fit's own groups for its clusters, or larger ones."""
     shared = estimate.shared
+    if cov or clusters or misspecified(estimate):
+        shared.require(Need.SANDWICH)
     if Need.LIKELIHOOD in shared.refusals:
         clusters = clusters or estimate.data.clusters
     if shared.units is not None and (cov or clusters or misspecified(estimate)):
@@ -202,6 +204,11 @@ class Covariance:
         """Whether it is CR2 or CR3, which give each combination its own degrees of freedom."""
         return bool(self.n_clusters) and self.kind in ("HC2", "HC3")
 
+    @property
+    def has_own_df(self) -> bool:
+        """Whether each combination has its own degrees of freedom."""
+        return self.corrected if self.robust else self.estimate.shared.has_own_df
+
     @cached_property
     def n_clusters(self) -> tuple[int, ...]:
         """Those that are wholly separated say nothing of the finite coefficients."""
@@ -279,12 +286,13 @@ class Covariance:
             return min(self.n_clusters) - 1
         if self.variance_df and not self.robust:
             return self.variance_df
-        estimate = self.estimate
+        if (estimate := self.estimate).shared.df is not None:
+            return estimate.shared.df
         return estimate.df_dispersion if estimate.model.family.estimates_dispersion else np.inf
 
     def df_of(self, gradients: np.ndarray | Dense) -> Any:
         """Of each row of derivatives in the basis's parameters, or one number for all of them."""
-        if not self.corrected:
+        if not self.has_own_df:
             return self.df
         design = Dense(gradients) if isinstance(gradients, np.ndarray) else gradients
         step = 2**22 // design.width
@@ -293,6 +301,8 @@ class Covariance:
         return np.where((df > 0) & (df < np.inf), df, self.df)  # one with no variance has none
 
     def _own_df(self, gradients: np.ndarray) -> np.ndarray:
+        if not self.robust:
+            return self.estimate.shared.df_of(np.nan_to_num(gradients))
         if self.satterthwaite:
             return self.satterthwaite.df(self._whitened(gradients))
         shares = abs(gradients @ np.linalg.pinv(self.estimate.to_coef)) * np.nan_to_num(self.se)
@@ -308,15 +318,21 @@ class Covariance:
 
     def joint_df(self, constraints: np.ndarray) -> float:
         """The degrees of freedom of the covariance of several combinations together."""
+        if self.has_own_df and not self.robust:  # Fai and Cornelius's, on independent combinations
+            axes = np.linalg.eigh(constraints @ self.on_basis @ constraints.T)[1]
+            df = self.df_of(axes.T @ constraints)
+            mean = (df / (df - 2)).sum() if df.min() > 2 else np.inf
+            return float(2 * mean / (mean - len(df)) if mean < np.inf else min(df.mean(), 2))
         if not self.corrected or self.satterthwaite is None or len(constraints) == 1:
             return float(np.min(self.df_of(constraints)))
         return self.satterthwaite.joint_df(self._whitened(constraints))
 
     @cached_property
     def coef_df(self) -> np.ndarray:
-        if not self.corrected:
+        if not self.has_own_df:
             return np.full(self.estimate.width, float(self.df))
-        df = self.df_of(self.estimate.to_coef) if self._meat[1] is None else self._meat[1]
+        known = self._meat[1] if self.robust else None
+        df = self.df_of(self.estimate.to_coef) if known is None else known
         return np.where(np.isnan(self.se), np.nan, df)
 
     @cached_property
@@ -429,8 +445,7 @@ class Covariance:
             return None
         if np.isinf(estimate.theta or 0):
             return np.nan
-        variance = (self._joint if self.information == "joint" else estimate.solution.covariance)[
-            -1, -1
-        ]
+        whole = self._joint if self.information == "joint" else estimate.solution.covariance
+        variance = whole[-1, -1]
         u = estimate.nuisance[0]  # theta = sinh(u) ** -2
         return float(np.sqrt(variance) * abs(2 * np.cosh(u) / np.sinh(u) ** 3))

@@ -91,8 +91,20 @@ def sampler(estimate: Estimate) -> Callable[[np.random.Generator], np.ndarray]:
         )
     if not estimate.family.exponential and (weights != 1).any():
         raise InputError('One draw cannot stand for a weighted row here. Use kind="rows".')
+    if estimate.shared.marginal:
+        return lambda rng: _as_recorded(
+            law(estimate, _redrawn(estimate, rng), weights).draw(rng), data.trials
+        )
     fitted = law(estimate, fitted_outcomes(estimate), weights)
     return lambda rng: _as_recorded(fitted.draw(rng), data.trials)
+
+
+def _redrawn(estimate: Estimate, rng: np.random.Generator) -> Outcomes:
+    """`fitted_outcomes`, with new random effects."""
+    (eta, *further), shared = fitted_predictors(estimate), estimate.shared
+    outcomes = outcomes_at(estimate, [eta - shared.shift + shared.redrawn(rng), *further])
+    np.copyto(outcomes["response"], estimate.block.y, where=exact_rows(estimate))
+    return outcomes
 
 
 def simulate(estimate: Estimate, n: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +119,14 @@ def simulate(estimate: Estimate, n: int, seed: int) -> tuple[np.ndarray, np.ndar
         own = jax.tree.map(lambda values: values[..., at], own)
     # A draw by inversion must not use the numbers that randomise its quantile residual.
     rng = np.random.default_rng(seed if estimate.family.exponential else [seed, 1])
-    return at, _as_recorded(law(estimate, *own[:2]).draw(rng, n), own[2])
+    if estimate.shared.marginal:
+        each = (
+            jax.tree.map(lambda values: values[..., at], _redrawn(estimate, rng)) for _ in range(n)
+        )
+        draws = np.array([law(estimate, outcomes, own[1]).draw(rng) for outcomes in each])
+    else:
+        draws = law(estimate, *own[:2]).draw(rng, n)
+    return at, _as_recorded(draws, own[2])
 
 
 def _as_recorded(y: np.ndarray, trials: np.ndarray | None) -> np.ndarray:

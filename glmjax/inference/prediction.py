@@ -18,6 +18,7 @@ from glmjax.diagnosis.recession import class_margins
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import distributions, wald
 from glmjax.inference.covariance import Covariance
+from glmjax.inference.mixtures import marginal_law
 from glmjax.inference.predictors import Predictors
 from glmjax.numerics.calculus import slope
 from glmjax.numerics.control import Array
@@ -154,7 +155,7 @@ def _errors(covariance: Covariance, rows: Predictors, slopes: Array, known: Arra
 
 
 def _df(covariance: Covariance, rows: Predictors, slopes: Array) -> Any:
-    if slopes is None or not covariance.corrected:
+    if slopes is None or not covariance.has_own_df:
         return covariance.df_of(rows.on_basis[0].design)
     runs = runs_of(slopes.shape[-1], rows.estimate.width)
     return np.block(
@@ -208,4 +209,11 @@ def prediction_limits(
     limits[:, known] = distributions.prediction_limits(
         estimate, own, precision[known], se[known], tail
     )
+    if rows.spread is not None and (unknown := rows.spread > 0).any():
+        spread = np.sqrt(rows.spread**2 + rows.variances(None, covariance.on_basis)[0])
+        some = unknown & known
+        mixed = marginal_law(
+            estimate, [own[some] for own in rows.values], spread[some], precision[some]
+        )
+        limits[:, some] = mixed.quantile(tail), mixed.quantile(1 - tail)
     return limits

@@ -1,6 +1,6 @@
 """The linear predictors of some rows, each a design times its own run of a fit's parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -36,6 +36,10 @@ class Predictors:
     new: Any = None  # their design
     offset: np.ndarray | None = None
     centred: bool = True  # against any thresholds, which moves no outcome and keeps its digits
+    # Of the known random effects in the offset: how they fall as each parameter rises, and their
+    # variance with those held. And the standard deviation of the unknown ones.
+    effects: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
+    spread: np.ndarray | None = None
 
     @classmethod
     def fitted(cls, estimate: Estimate, centred: bool = True) -> "Predictors":
@@ -128,6 +132,11 @@ class Predictors:
         """By outcome and row, from `slopes` by outcome, predictor and row, and the parameters'
         covariance. Without slopes, of the first predictor."""
         each, total = self.on_basis, 0
+        if self.effects:
+            lift, own = self.effects()
+            slopes = np.ones((1, 1, len(own))) if slopes is None else slopes
+            each = [*each, Predictor(Dense(lift), slice(0, lift.shape[1]))]
+            slopes, total = np.hstack([slopes, -slopes[:, :1]]), slopes[:, 0] ** 2 * own
         if slopes is None:
             return each[0].covariances(each[0], matrix)[None]
         for j, k in combinations_with_replacement(np.flatnonzero(slopes.any(axis=(0, 2))), 2):

@@ -22,7 +22,7 @@ from glmjax.fitting import chunks
 from glmjax.fitting.batch import Chunk, Plan
 from glmjax.fitting.firth import reduce_bias
 from glmjax.fitting.maxima import climb
-from glmjax.inference import wald
+from glmjax.inference import components, wald
 from glmjax.inference.sandwich import counted
 from glmjax.numerics.linalg import masked_inverse, unsigned
 from glmjax.numerics.threads import with_progress
@@ -42,6 +42,8 @@ def has_objective(model: Model) -> bool:
 @np.errstate(all="ignore")
 def signed_roots(estimate: Estimate) -> np.ndarray:
     """Of the likelihood-ratio statistic for each coefficient's being zero, on the same profile."""
+    if estimate.shared.marginal:
+        return components.coefficient_roots(estimate)
     terms, profile = np.flatnonzero(~np.isnan(estimate.coef)), _Profile(estimate)
     coef, roots = estimate.coef[terms], np.full(estimate.width, np.nan)
     sides = 1 * (coef < 0)
@@ -80,6 +82,8 @@ def penalized_rise(estimate: Estimate, constraints: np.ndarray, gaps: np.ndarray
 def profile_limits(estimate: Estimate, level: float, df: float) -> np.ndarray:
     """Lower and upper limits, shape (2, p), where the root of the likelihood-ratio statistic
     reaches the quantile of t on `df`. An estimated theta is held fixed, as in R."""
+    if estimate.shared.marginal:
+        return components.coefficient_limits(estimate, level)
     profile, coef = _Profile(estimate), estimate.coef
     target, sides = wald.quantile(level, df), np.array([[-1.0], [1.0]])
     limits = np.where(estimate.diverging, sides * np.inf, np.nan)

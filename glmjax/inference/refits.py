@@ -116,7 +116,7 @@ def _one_by_one(estimate: Estimate, draw: Draw, refits: Refits, hopeful: bool) -
             # A term that leans on a level that this replicate lacks would change its meaning.
             refits.coef[i, solution.null[:, new].any(axis=1)] = np.nan
             continue
-        refits.params[i] = np.append(rebased(_far_along(replicate)), replicate.nuisance)
+        refits.params[i] = np.append(rebased(far_along(replicate)), replicate.nuisance)
         if refits.covariance is not None and hopeful and status <= Status.ALIASED:
             moves = rebased(replicate.to_coef)
             refits.covariance[i] = moves @ solution.covariance[:p, :p] @ moves.T
@@ -157,7 +157,7 @@ def _pearson(replicate: Estimate, block: Block) -> float:
     return (block.weights * score**2 / weight)[block.weights > 0].sum()
 
 
-def _far_along(replicate: Estimate) -> np.ndarray:
+def far_along(replicate: Estimate) -> np.ndarray:
     """Finite coefficients that predict as the replicate does, in its separated rows too."""
     if replicate.family.joint or not replicate.diverging.any():
         return replicate.finite_coef

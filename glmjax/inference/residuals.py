@@ -15,7 +15,9 @@ from glmjax.core.model import Model
 from glmjax.core.rowwise import by_row
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
+from glmjax.grouped.integrated import Integrated
 from glmjax.inference.distributions import fitted_outcomes, fitted_predictors, law
+from glmjax.inference.mixtures import marginal_law
 from glmjax.inference.rows import (
     Leverages,
     Working,
@@ -59,7 +61,8 @@ def influence(estimate: Estimate) -> dict[str, np.ndarray]:
         hat, distance, standardized = values = np.empty((3, len(size)))
         leverages.diagonal.sum(axis=0, out=hat)
         np.einsum("jn,jkn,kn->n", pull, leverages.covariance, pull, out=distance)
-        distance /= dispersion * (part.kept.sum() + part.shared.rank)
+        rank = hat @ part.counts if part.shared.marginal else part.kept.sum() + part.shared.rank
+        distance /= dispersion * rank
         np.divide(size, _spread(part, leverages, dispersion), out=standardized)
         values[:, np.flatnonzero(exact_rows(part))] = np.nan
         return values
@@ -172,7 +175,14 @@ def _spread(part: Estimate, leverages: Leverages, dispersion: float) -> np.ndarr
 def _quantile(estimate: Estimate, rng: np.random.Generator) -> np.ndarray:
     """Dunn and Smyth's, from whichever tail is smaller, so that outliers keep their digits."""
     rows = estimate.vectors
-    fitted = law(estimate, fitted_outcomes(estimate), law_precisions(rows))
+    if isinstance(shared := estimate.shared, Integrated):  # as if from endless simulations
+        eta, *further = fitted_predictors(estimate)
+        spread = np.sqrt(shared.variances([own.Z for own in shared.read(None)]).sum(axis=0))
+        fitted = marginal_law(
+            estimate, [eta - shared.shift, *further], spread, law_precisions(rows)
+        )
+    else:
+        fitted = law(estimate, fitted_outcomes(estimate), law_precisions(rows))
     below, at, above = fitted.split(rows.block.y)
     share = rng.random(len(at))
     lower, upper = below + share * at, above + (1 - share) * at

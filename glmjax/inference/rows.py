@@ -1,5 +1,6 @@
 """What each fitted row contributes: its mean, score, weight and leverage."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -116,9 +117,13 @@ class Leverages(NamedTuple):
     @classmethod
     def of(cls, estimate: Estimate, rows: Working | None = None) -> "Leverages":
         estimate.shared.require(Need.LEVERAGE)
+        spreads = estimate.shared.spreads()
+        if estimate.shared.marginal:  # a row's own derivatives are those at its group's modes
+            data = replace(estimate.data, offset=estimate.offset)
+            estimate = Estimate(estimate.model, data, estimate.solution._replace(shared=None))
         own = derivatives(estimate, rows)
         covariance = designs_of(estimate).quadratic(estimate.expected_inverse)
-        covariance[0, 0] += estimate.shared.spreads()
+        covariance[0, 0] += spreads
         return cls(own, covariance, _rounded(np.einsum("jkn,kjn->jn", own.information, covariance)))
 
     @np.errstate(divide="ignore", invalid="ignore")

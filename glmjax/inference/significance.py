@@ -74,6 +74,8 @@ class Procedure(NamedTuple):
                 )
                 bottom = np.nan
             f *= bottom / eta
+        elif covariance.has_own_df and constraints is not None and self.as_f:
+            bottom = covariance.joint_df(constraints)
         special = scipy.special
         p = special.chdtrc(df, chi2) if bottom == np.inf else special.fdtrc(df, bottom, f)
         return Outcome(df, float(f if self.as_f else chi2), float(p), bottom)
@@ -85,8 +87,9 @@ def procedure(covariance: Covariance, test: str | None, wald_only: bool = False)
     estimate, model = covariance.estimate, covariance.estimate.model
     by_wald = wald_only or covariance.robust or not has_objective(model)
     by_wald |= Need.LIKELIHOOD in estimate.shared.refusals
-    default = "wald" if by_wald else "lr"
-    as_f = model.family.estimates_dispersion or covariance.corrected or covariance.pattern_df
+    default = "wald" if by_wald or covariance.has_own_df else "lr"
+    as_f = model.family.estimates_dispersion and covariance.df < np.inf
+    as_f = as_f or covariance.corrected or covariance.pattern_df
     choices = ("wald", "f") if wald_only else (*_NAMES, "f")
     test = choose("test", "f" if test == "F" else test or ("f" if as_f else default), choices)
     if test in ("lr", "score"):
@@ -102,6 +105,10 @@ def procedure(covariance: Covariance, test: str | None, wald_only: bool = False)
         raise InputError(f"A {_NAMES[test].lower()} test rests on the likelihood, and {reason}.")
     if test == "score" and model.family.joint:
         raise InputError('A score test needs the expected information. Use test="lr" or "wald".')
+    if test == "f" and covariance.df == np.inf and estimate.shared.marginal:
+        raise InputError(
+            f"Only a Gaussian model with random effects has F tests. Use test={default!r}."
+        )
     if test == "f" and covariance.df == np.inf:
         raise InputError(
             f"An F test needs an estimated dispersion, and the {model.family.name} "
@@ -114,7 +121,7 @@ def procedure(covariance: Covariance, test: str | None, wald_only: bool = False)
 
 def likelihood_ratio(small: Estimate, large: Estimate, dispersion: float) -> float:
     """An estimated theta takes its best value in each model."""
-    if len(large.nuisance):
+    if len(large.nuisance) or large.shared.marginal:
         return 2 * (large.loglik - small.loglik)
     return float(small.totals.deviance - large.totals.deviance) / dispersion
 

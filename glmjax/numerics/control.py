@@ -4,7 +4,9 @@ The solver's step and the handling of hard cases are written once, against these
 `gj.fit` traces them; `gj.glm` runs them on the host, where they need no compilation.
 """
 
+import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -14,6 +16,7 @@ from jax import lax
 
 Array: TypeAlias = Any  # a NumPy or JAX array, or a scalar
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 def namespace(*arrays: Array) -> Any:
@@ -55,6 +58,35 @@ def repeat(unfinished: Callable[[T], Array], update: Callable[[T], T], state: T)
     while unfinished(state):
         state = update(state)
     return state
+
+
+def until(
+    finished: Callable[[T], Array], update: Callable[[T], tuple[T, U]], state: T
+) -> tuple[T, U]:
+    """Apply `update` once, and again until `finished`. With the rest of what it last returned."""
+    if namespace(*jax.tree.leaves(state)) is np:
+        state, rest = update(state)
+        return repeat(lambda pair: not finished(pair[0]), lambda p: update(p[0]), (state, rest))
+    traced = jax.jit(update)  # once, for both the shapes and the loop
+    state = jax.tree.map(lambda leaf: jnp.array(leaf, jnp.result_type(leaf)), state)
+    blank = jax.tree.map(jnp.zeros_like, traced.eval_shape(state)[1])
+    return lax.while_loop(
+        lambda loop: loop[2] | ~finished(loop[0]),
+        lambda loop: (*traced(loop[0]), False),
+        (state, blank, True),
+    )[:2]
+
+
+def add_up(f: Callable[[Array], T], count: Array) -> T:
+    """The sum of `f(k)` for `k` below a count, which may be traced."""
+
+    def added(k: Array, sums: T) -> T:
+        return jax.tree.map(operator.add, sums, f(k))
+
+    if not isinstance(count, jax.Array):
+        return reduce(lambda sums, k: added(k, sums), range(1, count), f(0))
+    f = jax.jit(f)
+    return lax.fori_loop(0 * count, count, added, jax.tree.map(jnp.zeros_like, f.eval_shape(count)))
 
 
 def rarely(update: Callable[[Any], T]) -> Callable[[Array, Any, T], T]:

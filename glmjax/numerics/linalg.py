@@ -114,6 +114,17 @@ def masked_inverse(matrix: Array, mask: Array) -> Array:
     return xp.where(both, inverse(xp.where(both, matrix, xp.eye(len(mask), dtype=matrix.dtype))), 0)
 
 
+def masked_logdet(matrix: Array, mask: Array) -> Array:
+    """Of the rows and columns under `mask`. NaN unless they are positive definite."""
+    xp = namespace(matrix, mask)
+    matrix = xp.where(mask[:, None] & mask, matrix, xp.eye(len(mask), dtype=matrix.dtype))
+    try:
+        root = np.linalg.cholesky(matrix) if xp is np else in_turn(jnp.linalg.cholesky)(matrix)
+    except np.linalg.LinAlgError:
+        return np.nan
+    return 2 * xp.log(root.diagonal()).sum()
+
+
 def standard_errors(L: Array, covariance: Array) -> Array:
     """The roots of the diagonal of `L C L'`, even where their squares would overflow."""
     xp = namespace(L, covariance)

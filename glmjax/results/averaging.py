@@ -14,6 +14,8 @@ from glmjax.data.columns import is_vector
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import effects, grid, wald
+from glmjax.inference.averaged import at_zero
+from glmjax.inference.covariance import Covariance
 from glmjax.inference.effects import Averages, Effect
 from glmjax.inference.expansions import Evidence, Expansion
 from glmjax.inference.population import Population, exposure_in, exposures_for
@@ -35,9 +37,12 @@ class Averaging:
     def _members(self) -> Sequence[Base]:
         raise NotImplementedError
 
+    def _evidence(self, covariances: Sequence[Covariance]) -> Evidence:
+        return Evidence(covariances)
+
     @property
-    def _evidence(self) -> Evidence:
-        raise NotImplementedError
+    def _averaged_evidence(self) -> Evidence:
+        return self._evidence([fit._averaged for fit in self._members])
 
     def _resamples(self, **resampling: Any) -> "Resamples":
         raise InputError("A pooled fit has no bootstrap. Leave out `method`.")
@@ -196,7 +201,8 @@ class Averaging:
         groups, cells = _cells(variable, levels, varied, held)
         named, unit = _exposures(self._members[0], list(cells[0]), per, scale)
         expansions, links, typical = [], [], []
-        for estimate in map(_averaged, self._members):
+        covariances = [at_zero(fit._covariance) for fit in self._members]
+        for estimate in (own.estimate.uncentred for own in covariances):
             typical.append(grid.held_at(estimate, cells[0]))
             averages = grid.predictors(estimate, [typical[-1] | own for own in cells], named)
             expansions.append(effects.at_averages(estimate, scale, *averages))
@@ -207,7 +213,7 @@ class Averaging:
         again = partial(self._on_grid, variable, varied, held, per, scale)
         request = Request(scale, "a balanced grid, on the link scale", shown, unit, again)
         layout = Layout(groups, variable, levels, self._classes(scale))
-        return Means(self._evidence, expansions, layout, request, links)
+        return Means(self._evidence(covariances), expansions, layout, request, links)
 
     def _over_rows(
         self,
@@ -230,7 +236,7 @@ class Averaging:
         again = partial(self._over_rows, variable, varied, held, by, weights, per, scale)
         request = Request(scale, "the rows", held, unit, again)
         layout = Layout(groups, variable, levels, self._classes(scale))
-        return Means(self._evidence, [own.expansion[1] for own in found], layout, request)
+        return Means(self._averaged_evidence, [own.expansion[1] for own in found], layout, request)
 
     def _classes(self, scale: str) -> list[Any]:
         first: Any = self._members[0]
@@ -273,7 +279,7 @@ class Averaging:
             raise InputError(
                 f'The delta method takes no `{min(resampling)}`. Add method="bootstrap".'
             )
-        scale, evidence = found[0].scale, self._evidence
+        scale, evidence = found[0].scale, self._averaged_evidence
         labels, classes = _labels([own.averages for own in found]), self._classes(scale.outcome)
         if method == "bootstrap":
             if pairs is not None:
@@ -316,11 +322,6 @@ def _cells(
     return pd.DataFrame(points), cells
 
 
-def _averaged(fit: Base) -> Estimate:
-    """The estimate whose outcomes every effect and mean averages."""
-    return fit._estimate.uncentred
-
-
 def _exposures(
     fit: Base, variables: list[str], per: str | None, outcome: str
 ) -> tuple[dict[str, str], str | None]:
@@ -347,7 +348,9 @@ def _population(
             raise InputError("`weights` must be finite numbers that are not negative.")
         return replace(everyone, reweighting=given / (1 if data.weights is None else data.weights))
 
-    return reading(reading(_averaged(fit), keys, "by"), [weights], "weights"), population
+    return reading(
+        reading(fit._averaged.estimate.uncentred, keys, "by"), [weights], "weights"
+    ), population
 
 
 def _labels(found: Sequence[Averages]) -> pd.Index:

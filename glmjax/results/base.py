@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from glmjax.core.status import Status
 from glmjax.data.options import cluster_codes
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
+from glmjax.inference.averaged import averaged
 from glmjax.inference.constants import constants
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.terms import design_columns
@@ -36,6 +37,12 @@ class Base:
     @property
     def _estimate(self) -> Estimate:
         return self._covariance.estimate
+
+    @cached_property
+    def _averaged(self) -> Covariance:
+        """Of the fit whose outcomes effects and means take: averaged over any random effects."""
+        covariance, estimate = self._covariance, self._estimate
+        return averaged(covariance) if estimate.shared.marginal else covariance
 
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values.copy(), term_index(self.terms).view(), name=name, copy=False)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from glmjax.errors import InputError
 from glmjax.inference import comparison
+from glmjax.inference.components import unrestricted
 from glmjax.inference.significance import procedure
 from glmjax.refusals import Refusal
 from glmjax.results.base import Base
@@ -68,6 +69,9 @@ def _test(small: Base, large: Base, test: str | None) -> Verdict:
             "Only the smaller fit has robust errors, and a test uses the larger's. Give the "
             "larger the same ones with `with_cov`."
         )
+    own, other = small._estimate.shared, large._estimate.shared
+    if other.marginal and own.premises != other.premises and not large._covariance.robust:
+        test = test or "lr"
     chosen = procedure(large._covariance, test)
     return Verdict(chosen.name, *comparison.compare(small._estimate, chosen))
 
@@ -95,6 +99,12 @@ def _tabulate(fits: Mapping[str, Base], test: str | None) -> pd.DataFrame:
 
 
 def _criteria(fit: Base) -> list[float]:
-    """A likelihood with sampling weights grows with them, and compares nothing."""
+    """A likelihood with sampling weights grows with them, and compares nothing. REML's depends on
+    the coefficients' columns, so the fit by maximum likelihood stands in."""
     numbers = [np.nan] * 3 if fit._estimate.census.sampled else [fit.loglik, fit.aic, fit.bic]
-    return [fit._n_parameters, *numbers]
+    shift = (
+        2 * (unrestricted(fit._estimate).loglik - fit.loglik)
+        if fit._estimate.shared.marginal
+        else 0
+    )
+    return [fit._n_parameters, *(np.add(numbers, [shift / 2, -shift, -shift]))]

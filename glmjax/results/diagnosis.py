@@ -44,6 +44,7 @@ def findings(estimate: Estimate) -> list[str]:
             "Boundary: theta is infinite, because the counts vary no more than Poisson counts. "
             "This is the Poisson fit."
         )
+    notes += filter(None, [estimate.shared.boundary])
     if estimate.aliased.any():
         aliased = terms[estimate.aliased].tolist()
         others = listing([*filter(None, ["earlier terms", estimate.shared.effects_name])])

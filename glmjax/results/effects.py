@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from glmjax.inference.expansions import Evidence
 from glmjax.results.averaging import Averaging, grouped, several
 from glmjax.results.base import Base
 from glmjax.results.predictions import Predictions
@@ -18,10 +17,6 @@ class Effects(Predictions, Averaging):
     def _members(self) -> tuple[Base, ...]:
         return (self,)
 
-    @property
-    def _evidence(self) -> Evidence:
-        return Evidence([self._covariance])
-
     def _resamples(self, **resampling: Any) -> "Resamples":
         return self.bootstrap(**resampling)._resamples
 
@@ -29,7 +24,7 @@ class Effects(Predictions, Averaging):
         self,
         n: int = 2000,
         seed: int = 0,
-        kind: str = "rows",
+        kind: str | None = None,
         cluster: Any = None,
         strata: Any = None,
         statistic: Callable[[Any], Any] | None = None,
@@ -39,7 +34,8 @@ class Effects(Predictions, Averaging):
         Args:
             n: The number of replicates.
             seed: The same seed gives the same replicates.
-            kind: `"rows"`, `"individuals"` (within trials), `"bayesian"` or `"parametric"`.
+            kind: `"rows"`, `"individuals"` (within trials), `"bayesian"` or `"parametric"`. The
+                default is rows, but with random effects it is parametric, and draws those anew.
             cluster: A column whose groups are resampled whole. The default is the fit's own.
             strata: A column whose groups keep their sizes.
             statistic: A JAX function of the coefficients, to report in their place.
@@ -52,4 +48,7 @@ class Effects(Predictions, Averaging):
                 self._origin.columns(estimate, own, "strata") for own in several(estimate, strata)
             ]
             codes = grouped(parts)[0]
-        return bootstrap(estimate, self._clusters(cluster), n, seed, kind, codes, statistic)
+        drawn = estimate.shared.marginal
+        clusters = () if drawn and cluster is None else self._clusters(cluster)
+        kind = kind or ("parametric" if drawn else "rows")
+        return bootstrap(estimate, clusters, n, seed, kind, codes, statistic)

@@ -6,7 +6,11 @@ import pandas as pd
 
 from glmjax.grouped.absorbed import Effects
 from glmjax.grouped.gee import Correlation
+from glmjax.grouped.integrated import Integrated
+from glmjax.results import random
 from glmjax.results.base import Base
+from glmjax.results.random import RandomEffects
+from glmjax.results.summary import Table
 
 
 class Grouped(Base):
@@ -16,6 +20,34 @@ class Grouped(Base):
         if not isinstance(shared := self._estimate.shared, kind):
             raise AttributeError(f"Only a fit with {argument} has `{member}`.")
         return shared
+
+    @property
+    def random(self) -> dict[str, RandomEffects]:
+        """For each grouping of a random term, such as `"a"` and `"a:b"` for `(1 | a/b)`."""
+        shared = self._shared(Integrated, "random", "random effects")
+        return {own.name: RandomEffects(shared, own.name) for own in shared.terms}
+
+    def variance_components(self, level: float = 0.95) -> pd.DataFrame:
+        """The random effects' standard deviations and correlations, and the residual's spread, with
+        profile-likelihood intervals: `estimate`, `lower` and `upper`."""
+        shared = self._shared(Integrated, "variance_components", "random effects")
+        return random.tabulate(self._estimate, shared, level)
+
+    @property
+    def icc(self) -> pd.Series:
+        """Each grouping's share of the variance that the coefficients leave, on the link's scale.
+
+        With one random intercept, it is the correlation of two rows in a group. With several, add
+        the shares of the groupings that two rows have in common.
+        """
+        shared = self._shared(Integrated, "icc", "random effects")
+        variances = pd.Series(shared.sizes[0], [own.name for own in shared.terms], name="icc")
+        total = variances.sum() + shared.residual_variance
+        return (variances / total).groupby(level=0, sort=False).sum()
+
+    def _further_tables(self) -> list[Table]:
+        shared = self._estimate.shared
+        return [random.summarize(self._estimate, shared)] if isinstance(shared, Integrated) else []
 
     @property
     def absorbed(self) -> dict[str, pd.Series]:

@@ -26,7 +26,7 @@ class Hypotheses(Base):
         chosen = procedure(self._covariance, test)
         rows = anova.anova(chosen, type)
         table = pd.DataFrame(list(rows.values()), list(rows), list(Outcome._fields))
-        if not self._covariance.corrected:
+        if not (self._covariance.has_own_df and (chosen.as_f or self._covariance.robust)):
             del table["df_denominator"]
         return table.rename_axis(index="term", columns=chosen.name)
 

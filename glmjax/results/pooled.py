@@ -1,7 +1,7 @@
 """`gj.pool`: one analysis from the fits to several imputed data sets."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -14,6 +14,7 @@ import pandas as pd
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import equations, pooled_tests, rubin, terms, wald
+from glmjax.inference.covariance import Covariance
 from glmjax.inference.expansions import Evidence
 from glmjax.inference.significance import Outcome
 from glmjax.inference.words import listing
@@ -99,9 +100,8 @@ class Pooled(Averaging):
     def _members(self) -> tuple[Result, ...]:
         return self.fits
 
-    @property
-    def _evidence(self) -> Evidence:
-        return Evidence([fit._covariance for fit in self.fits], self._most_df)
+    def _evidence(self, covariances: Sequence[Covariance] = ()) -> Evidence:
+        return Evidence(covariances or [fit._covariance for fit in self.fits], self._most_df)
 
     @property
     def _estimate(self) -> Estimate:
@@ -181,14 +181,14 @@ class Pooled(Averaging):
     def anova(self, type: int = 2) -> pd.DataFrame:
         """Wald's F test of each term, known as D1: `df`, `statistic`, `p_value` and
         `df_denominator`. `type` is as in `Result.anova`."""
-        rows = pooled_tests.anova(self._evidence, type)
+        rows = pooled_tests.anova(self._evidence(), type)
         table = pd.DataFrame(list(rows.values()), list(rows), list(Outcome._fields))
         return table.rename_axis(index="term", columns=_TEST)
 
     def hypothesis(self, constraints: Any, rhs: Any = None) -> Verdict:
         """The same test of linear constraints together, given as for `Result.hypothesis`."""
         L, rhs = equations.read(constraints, rhs, labels_of(self._estimate.encoder))
-        outcome, found = pooled_tests.hypothesis(self._evidence, L, rhs)
+        outcome, found = pooled_tests.hypothesis(self._evidence(), L, rhs)
         labels = [equations.spell(row, self.terms) for row in L]
         return Verdict(
             _TEST, *outcome, pd.Series(found.values, labels), pd.Series(found.se, labels)
@@ -221,7 +221,7 @@ class Pooled(Averaging):
         """The table that `print` shows; with `reference`, a row for reference levels."""
         first, table = self.fits[0], self.tidy(level=level, reference=reference)
         notes = [
-            *report.describe_evidence(self._evidence.covariances),
+            *report.describe_evidence(self._evidence().covariances),
             f"The largest fraction of missing information is {table['fmi'].max():.2f}.",
             report.conventions(first, "wald", "wald"),
         ]

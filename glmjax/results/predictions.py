@@ -13,7 +13,9 @@ from glmjax.data.options import Options
 from glmjax.data.tables import hold, read_table
 from glmjax.errors import FitWarning, InputError
 from glmjax.estimation.estimate import Estimate
-from glmjax.inference import distributions, prediction
+from glmjax.inference import distributions, placing, prediction
+from glmjax.inference.covariance import Covariance
+from glmjax.inference.placing import Asked
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.remedies import safe_link
 from glmjax.inference.rows import law_precisions
@@ -38,7 +40,13 @@ class Predictions(Base):
         return self._estimate.encoder.classes if self.family.categorical else ()
 
     def predict(
-        self, new: Any = None, scale: str = "response", *, offset: Any = None, exposure: Any = None
+        self,
+        new: Any = None,
+        scale: str = "response",
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        random: str = "conditional",
     ) -> Any:
         """The mean of each row of `new` as a Series, or a DataFrame of its classes' probabilities.
 
@@ -49,11 +57,15 @@ class Predictions(Base):
         Without `new`, of each row used in the fit. A row gives NaN if it has a missing value, if
         aliasing leaves it undetermined, or if its mean would be outside the family's range.
         An offset or exposure that the fit took as an array must be given again.
+
+        `random` says what to do with random effects. `"conditional"` gives each group its own, and
+        a new group the `"average"`, which is the mean over the effects' distribution. `"zero"` sets
+        them all to zero, for the median group.
         """
         choose("scale", scale, [*self._scales, *["class"] * bool(self.classes)])
         name = self._estimate.data.response if scale in ("response", "class") else scale
 
-        def table(rows: Predictors, index: pd.Index) -> Any:
+        def table(_: Covariance, rows: Predictors, index: pd.Index) -> Any:
             values = self._predict(rows, index, "response" if scale == "class" else scale)
             if scale == "class":
                 codes = np.where(np.isnan(values).any(axis=0), -1, values.argmax(axis=0))
@@ -62,7 +74,7 @@ class Predictions(Base):
                 return pd.DataFrame(values.T, index, labels, copy=False)
             return pd.Series(values[0], index, name=name, copy=False)
 
-        return self._for_rows(table, scale, new, offset, exposure)
+        return self._for_rows(table, Asked(new, offset, exposure, random, scale != "link"))
 
     def predict_interval(
         self,
@@ -75,6 +87,7 @@ class Predictions(Base):
         exposure: Any = None,
         weights: Any = None,
         trials: Any = None,
+        random: str = "conditional",
     ) -> pd.DataFrame:
         """`predict`, with an interval that stays within the response's range.
 
@@ -100,7 +113,7 @@ class Predictions(Base):
             )
         new, _ = hold(new), covariance.on_basis  # which the batches of a stream then share
 
-        def table(rows: Predictors, index: pd.Index) -> pd.DataFrame:
+        def table(covariance: Covariance, rows: Predictors, index: pd.Index) -> pd.DataFrame:
             values = self._predict(rows, index, scale)
             band = prediction.band(covariance, rows, scale, values, level)
             if for_mean:
@@ -110,12 +123,20 @@ class Predictions(Base):
             lower, upper = prediction.prediction_limits(covariance, rows, band, precision, level)
             return pd.DataFrame({"estimate": values[0], "lower": lower, "upper": upper}, index)
 
-        return self._for_rows(table, scale, new, offset, exposure)
+        found = self._for_rows(
+            table, Asked(new, offset, exposure, random, scale != "link"), for_mean
+        )
+        if self._estimate.shared.marginal and not for_mean:
+            found["estimate"] = self.predict(
+                new, offset=offset, exposure=exposure, random=random
+            ).array
+        return found
 
     def simulate(self, n: int = 1, seed: int = 0) -> pd.DataFrame:
         """`n` responses drawn from the fitted model: a column for each, and a row for each row.
 
         With trials they count successes. A row with a frequency weight appears that many times.
+        Each simulation draws new random effects.
         """
         rows, draws = distributions.simulate(self._estimate, n, seed)
         index = self._estimate.vectors.data.index[rows]
@@ -139,21 +160,20 @@ class Predictions(Base):
         ordered = self._estimate.encoder.ordered
         return pd.Categorical.from_codes(values.astype(int), self.classes, ordered)
 
-    def _for_rows(
-        self,
-        table: Callable[[Predictors, pd.Index], Any],
-        scale: str,
-        new: Any,
-        offset: Any,
-        exposure: Any,
-    ) -> Any:
-        estimate, centred = self._estimate, scale != "link"
-        if new is not None:
-            encoded = estimate.encode(new, offset=offset, exposure=exposure, compact=True)
-            return table(Predictors(estimate, encoded.X, encoded.offset, centred), encoded.index)
-        if offset is not None or exposure is not None:
-            raise InputError("An offset or exposure needs `new`, the rows that it belongs to.")
-        return estimate.map(lambda part: table(Predictors.fitted(part, centred), part.data.index))
+    def _for_rows(self, table: Callable[..., Any], asked: Asked, average: bool = True) -> Any:
+        """`table` takes a covariance, the rows' predictors and their labels."""
+        covariance, estimate = self._covariance, self._estimate
+        asked = placing.check(estimate, asked)
+        if estimate.shared.marginal:
+            first, *others = placing.place(covariance, asked, average and asked.centred)
+            found = table(*first[:3])
+            for *placed, own in others:
+                own = own.repeat(len(found) // len(own))
+                found.iloc[own] = table(*placed).iloc[own].to_numpy()
+            return found
+        if asked.new is not None:
+            return table(covariance, *asked.rows(estimate))
+        return estimate.map(lambda part: table(covariance, *asked.rows(part)))
 
     def _predict(self, rows: Predictors, index: pd.Index, scale: str) -> np.ndarray:
         values, outside = prediction.predict(rows, scale)

@@ -68,7 +68,7 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
         conventions(fit, method, fit._interval_method),
         describe_errors(covariance),
     ]
-    letter, df = "z" if np.isinf(covariance.df) else "t", fit.df if covariance.corrected else None
+    letter, df = "z" if np.isinf(covariance.df) else "t", fit.df if covariance.has_own_df else None
     return assemble(fit, table, level, letter, df, notes, [*findings(estimate), covariance.finding])
 
 
@@ -113,7 +113,8 @@ def assemble(
         notes.append(f"Reference levels: {listing(levels, 12)}.")
     notes = list(filter(None, [*notes, *last]))
     title = ", ".join(filter(None, [title_of(estimate.model), estimate.shared.title]))
-    return Summary(title, heading, relabel(table.index, estimate.encoder), columns, notes)
+    labels = relabel(table.index, estimate.encoder)
+    return Summary(title, heading, labels, columns, notes, fit._further_tables())
 
 
 def describe_evidence(covariances: Sequence[Covariance]) -> list[str]:
@@ -129,6 +130,7 @@ def _fit_statistics(fit: "Result") -> str:
     parts = [f"Deviance {number(fit.deviance, 5)} on {fit.df_resid:,.10g} df"]
     if not np.isnan(fit.null_deviance):
         parts[0] += f" (null {number(fit.null_deviance, 5)})"
+    parts *= not fit._estimate.shared.marginal  # whose deviance takes the effects for known
     numbers = {"theta": fit.theta, "log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
     if fit._estimate.census.sampled:  # these grow with the weights, and compare nothing
         numbers = {"theta": fit.theta}
@@ -139,7 +141,7 @@ def _fit_statistics(fit: "Result") -> str:
         parts.append(f"{part} {number(value, 5)}" + f" (SE {number(se, 3)})" * bool(se > 0))
     shown = {name: value for name, value in numbers.items() if value is not None}
     parts += [f"{name} {number(value, 5)}" for name, value in shown.items() if not np.isnan(value)]
-    return ", ".join(parts) + "."
+    return (text := ", ".join(parts))[0].upper() + text[1:] + "."
 
 
 def conventions(fit: "Result", method: str, default: str) -> str:

@@ -167,7 +167,10 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
         estimate, limits = self._estimate, self.conf_int(level, method)
         table = pd.DataFrame({"estimate": self.coef, "se": self.se})
         table["statistic"] = statistics = self._statistics(method)
-        table["p_value"] = wald.p_value(statistics, self._covariance.coef_df)
+        by_ratio = estimate.shared.marginal and self._by_profile(method)
+        table["p_value"] = wald.p_value(
+            statistics, np.inf if by_ratio else self._covariance.coef_df
+        )
         table[["lower", "upper"]] = limits
         return with_measures(table, estimate, exponentiate, reference)
 

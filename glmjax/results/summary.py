@@ -4,6 +4,7 @@ import html
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,6 +52,35 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+class Table(NamedTuple):
+    corner: str
+    labels: Sequence[str]
+    columns: Mapping[str, Sequence[str]]
+
+    def lines(self) -> list[str]:
+        """With a rule under the header and another at the end."""
+        table = [_justify([self.corner, *map(printable, self.labels)], "<")]
+        table += [_justify([name, *_align_points(v)], ">") for name, v in self.columns.items()]
+        header, *body = ("  ".join(row) for row in zip(*table, strict=True))
+        return [header, rule := "-" * len(header), *body, rule]
+
+    def html(self) -> str:
+        left, right = "text-align:left", "text-align:right;padding-left:1em"
+        rows = (
+            f"<tr>{_tags('th', [label], left)}{_tags('td', cells, right)}</tr>"
+            for label, *cells in zip(self.labels, *self.columns.values(), strict=True)
+        )
+        return (
+            '<table style="margin:0.6em 0;font-variant-numeric:tabular-nums">'
+            f"<thead><tr>{_tags('th', [self.corner, *self.columns], right)}</tr></thead>"
+            f"<tbody>{''.join(rows)}</tbody></table>"
+        )
+
+
+def _tags(tag: str, texts: Sequence[str], style: str) -> str:
+    return "".join(f'<{tag} style="{style}">{html.escape(text)}</{tag}>' for text in texts)
+
+
 @dataclass(frozen=True)
 class Summary:
     """Prints as aligned text, and shows as a table in a notebook."""
@@ -65,34 +95,27 @@ class Summary:
     """Each column's formatted cells, by its name."""
     notes: Sequence[str]
     """The paragraphs under the table."""
+    further: Sequence[Table] = ()
+    """Tables that follow the first, of random effects and smooths."""
+
+    @property
+    def _tables(self) -> list[Table]:
+        return [Table("", self.labels, self.columns), *self.further]
 
     def __repr__(self) -> str:
-        table = [_justify(["", *map(printable, self.labels)], "<")]
-        table += [_justify([name, *_align_points(v)], ">") for name, v in self.columns.items()]
-        header, *body = ("  ".join(row) for row in zip(*table, strict=True))
-        rule = "-" * len(header)
+        body = [line for table in self._tables for line in ("", *table.lines())]
 
         def wrap(texts: Sequence[str]) -> list[str]:
-            width = max(len(rule), _WIDTH)
+            width = max(len(body[1]), _WIDTH)
             return [textwrap.fill(printable(t), width, subsequent_indent="  ") for t in texts]
 
-        lines = [self.title, *wrap(self.heading), "", header, rule, *body, rule, *wrap(self.notes)]
+        lines = [self.title, *wrap(self.heading), *body, *wrap(self.notes)]
         return "\n".join(line.rstrip() for line in lines)
 
     def _repr_html_(self) -> str:
-        def tags(tag: str, texts: Sequence[str], style: str) -> str:
-            return "".join(f'<{tag} style="{style}">{html.escape(t)}</{tag}>' for t in texts)
-
-        left, right = "text-align:left", "text-align:right;padding-left:1em"
-        rows = (
-            f"<tr>{tags('th', [label], left)}{tags('td', cells, right)}</tr>"
-            for label, *cells in zip(self.labels, *self.columns.values(), strict=True)
-        )
         return (
             '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">'
-            f"{tags('div', [self.title], 'font-weight:bold')}{tags('div', self.heading, '')}"
-            '<table style="margin:0.6em 0;font-variant-numeric:tabular-nums">'
-            f"<thead><tr>{tags('th', ['', *self.columns], right)}</tr></thead>"
-            f"<tbody>{''.join(rows)}</tbody></table>"
-            f"{tags('div', self.notes, 'font-size:90%;margin-top:0.2em')}</div>"
+            f"{_tags('div', [self.title], 'font-weight:bold')}{_tags('div', self.heading, '')}"
+            f"{''.join(table.html() for table in self._tables)}"
+            f"{_tags('div', self.notes, 'font-size:90%;margin-top:0.2em')}</div>"
         )

@@ -1,18 +1,15 @@
 """A fit made again, with its formula or its other arguments changed."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from glmjax.catalogue import choose
 from glmjax.data import Encoder
+from glmjax.data.spelling import cut, has_bar, tokens
 from glmjax.errors import InputError
 from glmjax.inference.terms import formula_of
 from glmjax.inference.words import listing
 from glmjax.results.table import FittedTable
-
-_QUOTED = r"`[^`]*`|'[^']*'|\"[^\"]*\""
-_TOKEN = re.compile(rf"{_QUOTED}|[\w.]+|\s+|.")
 
 
 def refit(origin: FittedTable, encoder: Any, formula: Any, changes: Mapping[str, Any]) -> Any:
@@ -47,7 +44,7 @@ class _Term(NamedTuple):
 
     @property
     def is_random(self) -> bool:
-        return any(token == "|" for token, called, _ in _tokens(self.text) if not called)
+        return has_bar(self.text)
 
     @property
     def is_crossable(self) -> bool:
@@ -74,42 +71,19 @@ def updated(old: str, new: str, encoder: Encoder | None = None) -> str:
     for term in _split(right):
         for own in _substituted(term, _split(before)):
             terms = _without(terms, own) if own.sign == "-" == term.sign else _with(terms, own)
-    left = "".join(response if token == "." else token for token, *_ in _tokens(left or "."))
+    left = "".join(response if token == "." else token for token, *_ in tokens(left or "."))
     return f"{left} ~ {_joined(terms) or 1}".strip()
 
 
-def _tokens(text: str) -> Iterator[tuple[str, bool, int]]:
-    """Each with whether it is inside Python code, and inside how many brackets."""
-    brackets: list[bool] = []
-    last = ""
-    for token in _TOKEN.findall(text):
-        if token in ")]}" and brackets:
-            brackets.pop()
-        yield token, any(brackets), len(brackets)
-        if token in "([{":
-            brackets.append(token != "(" or bool(re.match(r"[\w\])]", last[-1:])))
-        last = token
-
-
-def _cut(text: str, marks: str) -> list[_Term]:
-    """At the marks that are outside all brackets."""
-    pieces = [[marks[0]]]
-    for token, _, depth in _tokens(text):
-        if not depth and token in list(marks):
-            pieces.append([])
-        pieces[-1].append(token)
-    return [_Term(mark, "".join(tokens).strip()) for mark, *tokens in pieces]
-
-
 def _sides(formula: str) -> tuple[str, str]:
-    sides = [side.text for side in _cut(formula, "~")]
+    sides = [text for _, text in cut(formula, "~")]
     if len(sides) != 2 or not sides[1]:
         raise InputError(f"The formula {formula!r} needs one `~`, as in '. ~ . + x'.")
     return sides[0], sides[1]
 
 
 def _split(side: str) -> list[_Term]:
-    first, *rest = _cut(side, "+-")
+    first, *rest = map(_Term._make, cut(side, "+-"))
     if not all(term.text for term in rest):
         raise InputError(f"A term is missing after a sign in {side!r}.")
     return [first, *rest] if first.text else rest
@@ -120,7 +94,7 @@ def _joined(terms: list[_Term]) -> str:
 
 
 def _filled(text: str, dot: str) -> str:
-    return "".join(dot if token == "." and not code else token for token, code, _ in _tokens(text))
+    return "".join(dot if token == "." and not code else token for token, code, _ in tokens(text))
 
 
 def _substituted(term: _Term, before: list[_Term]) -> list[_Term]:

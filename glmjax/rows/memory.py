@@ -72,7 +72,7 @@ def _by_slabs(model: Model, block: Block, trial: Trial, with_information: bool) 
         stop = min(first + stride, n)
         if direct:  # a slab may overlap its neighbours, and so keeps its shape
             rows = slice(min(first, n - size), min(first + size, n))
-            slab = block._replace(design=_in_place(design.X, rows), marks=None)
+            slab = block._replace(design=_in_place(design.X, rows), marks=None, counts=None)
             slab = slab.map_vectors(lambda values: values[rows])
         else:
             rows = slice(first, stop)

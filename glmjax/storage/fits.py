@@ -69,10 +69,12 @@ def fit_to_json(fit: Fit) -> dict[str, Any]:
     return body | {"errors": _covariance_to_json(fit.covariance), "profile": profile}
 
 
-def fit_from_json(body: Mapping[str, Any], model: Model, data: Dataset) -> Fit:
+def fit_from_json(
+    body: Mapping[str, Any], model: Model, data: Dataset, functions: Any = None
+) -> Fit:
     width, saved, statistics = len(data.encoder.terms), body["solution"], body["statistics"]
     solution = Solution(**read(schema.SOLUTION, saved, width + model.family.nuisance))
-    solution = solution._replace(shared=shared_from_json(body, width))
+    solution = solution._replace(shared=shared_from_json(body, width, functions or {}))
     if "basis" in saved:
         basis = Basis(**read(schema.BASIS, saved["basis"], width))
         diagnosis = read(schema.DIAGNOSIS, saved["diagnosis"], width)

@@ -9,8 +9,10 @@ from glmjax.data.groupings import Grouping
 from glmjax.grouped.absorbed import Effects
 from glmjax.grouped.conditional import Conditioned
 from glmjax.grouped.gee import Correlation
+from glmjax.grouped.integrated import Integrated
 from glmjax.interchange.tables import TABLES
 from glmjax.interchange.values import value_from_json, value_to_json
+from glmjax.storage.random import random_from_json, random_to_json
 from glmjax.storage.rowless import knowing
 from glmjax.storage.schema import Field, Schema, array, number, read, value, write
 
@@ -51,14 +53,18 @@ def shared_to_json(shared: Shared | None) -> dict[str, Any]:
     """The section of a fit's file, which that of independent rows lacks."""
     if shared is None:
         return {}
+    if isinstance(shared, Integrated):  # whose terms have formulas
+        return {"shared": {"kind": "random", **random_to_json(shared)}}
     (name,) = (name for name, (kind, _) in KINDS.items() if type(shared) is kind)
     return {"shared": {"kind": name, **write(KINDS[name][1], shared)}}
 
 
-def shared_from_json(body: Mapping[str, Any], width: int) -> Shared | None:
+def shared_from_json(body: Mapping[str, Any], width: int, functions: Any) -> Shared | None:
     """`width` is the number of coefficients."""
     if "shared" not in body:
         return None
+    if body["shared"]["kind"] == "random":
+        return random_from_json(body["shared"], functions)
     kind, schema = KINDS[body["shared"]["kind"]]
     parts = read(schema, body["shared"], width)
     cached = [name for name in parts if isinstance(getattr(kind, name, None), cached_property)]

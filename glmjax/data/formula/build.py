@@ -20,6 +20,7 @@ from glmjax.data.formula.scope import Scope
 from glmjax.data.formula.values import Labels, evaluate, is_rowwise
 from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options
+from glmjax.data.random import RandomRows
 from glmjax.data.response import Classes, Response, read_counts, read_response
 from glmjax.data.tables import column_names, read_table
 from glmjax.errors import InputError
@@ -47,7 +48,9 @@ def build(
         raise InputError(f"`{response.name}` already gives the trials, so leave out `trials=`.")
     rows.require_some()
 
-    def design(text: str, parsed: Parsed, sources: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+    def design(
+        text: str, parsed: Parsed, sources: Mapping[str, Any], compact: bool = compact
+    ) -> tuple[Any, Any, Any]:
         variables = _variables(parsed)
         factors, values, unrepeatable = _learn(parsed, columns, variables, complete, rows, options)
         for name, own in factors.items() if "freq_weights" in options else ():
@@ -78,7 +81,16 @@ def build(
     dataset = gather(X, response, options, rows, encoder, _frame(columns, rows, X, encoder), offset)
     parts = zip((further or {}).items(), others, strict=True)
     designs = {part: design(text, own, {})[:2] for (part, text), own in parts}
-    return replace(dataset, further=designs) if designs else dataset
+    random = []
+    for bar, side in parsed.random:
+        if side.offsets:
+            raise InputError(
+                "An offset has no coefficient to vary. Move it out of the random term."
+            )
+        Z, own, _ = design(bar.side, side, {}, False)
+        keys = {key: rows.select(columns[key]) for key in bar.keys}
+        random.append(RandomRows.of(own, Z, keys, bar.correlated))
+    return replace(dataset, further=designs, random=tuple(random)) if designs or random else dataset
 
 
 def parse_all(
@@ -92,6 +104,10 @@ def parse_all(
 
 def _parse_further(formula: str, scope: Scope, reserved: Sequence[str]) -> Parsed:
     parsed = parse(formula, scope, reserved)
+    if parsed.random:
+        raise InputError(
+            f"Random effects belong to the main formula. Take them out of {formula!r}."
+        )
     if parsed.response or parsed.offsets:
         raise InputError(
             f"In `formulas`, {formula!r} may have no response or offset. Write it like '~ x', with "

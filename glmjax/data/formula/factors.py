@@ -26,6 +26,8 @@ Coding = dict[str, int | np.ndarray]
 ID_REMEDY = "If it is an ID, leave it out or pass it as `cluster=`; otherwise merge rare levels."
 _NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£]?\s*")
 
+_BAND = re.compile(r"\d+(\+|[-\u2013]\d+)?")  # as in 0, 1, 2, 3+
+
 
 @dataclass(frozen=True, eq=False)
 class Factor:
@@ -134,6 +136,12 @@ def _refuse_numbers_as_text(value: Labels, expression: Expression, rows: Ledger)
     """Refuse text if most of its distinct values look like numbers."""
     sample = [str(label) for label in value.distinct[:1000].tolist()]
     if 2 * sum(bool(_NUMBER.fullmatch(label)) for label in sample) <= len(sample):
+        return
+    if (
+        len(sample) <= 20
+        and all(map(_BAND.fullmatch, sample))
+        and not all(map(str.isdigit, sample))
+    ):
         return
     text, spelt = expression.text, pd.Series(np.asarray(value.distinct, dtype=object)).astype(str)
     culprit = int((~spelt.str.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?")).argmax())

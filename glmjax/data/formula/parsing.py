@@ -10,6 +10,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Factor, Token
 
 from glmjax.data.columns import quoted
+from glmjax.data.formula.bars import Bar, split_bars
 from glmjax.data.formula.expressions import Expression
 from glmjax.data.formula.scope import Scope
 from glmjax.errors import InputError
@@ -30,10 +31,14 @@ class Parsed(NamedTuple):
     terms: tuple[Term, ...]
     factors: dict[str, Expression]
     offsets: tuple[Expression, ...]
+    random: tuple[tuple[Bar, "Parsed"], ...] = ()
 
     @property
     def expressions(self) -> list[Expression]:
-        return [*filter(None, [self.response]), *self.factors.values(), *self.offsets]
+        found = [*filter(None, [self.response]), *self.factors.values(), *self.offsets]
+        for bar, side in self.random:
+            found += [*side.expressions, *(Expression(key, None, {key: key}) for key in bar.keys)]
+        return found
 
     @property
     def not_predictors(self) -> list[str]:
@@ -44,8 +49,11 @@ class Parsed(NamedTuple):
 
 def parse(formula: str, scope: Scope, reserved: Collection[str]) -> Parsed:
     """Parse `formula`, in which `.` means the columns with no other role, here or `reserved`."""
+    fixed, bars = split_bars(formula)
+    for key in (keys := [key for bar in bars for key in bar.keys]):
+        scope.require_column(key)
     try:
-        response, products = _expand(formula, scope, reserved)
+        response, products = _expand(fixed, scope, [*reserved, *keys])
     except (FormulaicError, SyntaxError) as error:
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).split("\n")[0]
         raise InputError(
@@ -70,7 +78,9 @@ def parse(formula: str, scope: Scope, reserved: Collection[str]) -> Parsed:
             offsets.extend(parts.values())
         else:
             raise InputError(f"`{name}` multiplies an offset. Add the offset as a term by itself.")
-    return Parsed(response, tuple(terms), factors, tuple(offsets))
+    parsed = Parsed(response, tuple(terms), factors, tuple(offsets))
+    taken = [*reserved, *keys, *parsed.not_predictors]
+    return parsed._replace(random=tuple((bar, parse(bar.side, scope, taken)) for bar in bars))
 
 
 def _expand(formula: str, scope: Scope, reserved: Collection[str]) -> tuple[Expression | None, Any]:
@@ -114,14 +124,6 @@ def _refuse_traps(node: Any, scope: Scope) -> None:
             scope.require_column(node.token)
     elif node.operator.symbol == "~":
         raise InputError("A formula has one `~`. Join the terms on its right with `+`.")
-    elif node.operator.symbol == "|":
-        raise InputError(
-            "The right of a formula cannot hold `|`: glmjax fits no conditional likelihood and no "
-            "random effects. For matched sets use conditional logistic regression, since a term "
-            "for each small set biases the odds ratio badly. If rows are merely correlated within "
-            "groups, leave the groups out of the formula and pass `cluster=`. For a two-part "
-            "model, pass `formulas=`."
-        )
     elif node.operator.symbol in ("^", "**"):
         base, power = node.args
         if isinstance(base, Token):

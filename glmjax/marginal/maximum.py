@@ -1,0 +1,204 @@
+"""The maximum of a marginal likelihood, and the information there.
+
+Steps start from `metric_at`, which BFGS refines once they are short. The exact information then
+takes the last step, and proves the maximum.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from glmjax.marginal.hierarchy import Hierarchy
+from glmjax.marginal.likelihood import likelihood
+from glmjax.marginal.metric import Metric, metric_at
+from glmjax.marginal.modes import Latent, Local, at_mode, expand, moved
+from glmjax.numerics.control import Array, epsilon, namespace, repeat, select, until, when
+from glmjax.numerics.linalg import masked_inverse
+
+_STEPS, _ROUNDS = 30, 15  # the most steps between exact informations, and the most of those
+_FAR, _FARTHEST = 0.05, 3.0  # steps, in `Hierarchy.units`
+
+# Added to the log-likelihood: a value at the parameters, its gradient, and its information.
+Tether = Callable[[Array], tuple[Array, Array, Array]]
+
+
+class Climb(NamedTuple):
+    x: Array  # the last accepted point
+    u: Array
+    value: Array
+    slack: Array  # how far the value may be out
+    gradient: Array
+    metric: Metric
+    step: Array
+    promise: Array  # twice the gain that the step would bring
+    length: Array  # the fraction of the step now on trial
+    far: Array  # whether the metric is to be found anew there
+    steps: Array
+
+    @classmethod
+    def at(cls, h: Hierarchy, x: Array, u: Array) -> "Climb":
+        xp, real, k = namespace(x, u, h.rows.first.y), x.dtype.type, len(x)
+        lift = Latent(*(xp.zeros((k, size), x.dtype) for size in (h.width, len(u))))
+        metric, zero, endless = Metric(xp.eye(k, dtype=x.dtype), lift), 0 * x, real(np.inf)
+        start = real(1), xp.asarray(True), xp.int32(0)
+        return cls(x, u, -endless, real(0), zero, metric, zero, endless, *start)
+
+    def afresh(self) -> "Climb":
+        """For a likelihood that is a little different."""
+        xp, real = namespace(self.x), self.x.dtype.type
+        known = self.metric.matrix.diagonal().max() * 0 + real(1e-4)
+        blank = {"value": real(-np.inf), "step": 0 * self.x, "promise": known, "length": real(1)}
+        return self._replace(**blank, far=xp.asarray(False))
+
+    @property
+    def trial(self) -> tuple[Array, Array]:
+        step = self.length * self.step
+        return moved(self.x + step, self.u, Latent(*(step @ own for own in self.metric.lift)))
+
+    def ended(self) -> "Climb":
+        """With its last step taken on trust."""
+        x, u = self.trial
+        return self._replace(x=x, u=u, value=self.value + self.promise / 2, step=0 * self.step)
+
+
+class Maximum(NamedTuple):
+    climb: Climb
+    local: Local  # within the last step of it
+    information: Array  # the exact one, or None if it was not needed
+    converged: Array
+
+
+def ascend(h: Hierarchy, climb: Climb, tether: Tether | None = None) -> tuple[Climb, Local]:
+    """Quasi-Newton steps, until the promise is within the tolerance or they take too long."""
+    xp, last = namespace(climb.x, climb.u, h.rows.first.y), climb.steps + _STEPS
+
+    def advance(old: Climb) -> tuple[Climb, Local]:
+        expected = xp.where(xp.isfinite(old.promise), old.length**2 * old.promise, 1e4)
+        local = at_mode(h, *old.trial, 1e-3 * xp.minimum(expected, 1 + len(old.u) / 10))
+        value, gradient, _ = likelihood(h, local)
+        found = lambda _: metric_at(h, local, gradient)  # noqa: E731
+        metric = when(old.far & xp.isfinite(value), found, old.metric)
+        if tether:
+            held, pull, stiffness = tether(local.x)
+            value, gradient = value + held, gradient + pull * h.free
+            metric = metric._replace(matrix=metric.matrix + old.far * stiffness)
+        slack = local.promise + 100 * epsilon(value) * (
+            abs(value) + abs(local.value) / h.dispersion(local.x)
+        )
+        better = (value + slack + old.slack >= old.value) & xp.isfinite(gradient).all()
+        taken = old.length * old.step
+        usable = _size(h, old.x, taken) < 10 * _FAR
+        matrix = _secant(metric.matrix, taken * usable, old.gradient - gradient)
+        x, u = moved(local.x, local.u, local.step)
+        new = Climb(x, u, value, slack, gradient, metric._replace(matrix=matrix), *old[6:])
+        shorter = old._replace(length=old.length / 4, far=xp.asarray(True))
+        return when(better, lambda _: _proposed(h, new), shorter)._replace(
+            steps=old.steps + 1
+        ), local
+
+    def finished(climb: Climb) -> Array:
+        close = (climb.promise <= h.tolerance) & (climb.length == 1)
+        return close | (climb.steps >= last) | (climb.length < 1e-6) | (climb.value == -np.inf)
+
+    return until(finished, advance, climb)
+
+
+def maximize(h: Hierarchy, climb: Climb, exact: bool = True) -> Maximum:
+    """Unless `exact`, the information is found only if the steps do not converge without it."""
+    xp = namespace(climb.x, climb.u, h.rows.first.y)
+
+    def round_of(state: tuple[Climb, Array, Array]) -> tuple[tuple[Climb, Array, Array], Maximum]:
+        climb, local = ascend(h, state[0])
+        if not exact and climb.promise <= h.tolerance:
+            return (climb, state[1], True), Maximum(climb.ended(), local, None, True)
+        climb, local, information = _informed(h, climb, local)
+        close = climb.promise <= 100 * h.tolerance
+        definite = xp.isfinite(masked_inverse(information, h.free)).all()
+        done = close | ~xp.isfinite(climb.promise) | (state[1] >= _ROUNDS)
+        found = Maximum(climb.ended(), local, information, close & definite)
+        return (climb, state[1] + 1, done), found
+
+    first = climb, xp.int32(1), xp.asarray(False)
+    return until(lambda state: state[2], round_of, first)[1]
+
+
+def _informed(h: Hierarchy, climb: Climb, local: Local) -> tuple[Climb, Local, Array]:
+    """With the exact information for a metric, and Newton's step."""
+    xp = namespace(climb.x)
+    if xp is not np or not local.promise < 1e-8 * h.tolerance or climb.length < 1:
+        local = at_mode(h, climb.x, climb.u, 1e-8 * h.tolerance)
+    gradient, metric, change = derivative(h, local, lambda own: likelihood(h, own)[1])
+    information = -(change + change.T) / 2
+    informed = climb._replace(gradient=gradient, metric=metric._replace(matrix=information))
+    return _proposed(h, informed)._replace(far=xp.asarray(False)), local, information
+
+
+def derivative(
+    h: Hierarchy, local: Local, f: Callable[[Local], Array]
+) -> tuple[Array, Metric, Array]:
+    """A function of the expansion at a mode, the metric there, and on the first axis the function's
+    derivative in each free parameter as the mode follows it.
+
+    Under a trace that is JAX's. NumPy takes differences, which have about five digits.
+    """
+    x, xp = local.x, namespace(local.value, local.x)
+    metric = metric_at(h, local, 0 * x)
+
+    def along(step: Array) -> tuple[Array, Array]:
+        return moved(x + step, local.u, Latent(*(step @ own for own in metric.lift)))
+
+    if xp is not np:
+        change, value = jax.jacfwd(lambda s: (f(expand(h, *along(s * h.free))),) * 2, has_aux=True)(
+            0 * x
+        )
+        return value, metric, xp.moveaxis(change, -1, 0)
+    value, units = f(local), h.units(x)
+    sizes = units * max(1e-6, np.sqrt(epsilon(x) * (abs(x) / units)[: h.width].max(initial=0)))
+    change = np.zeros((len(x), *value.shape))
+    for k in np.flatnonzero(h.free):
+        step = sizes[k] * (np.arange(len(x)) == k)
+        change[k] = (f(expand(h, *along(step))) - value) / sizes[k]
+    return value, metric, change
+
+
+def _size(h: Hierarchy, x: Array, step: Array) -> Array:
+    return abs(step / h.units(x)).max()
+
+
+def _secant(matrix: Array, step: Array, change: Array) -> Array:
+    """The update of Broyden, Fletcher, Goldfarb and Shanno, if it keeps the matrix definite."""
+    xp, expected = namespace(matrix, step), matrix @ step
+    found, assumed = step @ change, step @ expected
+    usable = (assumed > 0) & (found > 0.01 * assumed)
+    update = xp.outer(change, change) / found - xp.outer(expected, expected) / assumed
+    return xp.where(usable, matrix + update, matrix)
+
+
+def _proposed(h: Hierarchy, climb: Climb) -> Climb:
+    """With the step that its metric gives. The metric's diagonal is raised until it is definite."""
+    xp, matrix, real = namespace(climb.gradient), climb.metric.matrix, climb.x.dtype.type
+    diagonal = xp.diag(abs(matrix.diagonal()) + epsilon(matrix) / h.units(climb.x) ** 2)
+
+    def raised(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        shift = state[0]
+        return xp.maximum(4 * shift, real(1e-6)), masked_inverse(matrix + shift * diagonal, h.free)
+
+    shift, inverse = repeat(
+        lambda state: ~xp.isfinite(state[1]).all() & (state[0] < 1e6),
+        raised,
+        (real(0), matrix * np.nan),
+    )
+    step = inverse @ climb.gradient
+    size = _size(h, climb.x, step)
+    metric = climb.metric._replace(
+        matrix=matrix + select(shift > 1e-6, shift / 4, 0 * shift) * diagonal
+    )
+    return climb._replace(
+        metric=metric,
+        step=step / xp.maximum(size / _FARTHEST, 1),
+        promise=step @ climb.gradient,
+        length=real(1),
+        far=size > _FAR,
+    )

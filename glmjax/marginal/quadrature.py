@@ -1,0 +1,102 @@
+"""Adaptive Gauss-Hermite quadrature over one effect for each level, around its mode."""
+
+from functools import cache
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from glmjax.core.block import Block
+from glmjax.marginal.hierarchy import Hierarchy, Rule
+from glmjax.marginal.modes import Local, predictors_at
+from glmjax.marginal.rows import derivatives
+from glmjax.numerics.control import Array, add_up, namespace
+
+LADDER = 1, 4, 8, 12, 20, 32, 52, 84, 136, 220  # numbers of points, to be tried in turn
+MOST_POINTS = 250
+_CELLS = 2**18  # nodes times rows, evaluated together
+
+
+@cache
+def _nodes(points: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(points)
+    return nodes, np.log(weights / weights.sum()) + nodes**2 / 2
+
+
+def rule_of(points: int, rows: int) -> Rule | None:
+    if points == 1:
+        return None
+    count = -(-points // (_CELLS // rows or 1))
+    (nodes, logs), spare = _nodes(points), (0, -points % count)
+    padded = np.pad(nodes, spare), np.pad(logs, spare, constant_values=-np.inf)
+    return Rule(*(own.reshape(count, -1) for own in padded), count)
+
+
+def is_settled(h: Hierarchy, rough: Array, fine: Array, inverse: Array) -> Array:
+    """Whether two rules' values and gradients are the same, as far as a fit could show."""
+    assert h.effects
+    gap, allowed = fine[1] - rough[1], 1e-6 * max(h.effects.size / 100, 1)
+    return (abs(fine[0] - rough[0]) < allowed) & (gap @ inverse @ gap < 1e-4 * allowed)
+
+
+class Posterior(NamedTuple):
+    """What averaging over the effects changes from their mode. Laplace's changes nothing."""
+
+    gain: Array  # in the log-likelihood
+    drop: Array  # the joint log-likelihood's average, less its value at the mode
+    scores: list[Array]  # the rows', averaged
+    u: Array
+    stretch: Array  # by level: the log-likelihood's derivative in the log of the nodes' spacing
+    covariance: Array  # of the levels' scores with their `u`, summed
+
+
+def posterior(h: Hierarchy, local: Local) -> Posterior:
+    assert h.effects
+    assert h.rule
+    assert local.terms
+    assert local.curvature.effects
+    xp, block, (x, u, terms, *_) = namespace(local.value), h.rows.first, local
+    (grouping,), (column,), rule = h.effects.groupings, h.effects.columns, h.rule
+    dispersion, factor = h.dispersion(x), h.factor(x)[0, 0]
+    spacing = xp.sqrt(dispersion / local.curvature.effects.pivots[0].size)
+    eta, *further = predictors_at(h, block, x, u)
+    reach = factor * column * grouping.spread(spacing)
+
+    def of_nodes(k: Array) -> tuple[Array, ...]:
+        nodes, logs = (xp.asarray(own, x.dtype)[k][:, None] for own in rule[:2])
+        value, scores = _at_nodes(h, block, eta + nodes * reach, further)
+        moves = nodes * spacing
+        drops = (grouping.sum(value - terms.value) - moves * (u + moves / 2)) / dispersion
+        matters = drops + logs > -600  # which a node where the link has no mean does not
+        mass, drops = xp.exp(xp.where(matters, drops + logs, -600)), xp.where(matters, drops, 0)
+        shares = grouping.spread(mass * matters)
+        scores = [shares * xp.where(shares > 0, own, 0) for own in scores]
+        moments = (mass, mass * drops, mass * nodes, mass * nodes**2)
+        return tuple(own.sum(axis=0) for own in (*moments, nodes * scores[0], *scores))
+
+    mass, drop, first, second, turned, *scores = add_up(of_nodes, rule.rows)
+    turned = spacing * grouping.sum(column * turned) / mass
+    first, second = spacing * first / mass, spacing**2 * second / mass
+    return Posterior(
+        gain=xp.log(mass).sum(),
+        drop=(drop / mass).sum(),
+        scores=[own / grouping.spread(mass) for own in scores],
+        u=u + first,
+        stretch=1 + (factor * turned - u * first - second) / dispersion,
+        covariance=turned.sum(),
+    )
+
+
+def _at_nodes(
+    h: Hierarchy, block: Block, etas: Array, further: list[Array]
+) -> tuple[Array, list[Array]]:
+    """The rows' values and scores, by node."""
+    if namespace(etas) is not np:
+        return jax.vmap(lambda eta: derivatives(h.model, block, [eta, *further], None)[:2])(etas)
+
+    def repeated(values: Array) -> Array:
+        return np.tile(values, len(etas)) if np.ndim(values) else values
+
+    rows = Block(None, block.y, block.weights).map_vectors(repeated)
+    value, scores, *_ = derivatives(h.model, rows, [etas.ravel(), *map(repeated, further)], None)
+    return value.reshape(etas.shape), [own.reshape(etas.shape) for own in scores]

@@ -1,0 +1,80 @@
+"""The best maximum of a marginal likelihood in NumPy, with as much quadrature as it needs."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from glmjax.marginal.hierarchy import Hierarchy
+from glmjax.marginal.likelihood import likelihood
+from glmjax.marginal.maximum import Climb, Maximum, ascend, maximize
+from glmjax.marginal.modes import Local, at_mode
+from glmjax.marginal.quadrature import LADDER, is_settled, rule_of
+from glmjax.numerics.linalg import masked_inverse
+
+_FEW_LEVELS, _FEW_CELLS = 100, 2**19  # below both, the likelihood may have several maxima
+_ROUGH = 1e6  # times the tolerance: enough to choose between maxima, or between rules
+
+
+def search(h: Hierarchy, x: np.ndarray, points: int | None) -> tuple[Hierarchy, Maximum, int]:
+    """With the rule that it used, and its points. Those are negative if more would be better."""
+    rough, n = h.replace(tolerance=h.tolerance * _ROUGH), len(h.rows)
+    first = Climb.at(h, x, np.zeros(h.effects.size if h.effects else 0))
+    fewest = min(own.count for own in h.effects.groupings) if h.effects else 0
+    doubtful = fewest < _FEW_LEVELS and n * h.width < _FEW_CELLS
+    if doubtful:
+        climbs = [ascend(rough, first._replace(x=own))[0] for own in _starts(h, x)]
+        first = max(climbs, key=lambda climb: np.nan_to_num(climb.value, nan=-np.inf)).afresh()
+    elif points != 1:
+        first = ascend(rough, first)[0].afresh()
+    count = points or _enough(h, first, 1)
+    while True:
+        h = h.replace(rule=rule_of(abs(count), n))
+        found = _proved(h, first, exact=doubtful or not h.integrates)
+        if points or count < 0 or (more := _enough(h, found.climb, count, found.local)) == count:
+            return h, found, count
+        count, first = more, found.climb.afresh()
+
+
+def _starts(h: Hierarchy, x: np.ndarray) -> Iterator[np.ndarray]:
+    """The first, and then with much larger and smaller variances, and strong correlations."""
+    own = x[h.variances]
+    below = np.array([i > j for i, j in h.entries] + [False] * len(h.roughness))
+    large = 3 * (np.sqrt(h.kin @ own**2) + h.noise) * ~below
+    others = [large, h.noise / 4 * ~below]
+    if below.any():
+        leading = h.kin[below.argmax()]
+        others += [
+            np.where(leading, np.where(below, sign, 1), 0.1 * ~below) * 2 * h.noise
+            for sign in (1, -1)
+        ]
+    elif 1 < len(own) <= 4:
+        others += [np.where(alone, large, h.noise / 10) for alone in np.eye(len(own), dtype=bool)]
+    for variances in (own, *others):
+        yield np.r_[x[: h.width], variances, x[h.variances.stop :]]
+
+
+def _proved(h: Hierarchy, climb: Climb, exact: bool) -> Maximum:
+    """A variance near zero may be a saddle, where no gradient shows the way out."""
+    for _ in range(3):
+        found = maximize(h, climb, exact)
+        if found.converged or not np.isfinite(found.information).all():
+            break
+        units = h.units(found.climb.x) * h.free
+        direction = units * np.linalg.eigh(units[:, None] * found.information * units)[1][:, 0]
+        climb = Climb.at(h, found.climb.x + direction / 4, found.climb.u)
+    return found
+
+
+def _enough(h: Hierarchy, climb: Climb, points: int, local: Local | None = None) -> int:
+    """The first rule, from this one on, that the next does not improve on."""
+    local = local or at_mode(h, climb.x, climb.u, h.tolerance)
+    inverse, n = masked_inverse(climb.metric.matrix, h.free), len(h.rows)
+    ladder = [own for own in LADDER if own >= points]
+    found = likelihood(h.replace(rule=rule_of(ladder[0], n)), local)
+    for count, more in pairwise(ladder):
+        finer = likelihood(h.replace(rule=rule_of(more, n)), local)
+        if is_settled(h, found, finer, inverse):
+            return count
+        found = finer
+    return -ladder[-1]

@@ -1,0 +1,94 @@
+"""What follows from the maximum of a marginal likelihood, in NumPy, as it is asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from glmjax.marginal.hierarchy import Hierarchy
+from glmjax.marginal.likelihood import likelihood
+from glmjax.marginal.maximum import Maximum, derivative
+from glmjax.marginal.modes import Border, Local, at_mode, curvature_of, over_rows
+from glmjax.marginal.rows import gram
+from glmjax.numerics.linalg import masked_inverse
+
+
+@dataclass(frozen=True, eq=False)
+class Summit:
+    h: Hierarchy
+    found: Maximum
+    points: int
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.found.converged)
+
+    @property
+    def steps(self) -> int:
+        return int(self.found.climb.steps)
+
+    @property
+    def loglik(self) -> float:
+        return float(self.found.climb.value)
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        return self.h.snapped(self.found.climb.x)
+
+    @property
+    def params(self) -> np.ndarray:
+        return self.h.coefficients(self.x)
+
+    @property
+    def dispersion(self) -> float:
+        return float(self.h.dispersion(self.x))
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _mode(self) -> Local:
+        """To rounding, which differences need."""
+        return at_mode(self.h, self.found.local.x, self.found.local.u, 1e-8 * self.h.tolerance)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def inverse(self) -> np.ndarray:
+        """Of the free parameters' observed information."""
+        h, information = self.h, self.found.information
+        if information is None:
+            information = -derivative(h, self._mode, lambda own: likelihood(h, own)[1])[2]
+        return masked_inverse((information + information.T) / 2, h.free)
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """Of the coefficients, at unit dispersion."""
+        h = self.h
+        if h.linear:
+            return least_squares(h, self.found.local)
+        return self.inverse[: h.width, : h.width] / self.dispersion
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def satterthwaite(self) -> np.ndarray:
+        """The covariance of a linear model's coefficients is uncertain as the sum of these
+        matrices is, when each is multiplied by a standard normal number."""
+        h, own = self.h, slice(self.h.width, None)
+        held = h.replace(free=h.free & (np.arange(len(h.free)) >= h.width))
+        slopes = derivative(held, self._mode, lambda at: least_squares(h, at) * h.dispersion(at.x))
+        return np.tensordot(np.linalg.cholesky(self.inverse[own, own]).T, slopes[2][own], 1)
+
+
+def border_of(h: Hierarchy, local: Local) -> Border:
+    """As if the coefficients were integrated out, even where they are not."""
+    border = local.curvature.border
+    if border is None:
+        h = h.replace(inner=h.free[: h.width])
+        information = over_rows(h, local.x, local.terms, lambda X, t: gram(X, t.curvature, h.width))
+        border = curvature_of(h, local.x, local.terms, information).border
+    assert border
+    return border
+
+
+def least_squares(h: Hierarchy, local: Local) -> np.ndarray:
+    """The covariance of the coefficients with the variances held, at unit dispersion."""
+    scales = h.scales(local.x)[0]
+    return scales[:, None] * border_of(h, local).inverse * scales

@@ -1,0 +1,89 @@
+"""A fit's random effects, with their labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from glmjax.estimation.estimate import Estimate
+from glmjax.grouped.integrated import Integrated
+from glmjax.inference import components
+from glmjax.results.summary import Table, number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RandomEffects:
+    """The effects of one grouping, as in `fit.random["patient"]`."""
+
+    _shared: Integrated
+    _name: str
+
+    @property
+    def _columns(self) -> tuple[list[int], pd.Index]:
+        pairs = zip(self._shared.terms, self._shared.slots, strict=True)
+        own = [(term, slot) for term, slot in pairs if term.name == self._name]
+        names = pd.Index([name for term, _ in own for name in term.side.terms], name="term")
+        return [j for _, slot in own for j in range(slot.start, slot.stop)], names
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of a level's effects."""
+        at, names = self._columns
+        return pd.DataFrame(self._shared.factor[at] @ self._shared.factor[at].T, names, names)
+
+    @property
+    def sd(self) -> pd.Series:
+        """The effects' standard deviations, by term."""
+        return pd.Series(np.sqrt(np.diag(cov := self.cov)), cov.index, name="sd")
+
+    @property
+    def correlation(self) -> pd.DataFrame:
+        """NaN for an effect that does not vary."""
+        at, names = self._columns
+        factor = self._shared.factor[at]
+        with np.errstate(invalid="ignore"):
+            factor = factor / np.linalg.norm(factor, axis=1, keepdims=True)
+        matrix = (factor @ factor.T).clip(-1, 1)
+        np.fill_diagonal(matrix, 1)
+        return pd.DataFrame(matrix, names, names)
+
+    @property
+    def modes(self) -> pd.DataFrame:
+        """Each level's likeliest effects, given the data, with a column for each term."""
+        return self._by_level(self._shared.modes)
+
+    @property
+    def modes_sd(self) -> pd.DataFrame:
+        """Their standard deviations given the data, with the coefficients held."""
+        return self._by_level(self._shared.modes_sd)
+
+    def _by_level(self, columns: Sequence[np.ndarray]) -> pd.DataFrame:
+        at, names = self._columns
+        levels = next(own.levels for own in self._shared.terms if own.name == self._name)
+        return pd.DataFrame(np.transpose([columns[j] for j in at]), levels, names)
+
+    def __repr__(self) -> str:
+        spreads = ", ".join(f"{term} {number(sd)}" for term, sd in self.sd.items())
+        return f"RandomEffects({self._name!r}: {len(self.modes):,} levels, SD of {spreads})"
+
+
+@np.errstate(invalid="ignore")
+def tabulate(estimate: Estimate, shared: Integrated, level: float | None) -> pd.DataFrame:
+    """The variance components, and with a `level` their profile intervals."""
+    found = list(components.components(estimate, shared))
+    index = pd.MultiIndex.from_tuples([own[:2] for own in found], names=["group", "term"])
+    values = [np.clip(own.of(shared.factor, shared.dispersion), *own[3:]) for own in found]
+    table = pd.DataFrame({"estimate": values}, index)
+    if level is not None:
+        table[["lower", "upper"]] = [components.limits(shared, own, level) for own in found]
+    return table
+
+
+def summarize(estimate: Estimate, shared: Integrated) -> Table:
+    values, counts = tabulate(estimate, shared, None)["estimate"], {}
+    for own in shared.terms:
+        counts[own.name] = f"{own.count:,}"
+    labels = [f"{group}: {term}" for group, term in values.index]
+    levels = [counts.pop(group, "") for group, _ in values.index]
+    return Table("Random effects", labels, {"Estimate": [*map(number, values)], "Levels": levels})
