@@ -191,7 +191,7 @@ def test_the_summary_gives_the_size_of_the_incidental_bias():
         (lambda fit: fit.predict({"x": [1.0]}), "level of `g`, which the new data lacks"),
         (
             lambda fit: gj.compare(fit, fit.update(". ~ . + z", absorb="h")),
-            "differ in their absorbed",
+            "differ in their groups",
         ),
         (lambda fit: fit.update(". ~ 1"), "Add a term"),
         (lambda fit: fit.update(penalty=gj.Penalty(1)), "takes no `penalty`"),
