@@ -20,7 +20,6 @@ from glmjax.data import Dataset
 from glmjax.data.memory import check_width
 from glmjax.estimation.batched import Batched
 from glmjax.estimation.posing import pose
-from glmjax.estimation.predicted import total_of as total_of
 from glmjax.estimation.stream import Stream
 from glmjax.estimation.totals import sum_totals
 from glmjax.fitting.fit import Route, fit

@@ -14,7 +14,8 @@ from glmjax.data.split import side_by_side
 from glmjax.designs.sparse import design_of
 from glmjax.diagnosis.rank import Weighted, span_of
 from glmjax.errors import InputError
-from glmjax.estimation.estimate import Estimate, total_of
+from glmjax.estimation.estimate import Estimate
+from glmjax.estimation.predicted import total_of
 from glmjax.inference import components, significance
 from glmjax.inference.predictors import Predictors
 from glmjax.inference.significance import Outcome, Procedure

@@ -146,7 +146,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
     def _interval_method(self) -> str:
         estimate, model = self._estimate, self._estimate.model
         penalised = model.method != "ml" and has_objective(model)
-        no_wald = estimate.on_boundary.size or (estimate.separation.size and estimate.profilable)
+        no_wald = estimate.on_boundary.size or estimate.profiles_separation
         return "profile" if (penalised or no_wald) and not self._covariance.robust else "wald"
 
     def tidy(

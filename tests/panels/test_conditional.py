@@ -28,7 +28,7 @@ def test_pairs_are_a_regression_on_their_differences(separated, method):
     assert fit.infinite == plain.infinite
     assert_allclose(fit.anova(), plain.anova(), 1e-6)
     assert_allclose([fit.aic, fit.null_deviance], [plain.aic, plain.null_deviance])
-    tables = (own.tidy(method="profile").iloc[:, :6] for own in (fit, plain))
+    tables = (own.tidy().iloc[:, :6] for own in (fit, plain))
     assert_allclose(*tables, 1e-6)
 
 
