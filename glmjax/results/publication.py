@@ -228,7 +228,7 @@ def _remarks(fit: Any) -> list[str]:
         return ["The estimates are penalised or bounded, so they have no intervals."]
     notes = [estimate.shared.title and f"{title_of(estimate.model)}, {estimate.shared.title}."]
     notes += [explain_parts(estimate)] if estimate.family.joint else []
-    notes += describe_evidence(fit._evidence.covariances)
+    notes += describe_evidence([own._covariance for own in fit._members])
     if isinstance(fit, Pooled):
         unusual = fit._findings
     else:
