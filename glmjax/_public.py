@@ -11,6 +11,7 @@ from glmjax.api.path import glm_path
 from glmjax.api.pure import Fit, fit
 from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
 from glmjax.contingency import mantel_haenszel, two_by_two
+from glmjax.api.pure.random import Random
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.penalty import Penalty
@@ -36,6 +37,7 @@ __all__ = [
     "Path",
     "Penalty",
     "Pooled",
+    "Random",
     "Result",
     "Results",
     "Status",

@@ -31,7 +31,7 @@ def attach(model: Model, rows: Dataset, call: Mapping[str, Any]) -> tuple[Model,
             )
         return model, rows
     _check_model(model, rows, call)
-    linear = model.canonical and model.link.name == "identity"
+    linear = model.linear
     _check_terms(rows, linear)
     if reml not in (None, True, False):
         raise InputError(f"reml is {reml!r}. Give True or False.")

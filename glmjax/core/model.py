@@ -87,6 +87,11 @@ class Model(Node):
         return isinstance(self.link, BuiltinLink) and self.link.name == self.family.canonical
 
     @property
+    def linear(self) -> bool:
+        """Whether the log-likelihood is quadratic in the predictor."""
+        return self.canonical and self.link.name == "identity"
+
+    @property
     def dimensionless(self) -> bool:
         """Whether the solver may judge a step by the predictor's change, in `Anchor.unit`s."""
         return self.link.dimensionless or self.family.joint

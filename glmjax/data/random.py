@@ -50,8 +50,8 @@ class RandomTerm:
         """Each row's level."""
         for key in (key for key in self.keys if key not in column_names(new)):
             raise InputError(
-                f"The model has a random effect for each level of `{key}`, which the new data lacks. "
-                'Add the column, or pass random="average" or "zero".'
+                f"The model has a random effect for each level of `{key}`, which the new data "
+                'lacks. Add the column, or pass random="average" or "zero".'
             )
         columns, _ = read_table(new, self.keys)
         found, missing = [], False

@@ -1,6 +1,7 @@
 """Many fits as one vmapped program. An array with one axis too many varies by model."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,8 @@ from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import in_turn, masked_inverse, moments
 from glmjax.numerics.special import weighted
 from glmjax.rows.traced import Traced
+
+T = TypeVar("T")
 
 
 class Chunk(NamedTuple):
@@ -62,6 +65,11 @@ class Outcome(NamedTuple):
 
 def solve_chunk(chunk: Chunk, plan: Plan, tile: tuple[int, int]) -> Outcome:
     """Fit a chunk in tiles of so many models by so many rows, which stay in the cache."""
+    return each_member(lambda member: _solve(member, plan, tile[1]), chunk, tile[0])
+
+
+def each_member(f: Callable[[Chunk], T], chunk: Chunk, together: int) -> T:
+    """`f` of each model's own chunk, for so many at a time."""
 
     def varying(tree: Any, shared_ndim: int) -> Any:
         return jax.tree.map(lambda leaf: jnp.ndim(leaf) > shared_ndim, tree)
@@ -76,14 +84,14 @@ def solve_chunk(chunk: Chunk, plan: Plan, tile: tuple[int, int]) -> Outcome:
     )
     leaves, structure = jax.tree.flatten(chunk)
 
-    def member(own: list[Array]) -> Outcome:
+    def member(own: list[Array]) -> T:
         merged = (
             mine if mark else leaf for mine, leaf, mark in zip(own, leaves, marks, strict=True)
         )
-        return _solve(jax.tree.unflatten(structure, merged), plan, tile[1])
+        return f(jax.tree.unflatten(structure, merged))
 
     own = [leaf if mark else None for leaf, mark in zip(leaves, marks, strict=True)]
-    return jax.lax.map(member, own, batch_size=tile[0])
+    return jax.lax.map(member, own, batch_size=together)
 
 
 def _solve(member: Chunk, plan: Plan, run_rows: int) -> Outcome:

@@ -33,8 +33,8 @@ def split(members: np.ndarray, rows: int, width: int, total: int | None = None) 
     # Several tiles to a call spare the interpreter, if that leaves each worker several calls.
     while size * rows <= sizes().call_cells and total >= 16 * size * sizes().workers:
         size *= 2
-    padded = np.pad(members, (0, -len(members) % size), mode="edge") if len(members) else members
-    return list(padded.reshape(-1, size))
+    whole = np.pad(members, (0, -len(members) % size), mode="edge") if len(members) else members
+    return list(whole.reshape(-1, size))
 
 
 @one_blas_thread
@@ -52,7 +52,7 @@ def each(chunks: Sequence[np.ndarray], work: Callable[[np.ndarray], None]) -> No
 
 
 def solve(chunk: Chunk, plan: Plan) -> Outcome:
-    chunk = _padded(chunk)
+    chunk = padded(chunk)
     rows, width = chunk.block.y.shape[-1], chunk.reach.shape[-1]
     block = rows if rows <= 2 * sizes().tile_rows else sizes().tile_rows
     block = block if chunk.stop is None else min(sizes().tile_rows, rows // 8)
@@ -65,7 +65,7 @@ def solve(chunk: Chunk, plan: Plan) -> Outcome:
     return outcome._replace(misfit=known.misfit)
 
 
-def _padded(chunk: Chunk) -> Chunk:
+def padded(chunk: Chunk) -> Chunk:
     """With rows of no weight up to a usual number, so that other data reuse the program."""
     block, n = chunk.block, chunk.block.y.shape[-1]
     by_model = block.y, block.weights, chunk.start, chunk.reach
@@ -79,9 +79,9 @@ def _padded(chunk: Chunk) -> Chunk:
 
     def pad(values: np.ndarray, fill: Any = None) -> np.ndarray:
         # In the same order in memory, since JAX transposes far faster than NumPy does.
-        padded = np.empty_like(values, shape=(*values.shape[:-1], rows))
-        padded[..., :n], padded[..., n:] = values, values[..., -1:] if fill is None else fill
-        return padded
+        longer = np.empty_like(values, shape=(*values.shape[:-1], rows))
+        longer[..., :n], longer[..., n:] = values, values[..., -1:] if fill is None else fill
+        return longer
 
     weights = pad(np.ones(n) if block.weights is None else block.weights, fill=0)
     block = jax.tree.map(pad, block._replace(weights=None))

@@ -1,6 +1,7 @@
 """Random effects and smooths, as a dependence among a problem's rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,12 +17,13 @@ from glmjax.diagnosis.task import rebase
 from glmjax.fitting.fit import fit
 from glmjax.grouped.integrated import Integrated
 from glmjax.grouped.spherical import Spherical
+from glmjax.marginal import batch
+from glmjax.marginal.batch import Peaks
+from glmjax.fitting.batch import Chunk
 from glmjax.marginal.search import search
 from glmjax.marginal.start import hierarchy_of
 from glmjax.marginal.summit import Summit
 from glmjax.numerics.linalg import masked_inverse
-
-_FLAT = 1e6  # the variance of a predictor about which the data say nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,26 @@ class Hierarchical:
         trials = None if self.trials is None else self.trials[rows]
         return replace(self, terms=tuple(own.subset(rows) for own in self.terms), trials=trials)
 
+    @cached_property
+    def design(self) -> Spherical:
+        return Spherical.of(self.terms)
+
+    def _points(self, model: Model) -> int | None:
+        scalar = len(self.design.entries) == 1 and not (model.linear or self.restricted)
+        return self.points or (None if scalar else 1)
+
+    @property
+    def batches(self) -> bool:
+        """Whether it has `solve`."""
+        return bool(self.terms) and not self.design.effects.crossings
+
+    def solve(self, chunk: Chunk, trials: np.ndarray | None, counts: np.ndarray | None) -> Peaks:
+        """Many models on these rows, from their ordinary fits. With `Integrated`'s factors."""
+        chunk = chunk._replace(block=chunk.block._replace(leverage=trials, counts=counts))
+        found = batch.solve(chunk, *self.design[:2], self.restricted, self._points(chunk.model))
+        factor = self.design.in_terms(found.factor) * found.dispersion[:, None, None] ** 0.5
+        return found._replace(factor=factor)
+
     @np.errstate(all="ignore")
     def fit(self, problem: Problem, start: np.ndarray | None) -> Solution:
         """What is aliased or separated without the effects is so with them, so the ordinary fit
@@ -46,7 +68,7 @@ class Hierarchical:
         kept = np.ones(p, bool)
         if pilot.kept is not None:
             kept[: len(pilot.kept)] = pilot.kept
-        design = Spherical.of(self.terms)
+        design = self.design
         rows = Whole(_as_columns(_conditioned(problem.rows.first, pilot, family.joint)))
         integrated = np.full(p, self.restricted)
         h, x = hierarchy_of(
@@ -59,8 +81,7 @@ class Hierarchical:
             integrated,
             self.trials,
         )
-        scalar = len(design.entries) == 1 and not (h.linear or h.integrates)
-        summit = Summit(*search(h, x, self.points or (None if scalar else 1)))
+        summit = Summit(*search(h, x, self._points(problem.model)))
         found = pilot._replace(params=summit.params, sweeps=summit.steps)
         if not summit.converged:
             return found._replace(
@@ -92,8 +113,7 @@ def _with_limits(found: Solution, summit: Summit) -> Solution:
     """The effects may explain all of the excess zeros or of the overdispersion. The likelihood is
     then flat in a further predictor, whose coefficients are on their way to infinity."""
     h, params, p = summit.h, found.params, len(found.params)
-    flat = summit.covariance.diagonal() * h.reach**2 > _FLAT
-    if not (h.model.family.joint and flat.any()):
+    if not (flat := summit.flat).any():
         return found
     if found.basis is None:
         none, zero = np.zeros(p, bool), np.zeros(p)

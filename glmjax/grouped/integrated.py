@@ -50,7 +50,7 @@ class Integrated(Shared):
             [own.term for own in rows],
             design.in_terms(factor) * summit.dispersion**0.5,
             design.by_term(design.effects.mixed(factor, summit.found.climb.u)),
-            *(summit.loglik, summit.dispersion, len(design.entries), h.integrates),
+            *(float(summit.loglik), float(summit.dispersion), len(design.entries), h.integrates),
             points=0 if h.linear else summit.points,
             fitted=(summit, design, rows),
         )

@@ -37,7 +37,7 @@ class Spherical(NamedTuple):
 
     def in_terms(self, factor: np.ndarray) -> np.ndarray:
         """`L`, for the terms' own columns."""
-        return self.to_terms @ factor[:, self.places]
+        return self.to_terms @ factor[..., self.places]
 
     def by_term(self, effects: np.ndarray) -> list[np.ndarray]:
         """For each of the terms' own columns, its levels' effects."""

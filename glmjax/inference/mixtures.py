@@ -18,7 +18,7 @@ def marginal_law(
 ) -> Any:
     """`spread` is the effect's standard deviation. It has a `Law`'s `split` and `quantile`."""
     eta, *further = predictors
-    if estimate.model.canonical and estimate.model.link.name == "identity":
+    if estimate.model.linear:
         precision = 1 / (1 / precision + spread**2 / estimate.dispersion)
         return law(estimate, outcomes_at(estimate, predictors), precision)
     low, high = np.sort(estimate.limits) + np.array([1e-9, -1e-9])

@@ -22,7 +22,11 @@ class Rule(NamedTuple):
 
     nodes: Array
     logs: Array  # of the weights, over the standard normal density's kernel
-    rows: Array  # how many are in use
+    rows: Array  # how many are in use. With none, it is Laplace's approximation.
+
+    def unrolled(self) -> "Rule":
+        """With every row in use, for a loop that reverse mode can cross."""
+        return self._replace(rows=len(self.nodes))
 
 
 class Hierarchy(Node):
@@ -64,7 +68,7 @@ class Hierarchy(Node):
     @property
     def linear(self) -> bool:
         """Whether the rows' curvature is constant, so that Laplace's approximation is exact."""
-        return self.model.canonical and self.model.link.name == "identity"
+        return self.model.linear
 
     @property
     def penalised(self) -> Array:

@@ -53,7 +53,7 @@ def likelihood(h: Hierarchy, local: Local) -> Likelihood:
         own = (border.remainder * scales * border.inverse).sum(axis=1)
         spreads = slopes @ (dense * x[: h.width] + local.score.v * adjoint.v - own)
 
-    unreached = 0 if h.rule else local.promise / 2
+    unreached = local.promise / 2
     kernel, peak, last = (local.value - h.saturated) / dispersion, h.peak, x[:0]
     if h.model.family.estimates_dispersion:
         peak, slope = h.rows.fold(lambda block: peak_at(h.model, block, x[-1]))

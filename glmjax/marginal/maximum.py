@@ -18,6 +18,7 @@ from glmjax.numerics.control import Array, epsilon, namespace, repeat, select, u
 from glmjax.numerics.linalg import masked_inverse
 
 _STEPS, _ROUNDS = 30, 15  # the most steps between exact informations, and the most of those
+_CLOSE = 100  # times the tolerance: a last step that is short enough
 _FAR, _FARTHEST = 0.05, 3.0  # steps, in `Hierarchy.units`
 
 # Added to the log-likelihood: a value at the parameters, its gradient, and its information.
@@ -113,26 +114,45 @@ def maximize(h: Hierarchy, climb: Climb, exact: bool = True) -> Maximum:
         climb, local = ascend(h, state[0])
         if not exact and climb.promise <= h.tolerance:
             return (climb, state[1], True), Maximum(climb.ended(), local, None, True)
-        climb, local, information = _informed(h, climb, local)
-        close = climb.promise <= 100 * h.tolerance
-        definite = xp.isfinite(masked_inverse(information, h.free)).all()
-        done = close | ~xp.isfinite(climb.promise) | (state[1] >= _ROUNDS)
-        found = Maximum(climb.ended(), local, information, close & definite)
+        climb, found = concluded(h, climb, local)
+        done = ~(climb.promise > _CLOSE * h.tolerance) | (state[1] >= _ROUNDS)
         return (climb, state[1] + 1, done), found
 
     first = climb, xp.int32(1), xp.asarray(False)
     return until(lambda state: state[2], round_of, first)[1]
 
 
-def _informed(h: Hierarchy, climb: Climb, local: Local) -> tuple[Climb, Local, Array]:
-    """With the exact information for a metric, and Newton's step."""
+def concluded(h: Hierarchy, climb: Climb, local: Local) -> tuple[Climb, Maximum]:
+    """With the exact information for a metric, and Newton's step; and the maximum, if it is one."""
     xp = namespace(climb.x)
-    if xp is not np or not local.promise < 1e-8 * h.tolerance or climb.length < 1:
+    if xp is np and (not local.promise < 1e-8 * h.tolerance or climb.length < 1):
         local = at_mode(h, climb.x, climb.u, 1e-8 * h.tolerance)
-    gradient, metric, change = derivative(h, local, lambda own: likelihood(h, own)[1])
-    information = -(change + change.T) / 2
+    gradient, metric, information = information_at(h, local)
     informed = climb._replace(gradient=gradient, metric=metric._replace(matrix=information))
-    return _proposed(h, informed)._replace(far=xp.asarray(False)), local, information
+    climb = _proposed(h, informed)._replace(far=xp.asarray(False))
+    definite = xp.isfinite(masked_inverse(information, h.free)).all()
+    converged = definite & (climb.promise <= _CLOSE * h.tolerance)
+    return climb, Maximum(climb.ended(), local, information, converged)
+
+
+def information_at(h: Hierarchy, local: Local) -> tuple[Array, Metric, Array]:
+    """After the gradient and the metric."""
+    gradient, metric, change = derivative(h, local, lambda own: likelihood(h, own).gradient)
+    return gradient, metric, -(change + change.T) / 2
+
+
+def followed(h: Hierarchy, found: Maximum) -> Maximum:
+    """Of rows that differ by an infinitesimal from those that gave it. One Newton step, for the
+    mode and then for the parameters, has the maximum's own derivative."""
+    climb = found.climb
+    local = expand(h, climb.x, climb.u)
+    x, u = moved(climb.x, climb.u, local.step)
+    value, gradient, _ = likelihood(h, expand(h, x, u))
+    step = masked_inverse(found.information, h.free) @ gradient
+    x, u = climb._replace(x=x, u=u, step=step).trial
+    local = expand(h, x, u)
+    information = information_at(h, local)[2]
+    return Maximum(climb._replace(x=x, u=u, value=value), local, information, found.converged)
 
 
 def derivative(

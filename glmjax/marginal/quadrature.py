@@ -1,5 +1,6 @@
 """Adaptive Gauss-Hermite quadrature over one effect for each level, around its mode."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -10,11 +11,11 @@ from glmjax.core.block import Block
 from glmjax.marginal.hierarchy import Hierarchy, Rule
 from glmjax.marginal.modes import Local, predictors_at
 from glmjax.marginal.rows import derivatives
-from glmjax.numerics.control import Array, add_up, namespace
+from glmjax.numerics.control import Array, add_up, epsilon, namespace
 
 LADDER = 1, 4, 8, 12, 20, 32, 52, 84, 136, 220  # numbers of points, to be tried in turn
 MOST_POINTS = 250
-_CELLS = 2**18  # nodes times rows, evaluated together
+_CELLS, _TOGETHER = 2**18, 4  # evaluated at once: nodes times rows in NumPy, and nodes in a trace
 
 
 @cache
@@ -32,11 +33,22 @@ def rule_of(points: int, rows: int) -> Rule | None:
     return Rule(*(own.reshape(count, -1) for own in padded), count)
 
 
-def is_settled(h: Hierarchy, rough: Array, fine: Array, inverse: Array) -> Array:
-    """Whether two rules' values and gradients are the same, as far as a fit could show."""
+def padded_rules(counts: Sequence[int]) -> Rule:
+    """Several rules in one shape, on the first axis. The first is Laplace's."""
+    shape = len(counts), -(-max(counts) // _TOGETHER) * _TOGETHER
+    nodes, logs = np.zeros(shape), np.full(shape, -np.inf)
+    for k, count in enumerate(counts):
+        nodes[k, :count], logs[k, :count] = _nodes(count)
+    rows = [-(-count // _TOGETHER) * (count > 1) for count in counts]
+    return Rule(*(own.reshape(len(counts), -1, _TOGETHER) for own in (nodes, logs)), np.int32(rows))
+
+
+def is_settled(h: Hierarchy, change: Array, gain: Array) -> Array:
+    """Whether two rules are the same as far as a fit could show: from the change in the likelihood,
+    and the squared length of the step between their maxima."""
     assert h.effects
-    gap, allowed = fine[1] - rough[1], 1e-6 * max(h.effects.size / 100, 1)
-    return (abs(fine[0] - rough[0]) < allowed) & (gap @ inverse @ gap < 1e-4 * allowed)
+    allowed = max(1e-6, 1e3 * epsilon(gain)) * max(h.effects.size / 100, 1)
+    return (abs(change) < allowed) & (gain < allowed * max(1e-4, 1e3 * epsilon(gain)))
 
 
 class Posterior(NamedTuple):
@@ -74,13 +86,14 @@ def posterior(h: Hierarchy, local: Local) -> Posterior:
         moments = (mass, mass * drops, mass * nodes, mass * nodes**2)
         return tuple(own.sum(axis=0) for own in (*moments, nodes * scores[0], *scores))
 
-    mass, drop, first, second, turned, *scores = add_up(of_nodes, rule.rows)
+    mass, drop, first, second, turned, *scores = add_up(of_nodes, rule.rows, xp)
+    mass = mass + (none := rule.rows == 0)
     turned = spacing * grouping.sum(column * turned) / mass
     first, second = spacing * first / mass, spacing**2 * second / mass
     return Posterior(
-        gain=xp.log(mass).sum(),
-        drop=(drop / mass).sum(),
-        scores=[own / grouping.spread(mass) for own in scores],
+        gain=xp.log(mass).sum() + ~xp.asarray(none) * local.promise / 2,
+        drop=(drop / mass).sum() - ~xp.asarray(none) * local.promise / 2,
+        scores=[own / grouping.spread(mass) + none * s for own, s in zip(scores, terms.scores, strict=True)],
         u=u + first,
         stretch=1 + (factor * turned - u * first - second) / dispersion,
         covariance=turned.sum(),

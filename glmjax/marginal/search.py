@@ -10,20 +10,19 @@ from glmjax.marginal.likelihood import likelihood
 from glmjax.marginal.maximum import Climb, Maximum, ascend, maximize
 from glmjax.marginal.modes import Local, at_mode
 from glmjax.marginal.quadrature import LADDER, is_settled, rule_of
+from glmjax.numerics.control import Array, namespace
 from glmjax.numerics.linalg import masked_inverse
 
 _FEW_LEVELS, _FEW_CELLS = 100, 2**19  # below both, the likelihood may have several maxima
-_ROUGH = 1e6  # times the tolerance: enough to choose between maxima, or between rules
+ROUGH = 1e6  # times the tolerance: enough to choose between maxima, or between rules
 
 
 def search(h: Hierarchy, x: np.ndarray, points: int | None) -> tuple[Hierarchy, Maximum, int]:
     """With the rule that it used, and its points. Those are negative if more would be better."""
-    rough, n = h.replace(tolerance=h.tolerance * _ROUGH), len(h.rows)
+    rough, n = h.replace(tolerance=h.tolerance * ROUGH), len(h.rows)
     first = Climb.at(h, x, np.zeros(h.effects.size if h.effects else 0))
-    fewest = min(own.count for own in h.effects.groupings) if h.effects else 0
-    doubtful = fewest < _FEW_LEVELS and n * h.width < _FEW_CELLS
-    if doubtful:
-        climbs = [ascend(rough, first._replace(x=own))[0] for own in _starts(h, x)]
+    if doubtful := is_doubtful(h):
+        climbs = [ascend(rough, first._replace(x=own))[0] for own in starts(h, x)]
         first = max(climbs, key=lambda climb: np.nan_to_num(climb.value, nan=-np.inf)).afresh()
     elif points != 1:
         first = ascend(rough, first)[0].afresh()
@@ -36,11 +35,16 @@ def search(h: Hierarchy, x: np.ndarray, points: int | None) -> tuple[Hierarchy, 
         count, first = more, found.climb.afresh()
 
 
-def _starts(h: Hierarchy, x: np.ndarray) -> Iterator[np.ndarray]:
+def is_doubtful(h: Hierarchy) -> bool:
+    fewest = min(own.count for own in h.effects.groupings) if h.effects else 0
+    return fewest < _FEW_LEVELS and len(h.rows) * h.width < _FEW_CELLS
+
+
+def starts(h: Hierarchy, x: Array) -> Iterator[Array]:
     """The first, and then with much larger and smaller variances, and strong correlations."""
-    own = x[h.variances]
+    xp, own = namespace(x), x[h.variances]
     below = np.array([i > j for i, j in h.entries] + [False] * len(h.roughness))
-    large = 3 * (np.sqrt(h.kin @ own**2) + h.noise) * ~below
+    large = 3 * (xp.sqrt(h.kin @ own**2) + h.noise) * ~below
     others = [large, h.noise / 4 * ~below]
     if below.any():
         leading = h.kin[below.argmax()]
@@ -49,9 +53,9 @@ def _starts(h: Hierarchy, x: np.ndarray) -> Iterator[np.ndarray]:
             for sign in (1, -1)
         ]
     elif 1 < len(own) <= 4:
-        others += [np.where(alone, large, h.noise / 10) for alone in np.eye(len(own), dtype=bool)]
+        others += [xp.where(alone, large, h.noise / 10) for alone in np.eye(len(own), dtype=bool)]
     for variances in (own, *others):
-        yield np.r_[x[: h.width], variances, x[h.variances.stop :]]
+        yield xp.concatenate([x[: h.width], variances.astype(x.dtype), x[h.variances.stop :]])
 
 
 def _proved(h: Hierarchy, climb: Climb, exact: bool) -> Maximum:
@@ -74,7 +78,8 @@ def _enough(h: Hierarchy, climb: Climb, points: int, local: Local | None = None)
     found = likelihood(h.replace(rule=rule_of(ladder[0], n)), local)
     for count, more in pairwise(ladder):
         finer = likelihood(h.replace(rule=rule_of(more, n)), local)
-        if is_settled(h, found, finer, inverse):
+        gap = finer.gradient - found.gradient
+        if is_settled(h, finer.value - found.value, gap @ inverse @ gap):
             return count
         found = finer
     return -ladder[-1]

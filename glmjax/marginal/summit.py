@@ -1,4 +1,4 @@
-"""What follows from the maximum of a marginal likelihood, in NumPy, as it is asked for."""
+"""What follows from the maximum of a marginal likelihood, as it is asked for."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,18 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from glmjax.marginal.hierarchy import Hierarchy
-from glmjax.marginal.likelihood import likelihood
-from glmjax.marginal.maximum import Maximum, derivative
+from glmjax.numerics.control import Array, namespace
+from glmjax.marginal.maximum import Maximum, derivative, information_at
 from glmjax.marginal.modes import Border, Local, at_mode, curvature_of, over_rows
 from glmjax.marginal.rows import gram
-from glmjax.numerics.linalg import masked_inverse
+from glmjax.numerics.linalg import cholesky, masked_inverse
+
+_FLAT = 1e6  # a predictor's variance
 
 
 @dataclass(frozen=True, eq=False)
 class Summit:
     h: Hierarchy
     found: Maximum
-    points: int
+    points: Array
 
     @property
     def converged(self) -> bool:
@@ -28,8 +30,8 @@ class Summit:
         return int(self.found.climb.steps)
 
     @property
-    def loglik(self) -> float:
-        return float(self.found.climb.value)
+    def loglik(self) -> Array:
+        return self.found.climb.value
 
     @cached_property
     def x(self) -> np.ndarray:
@@ -40,8 +42,8 @@ class Summit:
         return self.h.coefficients(self.x)
 
     @property
-    def dispersion(self) -> float:
-        return float(self.h.dispersion(self.x))
+    def dispersion(self) -> Array:
+        return self.h.dispersion(self.x)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -55,8 +57,8 @@ class Summit:
         """Of the free parameters' observed information."""
         h, information = self.h, self.found.information
         if information is None:
-            information = -derivative(h, self._mode, lambda own: likelihood(h, own)[1])[2]
-        return masked_inverse((information + information.T) / 2, h.free)
+            information = information_at(h, self._mode)[2]
+        return masked_inverse(information, h.free)
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -74,7 +76,12 @@ class Summit:
         h, own = self.h, slice(self.h.width, None)
         held = h.replace(free=h.free & (np.arange(len(h.free)) >= h.width))
         slopes = derivative(held, self._mode, lambda at: least_squares(h, at) * h.dispersion(at.x))
-        return np.tensordot(np.linalg.cholesky(self.inverse[own, own]).T, slopes[2][own], 1)
+        return namespace(self.x).tensordot(cholesky(self.inverse[own, own]).T, slopes[2][own], 1)
+
+    @property
+    def flat(self) -> Array:
+        """The parameters of several predictors that the data say nothing of."""
+        return (self.covariance.diagonal() * self.h.reach**2 > _FLAT) & self.h.model.family.joint
 
 
 def border_of(h: Hierarchy, local: Local) -> Border:

@@ -77,16 +77,16 @@ def until(
     )[:2]
 
 
-def add_up(f: Callable[[Array], T], count: Array) -> T:
+def add_up(f: Callable[[Array], T], count: Array, xp: Any) -> T:
     """The sum of `f(k)` for `k` below a count, which may be traced."""
 
     def added(k: Array, sums: T) -> T:
         return jax.tree.map(operator.add, sums, f(k))
 
-    if not isinstance(count, jax.Array):
+    if xp is np:
         return reduce(lambda sums, k: added(k, sums), range(1, count), f(0))
     f = jax.jit(f)
-    return lax.fori_loop(0 * count, count, added, jax.tree.map(jnp.zeros_like, f.eval_shape(count)))
+    return lax.fori_loop(0 * count, count, added, jax.tree.map(jnp.zeros_like, f.eval_shape(jnp.asarray(count))))
 
 
 def rarely(update: Callable[[Any], T]) -> Callable[[Array, Any, T], T]:

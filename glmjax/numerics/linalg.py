@@ -118,11 +118,17 @@ def masked_logdet(matrix: Array, mask: Array) -> Array:
     """Of the rows and columns under `mask`. NaN unless they are positive definite."""
     xp = namespace(matrix, mask)
     matrix = xp.where(mask[:, None] & mask, matrix, xp.eye(len(mask), dtype=matrix.dtype))
+    return 2 * xp.log(cholesky(matrix).diagonal()).sum()
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor, which is NaN unless the matrix is positive definite."""
+    if isinstance(matrix, jax.Array):
+        return in_turn(jnp.linalg.cholesky)(matrix)
     try:
-        root = np.linalg.cholesky(matrix) if xp is np else in_turn(jnp.linalg.cholesky)(matrix)
+        return np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
-        return np.nan
-    return 2 * xp.log(root.diagonal()).sum()
+        return np.full_like(matrix, np.nan)
 
 
 def standard_errors(L: Array, covariance: Array) -> Array:
@@ -206,13 +212,12 @@ def _eliminate(matrix: Array) -> Array:
     return -lax.fori_loop(np.int32(0), np.int32(p), pivot_on, matrix)
 
 
-_small_inverse = custom_vmap(_eliminate)
-
-
-@_small_inverse.def_vmap
-def _(size: int, batched: list[bool], matrices: Array) -> tuple[Array, bool]:
+def _eliminate_each(size: int, batched: list[bool], matrices: Array) -> Array:
     """With the batch axis last, each elimination step is a vector operation over the models."""
-    return jnp.moveaxis(_eliminate(jnp.moveaxis(matrices, 0, -1)), -1, 0), True
+    return jnp.moveaxis(_eliminate(jnp.moveaxis(matrices, 0, -1)), -1, 0)
+
+
+_small_inverse = _when_batched(_eliminate_each)(_eliminate)
 
 
 def unsigned(matrix: np.ndarray, scale: np.ndarray) -> np.ndarray:

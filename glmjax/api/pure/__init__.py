@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec, auto_axes
 
 from glmjax.api.pure.inputs import Checked, Data, as_array, check, dtype_of
+from glmjax.api.pure.random import Random, fit_random
 from glmjax.api.pure.report import Fit, report
 from glmjax.catalogue import WIDEST, build_model, choose, choose_solver
 from glmjax.core.family import Family
@@ -51,6 +52,7 @@ def fit(
     information: str = "expected",
     further: Mapping[str, Array] | None = None,
     classes: int | None = None,
+    random: Random | None = None,
 ) -> Fit:
     """Fit a generalized linear model, in the dtype of `X` and `y`.
 
@@ -75,6 +77,7 @@ def fit(
         further: Designs for a family's further parameters, such as `{"zero": Z}`. One that has
             none is constant. Their coefficients follow those of `X`.
         classes: The number of classes of a multinomial or ordinal `y`, which counts from 0.
+        random: A `Random`, for random effects. Aliased or separated data then do not converge.
 
     >>> X = jnp.array([[1.0, 0], [1, 0], [1, 1], [1, 1]])
     >>> result = fit(X, jnp.array([1.0, 3, 5, 7]), "poisson")
@@ -90,6 +93,11 @@ def fit(
     )
     model = build_model(family, link, method, dtype_of(data))
     model, data = _with_predictors(model, data, further or {}, classes)
+    if random is not None:
+        if penalty or bounds or (solver, method, information) != ("newton", "ml", "expected"):
+            raise InputError("`random` takes no penalty, bounds, solver, method or information.")
+        random.require_suits(model, len(data.y))
+        return fit_random(model, data, random)
     mesh = _mesh_of(data) if jax.device_count() > 1 else None
     if mesh is None:
         return _dispatch(options, model, data)

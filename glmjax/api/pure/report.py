@@ -16,6 +16,15 @@ from glmjax.numerics.control import Array
 from glmjax.numerics.linalg import standard_errors
 
 
+class Effects(NamedTuple):
+    """Random effects, as in `Fit.random`."""
+
+    cov: jax.Array
+    """Of a level's effects, shape (k, k)."""
+    modes: jax.Array
+    """Each level's likeliest effects, shape (levels, k)."""
+
+
 class Fit(NamedTuple):
     """The result of `gj.fit`. Numbers that do not exist for the fit's `status` are NaN."""
 
@@ -37,6 +46,8 @@ class Fit(NamedTuple):
     """The solver's passes over the rows."""
     status: jax.Array
     """A `Status`, as an integer."""
+    random: Effects | None = None
+    """With `random=`: the effects' `cov`, shape (k, k), and their `modes`, shape (levels, k)."""
 
 
 def report(
@@ -97,4 +108,4 @@ def report(
         *(sums.deviance, loglik, dispersion, theta_of(params[p:]) if family.nuisance else None),
     )
     numbers = jax.tree.map(lambda v: jnp.where(status < Status.NOT_CONVERGED, v, jnp.nan), numbers)
-    return Fit._make((*numbers, solution.sweeps, status.astype(jnp.int32)))
+    return Fit._make((*numbers, solution.sweeps, status.astype(jnp.int32), None))

@@ -1,0 +1,52 @@
+"""The search for a maximum under a trace: one loop over starts, or over rules of quadrature."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from glmjax.marginal.hierarchy import Hierarchy, Rule
+from glmjax.marginal.maximum import Climb, ascend, concluded
+from glmjax.marginal.quadrature import LADDER, is_settled, padded_rules
+from glmjax.marginal.search import ROUGH, is_doubtful, starts
+from glmjax.marginal.summit import Summit
+from glmjax.numerics.control import Array, select, until
+
+
+class _Stage(NamedTuple):
+    best: Climb
+    number: Array
+    done: Array
+
+
+def staged(h: Hierarchy, x: Array, points: int | None) -> Summit:
+    """As `search`. The rules have one shape, so a single program climbs them all."""
+    counts = LADDER if points is None else sorted({1, points})
+    begin = jnp.stack([*starts(h, x)] if counts == [1] and is_doubtful(h) else [x])
+    rules = jax.tree.map(jnp.asarray, padded_rules(counts)) if len(counts) > 1 else None
+    first = Climb.at(h, x, jnp.zeros(h.effects.size if h.effects else 0, x.dtype))
+    last = max(len(counts), len(begin) + (len(begin) > 1)) - 1
+
+    def rule(number: Array) -> Rule | None:
+        return rules and Rule(*(own[number] for own in rules))
+
+    def advance(stage: _Stage) -> tuple[_Stage, object]:
+        best, number, _ = stage
+        beginning = number < len(begin)
+        climb = select(beginning, first._replace(x=begin[number]), best.afresh())
+        tolerance = h.tolerance * jnp.where(beginning & (number < last), ROUGH, 1).astype(x.dtype)
+        climb, local = ascend(h.replace(rule=rule(number), tolerance=tolerance), climb)
+        done = number == last
+        if points is None:
+            moved = climb.x - best.x
+            gain = moved @ climb.metric.matrix @ moved
+            done |= (number > 1) & is_settled(h, climb.value - best.value, gain)
+        climb = select(beginning & ~(climb.value > best.value), best, climb)
+        return _Stage(climb, number + 1, done), local
+
+    stage, local = until(lambda own: own.done, advance, _Stage(first, jnp.int32(0), False))
+    h = h.replace(rule=rule(stage.number - 1))
+    found, used = concluded(h, stage.best, local)[1], np.array(counts)
+    used = jnp.asarray(used * np.where(used == LADDER[-1], -1, 1) if points is None else used)
+    return Summit(h, found, used[stage.number - 1])
