@@ -9,9 +9,9 @@ from glmjax.api.load import load
 from glmjax.api.many import glm_by, glm_many, glm_scan
 from glmjax.api.path import glm_path
 from glmjax.api.pure import Fit, fit
+from glmjax.api.pure.random import Random
 from glmjax.classification import brier_score, calibration, confusion, log_loss, roc
 from glmjax.contingency import mantel_haenszel, two_by_two
-from glmjax.api.pure.random import Random
 from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.penalty import Penalty

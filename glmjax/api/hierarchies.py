@@ -54,7 +54,7 @@ def _check_model(model: Model, rows: Dataset, call: Mapping[str, Any]) -> None:
             "A multinomial model has a predictor for each class, and a random term belongs to one. "
             "Fit each class against the rest, or use `cluster=`."
         )
-    if Census.of(rows).sampled:
+    if rows.response and Census.of(rows).sampled:
         raise InputError(
             "Fractional weights on a 0/1 response are sampling weights, whose scale would decide "
             "the random effects' variance. Leave out the random terms, and use `cluster=`."
@@ -93,7 +93,12 @@ def _check_identified(own: RandomRows, rows: Dataset, linear: bool) -> None:
             f"{rows.nobs:,.10g} rows, so its variances cannot be told from the residual's. Drop "
             "one of its columns."
         )
-    binary = rows.trials is None and rows.weights is None and np.isin(rows.y, (0, 1)).all()
+    binary = (
+        rows.response
+        and rows.trials is None
+        and rows.weights is None
+        and np.isin(rows.y, (0, 1)).all()
+    )
     if binary and term.count >= rows.nobs:
         raise InputError(
             f"`{term.name}` has a level for every row, and one yes or no shows no variance. Leave "

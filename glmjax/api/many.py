@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from glmjax.api import hierarchies
 from glmjax.api.arguments import callers_names, float64_model, hold_table, join, read_rows
 from glmjax.catalogue import choose, choose_solver
 from glmjax.checks import check_response, check_shrinkage, check_trials
@@ -53,6 +54,8 @@ def glm_many(
     penalty: Penalty | None = None,
     bounds: Any = None,
     method: str = "ml",
+    reml: bool | None = None,
+    quadrature: int | None = None,
     distributed: bool = False,
     **options: Any,
 ) -> Results:
@@ -71,6 +74,8 @@ def glm_many(
         cluster: For clustered errors, as in `glm`.
         penalty: For every model, as in `glm`.
         bounds: Likewise.
+        reml: For random effects, as in `glm`.
+        quadrature: Likewise.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: `weights`, `freq_weights`, `trials`, `offset`, `exposure` and `missing`, as in
@@ -81,7 +86,7 @@ def glm_many(
     >>> np.exp(fits.coef["treated"]).round(2).to_dict()
     {'a': 5.0, 'b': 0.5}
     """
-    model = float64_model(family, link, method, formulas)
+    call, model = dict(locals()), float64_model(family, link, method, formulas)
     check_options(cov, cluster is not None)
     if data is not None and not isinstance(formula, str):
         raise InputError("A design matrix takes no `data`. Leave it out, and name `family=`.")
@@ -124,6 +129,7 @@ def glm_many(
     if size_factors:
         depth = np.log(shrinkage.size_factors(y))
         rows = replace(rows, offset=depth if rows.offset is None else rows.offset + depth)
+    model, rows = hierarchies.attach(model, rows, call)
     batch = Responses(model, _own(rows), y.names, y, by_cell, distributed=distributed, cov=cov)
     batch = _with_penalty(batch, penalty, bounds)
 
@@ -131,12 +137,14 @@ def glm_many(
     if shrink is None:
         shrink = (
             bool(model.family.nuisance)
-            and not batch.penalty
+            and not (batch.penalty or rows.dependence)
             and df_resid < _FEW_DF
             and len(y.names) >= _MANY_RESPONSES
         )
     if not shrink:
         return _announce(Results(batch, batch.fit(with_errors=True), FittedTable.of(table, by_row)))
+    if rows.dependence:
+        raise InputError("Thetas are shrunk for independent rows only. Leave out `shrink`.")
     if not model.family.nuisance:
         raise InputError('shrink=True is for family="negative_binomial", whose theta is estimated.')
     batch = replace(batch, data=replace(batch.data, X=np.asarray(batch.data.X)))
@@ -172,6 +180,8 @@ def glm_by(
     penalty: Penalty | None = None,
     bounds: Any = None,
     method: str = "ml",
+    reml: bool | None = None,
+    quadrature: int | None = None,
     distributed: bool = False,
     **options: Any,
 ) -> Results:
@@ -187,6 +197,8 @@ def glm_by(
         cluster: For clustered errors, as in `glm`.
         penalty: For every model, as in `glm`.
         bounds: Likewise.
+        reml: For random effects, as in `glm`.
+        quadrature: Likewise.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -195,7 +207,7 @@ def glm_by(
     >>> glm_by("sold ~ price", sales, by="store").coef["price"].round(2).to_dict()
     {'a': -2.0, 'b': -1.0}
     """
-    model = float64_model(family, link, method, formulas)
+    call, model = dict(locals()), float64_model(family, link, method, formulas)
     check_options(cov, cluster is not None)
     names = [by] if isinstance(by, str) else list(by)
     if not (names and all(isinstance(text, str) for text in (formula, *names))):
@@ -216,6 +228,7 @@ def glm_by(
     )
     assert rows.groups is not None
     codes, labels = rows.groups
+    model, rows = hierarchies.attach(model, rows, call)
     batch = Groups(model, _own(rows), labels, codes, distributed=distributed, cov=cov)
     batch = _with_penalty(batch, penalty, bounds)
     fits = batch.fit(with_errors=True)
@@ -239,6 +252,8 @@ def glm_scan(
     penalty: Penalty | None = None,
     bounds: Any = None,
     method: str = "ml",
+    reml: bool | None = None,
+    quadrature: int | None = None,
     distributed: bool = False,
     **options: Any,
 ) -> Results:
@@ -258,6 +273,8 @@ def glm_scan(
         cluster: For clustered errors, as in `glm`.
         penalty: For every model, as in `glm`.
         bounds: Likewise.
+        reml: For random effects, as in `glm`.
+        quadrature: Likewise.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -267,7 +284,7 @@ def glm_scan(
     >>> glm_scan("height ~ 1", people, candidates=variants).coef["candidate"].round(1).to_dict()
     {'v1': 10.0, 'v2': 5.0}
     """
-    model = float64_model(family, link, method, formulas)
+    call, model = dict(locals()), float64_model(family, link, method, formulas)
     check_options(cov, cluster is not None)
     formula, data, table = hold_table(formula, data)
     reserved = columns_taken(candidates, formula, table)
@@ -298,6 +315,9 @@ def glm_scan(
     if score and (penalty or bounds):
         raise Refusal.PENALIZED_ERRORS.error()
     rows = replace(rows, X=np.asarray(rows.X)) if score else rows
+    model, rows = hierarchies.attach(model, rows, call)
+    if score and rows.dependence:
+        raise InputError('A score test takes the rows one at a time. Use test="fit".')
     batch = Scan(model, _own(rows), cells.names, cells, distributed=distributed, cov=cov)
     batch = _with_penalty(batch, penalty, bounds)
     notes = [

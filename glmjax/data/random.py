@@ -1,7 +1,7 @@
 """A random term's columns and levels, in the fitted rows and in new ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -62,7 +62,7 @@ class RandomTerm:
             recode = [known.get(own, spelt.get(str(own), NEW)) for own in distinct.tolist()]
             found.append(np.array([*recode, NEW])[codes])
             missing = missing | is_missing(columns[key])
-        if len(found) > 1:
+        if len(found) > 1 or self.count < len(self.labels[0]):
             known_cells, cells = (
                 pd.MultiIndex.from_arrays(list(own)) for own in (self.cells, found)
             )
@@ -87,7 +87,9 @@ class RandomRows(NamedTuple):
         return cls(RandomTerm(side, tuple(keys), correlated, labels, cells), Z, codes)
 
     def subset(self, rows: np.ndarray) -> "RandomRows":
-        return self._replace(Z=self.Z[rows], codes=self.codes[rows])
+        """With only the levels that these rows have."""
+        codes, levels = pd.factorize(self.codes[rows], sort=True)
+        return RandomRows(replace(self.term, cells=self.term.cells[:, levels]), self.Z[rows], codes)
 
 
 def slots_of(terms: Sequence[RandomTerm]) -> list[slice]:

@@ -14,12 +14,12 @@ from glmjax.core.solution import Failure, Solution
 from glmjax.data.random import RandomRows
 from glmjax.designs.traced import Columns
 from glmjax.diagnosis.task import rebase
+from glmjax.fitting.batch import Chunk
 from glmjax.fitting.fit import fit
 from glmjax.grouped.integrated import Integrated
 from glmjax.grouped.spherical import Spherical
 from glmjax.marginal import batch
 from glmjax.marginal.batch import Peaks
-from glmjax.fitting.batch import Chunk
 from glmjax.marginal.search import search
 from glmjax.marginal.start import hierarchy_of
 from glmjax.marginal.summit import Summit

@@ -14,6 +14,7 @@ from glmjax.designs.dense import Dense
 from glmjax.errors import InputError
 from glmjax.grouped.conditioning import Conditioning
 from glmjax.grouped.spherical import Spherical
+from glmjax.marginal import degrees
 from glmjax.marginal.likelihood import likelihood
 from glmjax.marginal.summit import Summit, border_of
 from glmjax.numerics.linalg import masked_inverse
@@ -223,19 +224,11 @@ class Integrated(Shared):
 
     @cached_property
     def satterthwaite(self) -> np.ndarray | None:
-        """A linear model's covariance, and then the matrices of `Summit.satterthwaite`."""
-        if self.points:
-            return None
-        summit = self.live[0]
-        return np.concatenate([summit.covariance[None] * self.dispersion, summit.satterthwaite])
+        return None if self.points else self.live[0].satterthwaite
 
-    @np.errstate(all="ignore")
     def df_of(self, gradients: np.ndarray) -> np.ndarray:
         assert self.satterthwaite is not None
-        variance, *changes = (
-            (gradients @ own * gradients).sum(axis=1) for own in self.satterthwaite
-        )
-        return 2 * variance**2 / np.square(changes).sum(axis=0)
+        return degrees.of_each(self.satterthwaite, gradients)
 
     # Words
 

@@ -12,6 +12,7 @@ from glmjax.core.rowwise import by_row
 from glmjax.core.support import SUPPORTS
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
+from glmjax.grouped.integrated import Integrated
 from glmjax.inference import residuals, terms
 from glmjax.inference.distributions import fitted_outcomes, fitted_predictors, law
 from glmjax.inference.rows import derivatives_at, exact_rows, precisions, require_interior, working
@@ -124,6 +125,11 @@ def _summed_excess(part: Estimate) -> tuple[np.ndarray, np.ndarray]:
 @np.errstate(all="ignore")
 def pseudo_r2(estimate: Estimate) -> dict[str, float]:
     """All but the first need a likelihood with no dispersion to estimate, and are NaN otherwise."""
+    if isinstance(shared := estimate.shared, Integrated):  # Nakagawa and Schielzeth's
+        fixed = np.cov(estimate.finite_eta - estimate.block.offset, aweights=estimate.counts)
+        explained = np.array([fixed, fixed + shared.sizes[0].sum()])
+        shares = explained / (explained[1] + shared.residual_variance)
+        return dict(zip(("marginal", "conditional"), shares.tolist(), strict=True))
     null = np.nan_to_num(estimate.null_deviance, nan=np.nan, posinf=np.nan)
     gain, census = null - estimate.totals.deviance, estimate.census
     as_trials = estimate.model.family.takes_trials and not census.binary  # of a proportion

@@ -39,7 +39,8 @@ def resample(
         raise InputError(f"seed is {seed!r}. Give a whole number that is not negative.")
     scheme = Scheme(estimate, choose("kind", kind, KINDS), int(seed), tuple(cluster), strata)
     scheme.check()
-    return Resamples(scheme, n, *refit(estimate, n, scheme.draw)[:3])
+    found = refit(estimate, n, scheme.draw)
+    return Resamples(scheme, n, *found[:3], found.factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,9 +165,10 @@ class Scheme:
 class Resamples:
     scheme: Scheme
     count: int
-    params: np.ndarray  # these three as in `Refits`
+    params: np.ndarray  # these four as in `Refits`
     coef: np.ndarray
     status: np.ndarray
+    factors: np.ndarray
 
     def predictors(self, rows: Predictors, replicate: int) -> list[np.ndarray]:
         """Of some fitted rows."""
@@ -212,6 +214,10 @@ class Resamples:
     @cached_property
     def jackknife(self) -> np.ndarray:
         """The coefficients with each unit, or group of units, left out."""
+        if self.scheme.estimate.shared.marginal:
+            raise InputError(
+                'BCa leaves out independent rows. Use method="percentile" or "studentized".'
+            )
         count = len(self.scheme.units.jackknife_weights)
         return refit(self.scheme.estimate, count, self.scheme.delete).coef
 

@@ -1,6 +1,6 @@
 """Variance components: their profile-likelihood intervals, and the tests of nested mixed models."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from glmjax.core.family import Family
 from glmjax.core.status import Status
+from glmjax.data.random import RandomTerm, slots_of
 from glmjax.errors import ConvergenceError
 from glmjax.estimation.estimate import Estimate
 from glmjax.grouped.integrated import Integrated
@@ -26,24 +28,28 @@ class Component(NamedTuple):
     high: float = np.inf
 
 
-def components(estimate: Estimate, shared: Integrated) -> Iterator[Component]:
+def components(terms: Sequence[RandomTerm], family: Family | None = None) -> Iterator[Component]:
     """Standard deviations and correlations, and then the residual's if the family has one."""
-    for own, slot in zip(shared.terms, shared.slots, strict=True):
+    for own, slot in zip(terms, slots_of(terms), strict=True):
         named = list(enumerate(own.side.terms, slot.start))
         yield from (Component(own.name, f"sd({a})", partial(_sd, i)) for i, a in named)
         for (i, a), (j, b) in combinations(named, 2) if own.correlated else ():
             yield Component(own.name, f"cor({a}, {b})", partial(_correlation, i, j), -1, 1)
-    if estimate.family.estimates_dispersion:
-        name = "sd" if estimate.family.name == "gaussian" else "sqrt(dispersion)"
+    if family and family.estimates_dispersion:
+        name = "sd" if family.name == "gaussian" else "sqrt(dispersion)"
         yield Component("Residual", name, lambda _, dispersion: np.sqrt(dispersion))
 
 
+def _covariance(i: int, j: int, factor: np.ndarray) -> Any:
+    return (factor[..., i, :] * factor[..., j, :]).sum(axis=-1)
+
+
 def _sd(i: int, factor: np.ndarray, _: Any = None) -> Any:
-    return np.sqrt(factor[i] @ factor[i])
+    return np.sqrt(_covariance(i, i, factor))
 
 
 def _correlation(i: int, j: int, factor: np.ndarray, _: Any) -> Any:
-    return factor[i] @ factor[j] / (_sd(i, factor) * _sd(j, factor))
+    return _covariance(i, j, factor) / (_sd(i, factor) * _sd(j, factor))
 
 
 @np.errstate(all="ignore")

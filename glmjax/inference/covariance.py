@@ -24,6 +24,7 @@ from glmjax.inference.rows import derivatives, require_interior
 from glmjax.inference.satterthwaite import Satterthwaite
 from glmjax.inference.streamed import Cells
 from glmjax.inference.words import listing
+from glmjax.marginal import degrees
 from glmjax.numerics.linalg import inverse, standard_errors
 
 INFORMATION = ("expected", "observed", "joint")
@@ -318,11 +319,9 @@ class Covariance:
 
     def joint_df(self, constraints: np.ndarray) -> float:
         """The degrees of freedom of the covariance of several combinations together."""
-        if self.has_own_df and not self.robust:  # Fai and Cornelius's, on independent combinations
+        if self.has_own_df and not self.robust:
             axes = np.linalg.eigh(constraints @ self.on_basis @ constraints.T)[1]
-            df = self.df_of(axes.T @ constraints)
-            mean = (df / (df - 2)).sum() if df.min() > 2 else np.inf
-            return float(2 * mean / (mean - len(df)) if mean < np.inf else min(df.mean(), 2))
+            return float(degrees.combined(self.df_of(axes.T @ constraints)))
         if not self.corrected or self.satterthwaite is None or len(constraints) == 1:
             return float(np.min(self.df_of(constraints)))
         return self.satterthwaite.joint_df(self._whitened(constraints))

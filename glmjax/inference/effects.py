@@ -1,7 +1,7 @@
 """Averages of a fit's outcome: at settings of some variables, or of its slope in one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +17,7 @@ from glmjax.data.columns import show
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference import prediction
+from glmjax.inference.averaged import parameters
 from glmjax.inference.expansions import Expansion
 from glmjax.inference.population import Population, weighted
 from glmjax.inference.predictors import Predictors
@@ -263,6 +264,10 @@ class Averages:
         """By setting and bootstrap replicate, and then by group and class: the averages over the
         replicate's own rows."""
         estimate, whole = self.estimate, resamples.scheme.estimate
+        if estimate.width > whole.width:  # it is averaged over random effects
+            resamples = replace(
+                resamples, params=parameters(whole, resamples.params, resamples.factors)
+            )
         coefs = resamples.params[:, : estimate.width]
         coefs = coefs if estimate.solution.basis is None else coefs @ estimate.to_coef.T
 

@@ -14,12 +14,14 @@ from glmjax.core.status import Status, status_of, theta_of
 from glmjax.designs.traced import Columns
 from glmjax.estimation.estimate import Estimate
 from glmjax.fitting import chunks
-from glmjax.fitting.batch import Chunk, Plan
+from glmjax.fitting.batch import Chunk, Outcome, Plan
 from glmjax.fitting.fit import Route, fit
+from glmjax.grouped.hierarchical import Hierarchical
 from glmjax.numerics.threads import with_progress
 
 _FAR = 1e3  # a predictor at which every link has reached its limit
 _PENDING = -1
+_WORTH_A_PROGRAM = 100  # replicates with random effects
 
 # A replicate's response and weights. Either is None if it is the data's own.
 Draw = Callable[[int], tuple[np.ndarray | None, np.ndarray | None]]
@@ -32,6 +34,7 @@ class Refits(NamedTuple):
     coef: np.ndarray  # infinite where separated; NaN where undetermined or failed
     status: np.ndarray
     covariance: np.ndarray | None  # on that basis; NaN for a hard replicate
+    factors: np.ndarray  # of any random effects
 
 
 @np.errstate(all="ignore")
@@ -42,10 +45,15 @@ def refit(estimate: Estimate, count: int, draw: Draw, with_covariance: bool = Fa
         np.full((count, p), np.nan),
         np.full(count, _PENDING, np.int8),
         np.full((count, p, p), np.nan) if with_covariance else None,
+        np.full((count, *np.shape(getattr(estimate.shared, "factor", ()))), np.nan),
     )
     plain = not (estimate.on_boundary.size or estimate.diverging.any())
     dense = estimate.stream is None and isinstance(estimate.data.X, np.ndarray)
-    if together := plain and dense and not (estimate.penalty or estimate.solution.shared):
+    dependence: Any = estimate.data.dependence
+    batches = dependence is None or (
+        estimate.shared.marginal and dependence.batches and count >= _WORTH_A_PROGRAM
+    )
+    if together := plain and dense and batches and not estimate.penalty:
         _together(estimate, draw, refits)
     if (refits.status == _PENDING).any():
         _one_by_one(estimate, draw, refits, plain and not together)
@@ -69,12 +77,24 @@ def _together(estimate: Estimate, draw: Draw, refits: Refits) -> None:
         nobs=np.array([estimate.nobs]),
     )
     begin = "stepped" if estimate.model.method == "ml" else "given"
-    plan = Plan(begin, with_covariance=refits.covariance is not None)
+    plan, mixed = (
+        Plan(begin, with_covariance=refits.covariance is not None),
+        estimate.data.dependence,
+    )
 
     def work(members: np.ndarray) -> None:
         drawn = zip(("y", "weights"), zip(*map(draw, members), strict=True), strict=True)
         own: Any = {name: np.array(rows, float) for name, rows in drawn if rows[0] is not None}
-        outcome = chunks.solve(chunk._replace(block=block._replace(**own)), plan)
+        outcome = chunks.solve(posed := chunk._replace(block=block._replace(**own)), plan)
+        if isinstance(mixed, Hierarchical):
+            posed = posed._replace(start=np.nan_to_num(outcome.params))
+            peaks = mixed.solve(posed, estimate.data.trials, estimate.data.freq_weights)
+            both, pearson = (
+                outcome.converged & peaks.converged,
+                peaks.dispersion * estimate.df_resid,
+            )
+            outcome = Outcome(peaks.params, peaks.covariance, both, pearson, None)
+            refits.factors[members[both]] = peaks.factor[both]
         good = outcome.converged
         done, params = members[good], outcome.params[good]
         refits.params[done] = params
@@ -82,6 +102,8 @@ def _together(estimate: Estimate, draw: Draw, refits: Refits) -> None:
         refits.status[done] = Status.ALIASED if estimate.aliased.any() else Status.CONVERGED
         if nuisance:
             refits.status[done[np.isinf(theta_of(params[:, p:]))]] = Status.BOUNDARY
+        if mixed:
+            refits.status[done[~refits.factors[done].any(axis=1).all(axis=1)]] = Status.BOUNDARY
         if refits.covariance is not None:
             refits.covariance[done] = outcome.covariance[good, :p, :p]
             if outcome.pearson is not None:
@@ -111,7 +133,7 @@ def _one_by_one(estimate: Estimate, draw: Draw, refits: Refits, hopeful: bool) -
         if solution.failure:
             continue
         replicate = replace(estimate, solution=solution)
-        refits.coef[i] = replicate.coef
+        refits.coef[i], refits.factors[i] = replicate.coef, getattr(solution.shared, "factor", ())
         if (new := replicate.aliased & ~estimate.aliased).any():
             # A term that leans on a level that this replicate lacks would change its meaning.
             refits.coef[i, solution.null[:, new].any(axis=1)] = np.nan

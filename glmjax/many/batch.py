@@ -1,6 +1,7 @@
 """What every kind of batch does: fit its models in chunks, then its hard ones one by one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from glmjax.core.model import Model
 from glmjax.core.penalty import Shrinkage
 from glmjax.core.status import Status
 from glmjax.data import Dataset, Encoder
+from glmjax.data.random import RandomTerm
 from glmjax.designs.traced import Augmented
 from glmjax.errors import InputError
 from glmjax.estimation.counts import Census
@@ -21,6 +23,7 @@ from glmjax.families.exponential import NegativeBinomial
 from glmjax.fitting import chunks
 from glmjax.fitting.batch import Chunk, Outcome, Plan
 from glmjax.fitting.fit import Route
+from glmjax.grouped.hierarchical import Hierarchical
 from glmjax.inference.covariance import Covariance, covariance_of, for_fitting, takes_counts
 from glmjax.interchange.processes import together
 from glmjax.many.fits import Fits
@@ -32,6 +35,7 @@ WORTH_COMPILING = 200  # models, where a program takes long to compile and serve
 _COLD = Plan("cold")
 _SANDWICH_CELLS = 2**21  # models times rows times columns, at a time
 _WIDEST_CORRECTED = 32
+_KEPT_CELLS = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,24 @@ class Batch(ABC):
     @property
     def encoder(self) -> Encoder:
         return self.data.encoder
+
+    @property
+    def mixed(self) -> Hierarchical | None:
+        own = self.data.dependence
+        return own if isinstance(own, Hierarchical) and own.terms else None
+
+    @cached_property
+    def is_dependent(self) -> bool:
+        return self.data.dependence is not None
+
+    @cached_property
+    def random_terms(self) -> Sequence[RandomTerm]:
+        return [own.term for own in self.data.random]
+
+    @property
+    def shares_effects(self) -> bool:
+        """Whether the models' random effects can be fitted in chunks."""
+        return False
 
     @abstractmethod
     def dataset(self, member: int) -> Dataset:
@@ -124,7 +146,15 @@ class Batch(ABC):
         """All the models, or in this process `only` those under a mask. Any that `earlier` fits
         know the misfit of are not fitted again."""
         dropped = np.zeros(len(self.terms), bool) if dropped is None else dropped
-        fits = Fits(len(self.names), len(self.terms), with_covariances)
+        count, p, effects = (
+            len(self.names),
+            len(self.terms),
+            sum(len(own.Z.T) for own in self.data.random),
+        )
+        layers = 2 + len(self.mixed.design.entries) if self.mixed and self.model.linear else 0
+        fits = Fits(
+            count, p, with_covariances, effects, layers * (count * layers * p**2 <= _KEPT_CELLS)
+        )
         if with_errors and not self.penalty:
             fits.wanted[:] = self.may_be_robust()
         if earlier is not None:
@@ -152,6 +182,8 @@ class Batch(ABC):
         family, dense = self.model.family, isinstance(self.data.X, np.ndarray)
         self.encoder.dropped_columns(dropped)  # which refuses a part of a term
         worth = not family.joint or len(self.names) >= WORTH_COMPILING
+        if self.data.dependence:
+            worth = self.shares_effects and len(self.names) >= WORTH_COMPILING // 4
         in_chunks = dense and worth and not self.penalty
         for member in fits.pending if family.categorical or not in_chunks else ():
             if not _is_valid(family, self.dataset(member)):
@@ -206,7 +238,15 @@ class Batch(ABC):
         """Fit a chunk and record it. By default the rank is the number of `known` terms."""
         outcome, nobs = chunks.solve(chunk, plan), chunk.nobs[..., 0]
         rank = known.sum(axis=-1) if rank is None else rank
+        if self.mixed:
+            given = (self.by_row(members, option) for option in ("trials", "freq_weights"))
+            peaks = self.mixed.solve(chunk._replace(start=np.nan_to_num(outcome.params)), *given)
+            both, pearson = outcome.converged & peaks.converged, peaks.dispersion * (nobs - rank)
+            outcome = Outcome(peaks.params, peaks.covariance, both, pearson, -2 * peaks.loglik)
         fits.record(members, self.model, outcome, nobs, rank, known, to_coef)
+        if self.mixed:
+            fits.record_effects(members, peaks, to_coef)
+            return
         family, corrected = self.model.family, self.robust_kind in ("HC2", "HC3")
         simple = self.model.method == "ml" and not family.joint and self.clusters is not None
         if corrected:

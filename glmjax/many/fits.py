@@ -6,7 +6,10 @@ from glmjax.core.model import Model
 from glmjax.core.status import Status, theta_of
 from glmjax.estimation.estimate import Estimate
 from glmjax.fitting.batch import Outcome
+from glmjax.grouped.integrated import Integrated
 from glmjax.inference.covariance import Covariance
+from glmjax.marginal import degrees
+from glmjax.marginal.batch import Peaks
 from glmjax.numerics.linalg import standard_errors
 
 PENDING = -1
@@ -15,8 +18,18 @@ PENDING = -1
 class Fits:
     """Every array has a row for each model. Threads fill in different rows."""
 
-    def __init__(self, count: int, width: int, with_covariances: bool = False) -> None:
-        self.coef, self.se, self.robust_df = np.full((3, count, width), np.nan)
+    def __init__(
+        self,
+        count: int,
+        width: int,
+        with_covariances: bool = False,
+        effects: int = 0,
+        layers: int = 0,
+    ) -> None:
+        """With so many columns of random `effects`, and `layers` of `Summit.satterthwaite`."""
+        self.factor = np.full((count, effects, effects), np.nan)
+        self.satterthwaite = np.full((count, layers, width, width), np.nan)
+        self.coef, self.se, self.own_df = np.full((3, count, width), np.nan)
         self.cov = np.full((count, *[width * with_covariances] * 2), np.nan)
         # Whether the errors may have to be robust, and whether they are: then df is by term.
         self.wanted, self.robust = np.zeros((2, count), bool)
@@ -63,6 +76,19 @@ class Fits:
         self.misfit[members], self.nobs[members] = outcome.misfit, nobs
         self.status[members] = np.where(outcome.converged & (nobs >= rank), status, PENDING)
 
+    def record_effects(self, members: np.ndarray, peaks: Peaks, to_coef: np.ndarray | None) -> None:
+        """Complete the `record` of models with random effects."""
+        self.factor[members], self.dispersion[members] = peaks.factor, peaks.dispersion
+        singular = ~peaks.factor.any(axis=1).all(axis=1) & self.ended[members]
+        self.status[members[singular]] = Status.BOUNDARY
+        if peaks.satterthwaite is None:
+            self.df[members] = np.inf
+            return
+        rows = np.eye(self.coef.shape[1]) if to_coef is None else to_coef
+        self.own_df[members] = degrees.of_each(peaks.satterthwaite, rows)
+        if self.satterthwaite.size:
+            self.satterthwaite[members] = rows @ peaks.satterthwaite @ rows.T
+
     def record_errors(
         self, members: np.ndarray, cov: np.ndarray, known: np.ndarray, to_coef: np.ndarray | None
     ) -> None:
@@ -84,13 +110,19 @@ class Fits:
         self.record_covariance(member, covariance := Covariance(fitted))
         self.rank[member], self.df[member] = fitted.rank, covariance.df
         if fitted.model.method == "ml":
-            nuisance = len(fitted.nuisance)
-            self.misfit[member] = -2 * fitted.loglik if nuisance else fitted.totals.deviance
+            whole = len(fitted.nuisance) or fitted.shared.marginal
+            self.misfit[member] = -2 * fitted.loglik if whole else fitted.totals.deviance
+        if isinstance(shared := fitted.shared, Integrated) and self.factor.size:
+            self.factor[member] = shared.factor
+            if self.satterthwaite.size:
+                self.satterthwaite[member] = (
+                    fitted.to_coef @ shared.satterthwaite @ fitted.to_coef.T
+                )
 
     def record_covariance(self, member: int, covariance: Covariance) -> None:
         self.se[member], self.robust[member] = covariance.se, covariance.robust
-        if covariance.robust:
-            self.robust_df[member] = covariance.coef_df
+        if covariance.robust or covariance.has_own_df:
+            self.own_df[member] = covariance.coef_df
             self.n_clusters[member, : len(covariance.n_clusters)] = covariance.n_clusters
         if self.cov.size:
             self.cov[member] = covariance.matrix
@@ -113,6 +145,14 @@ class Fits:
 
     def forget_failures(self) -> None:
         failed = ~self.ended
-        for values in (self.coef, self.se, self.dispersion, self.theta, self.misfit, self.rank):
+        for values in (
+            self.coef,
+            self.se,
+            self.dispersion,
+            self.theta,
+            self.misfit,
+            self.rank,
+            self.factor,
+        ):
             values[failed] = np.nan
         self.robust[failed] = False

@@ -53,6 +53,8 @@ class Responses(Batch):
         if "exposure" in self.by_cell:
             values["exposure"] = np.ravel(self.by_cell["exposure"].columns(np.array([member])))
         data, used = replace(self.data, response=str(self.names[member]), **values), _used(values)
+        if self.mixed and "trials" in self.by_cell:
+            data = replace(data, dependence=replace(self.mixed, trials=data.trials))
         return data if used.all() else data.take(used)
 
     @property
@@ -75,6 +77,10 @@ class Responses(Batch):
         weights = (self.by_cell["weights"].columns(run) for run in self._runs)
         fractional = any((own % 1 > 0).any() for own in weights)
         return census._replace(weighted_by=("weights", *census.weighted_by), fractional=fractional)
+
+    @property
+    def shares_effects(self) -> bool:
+        return bool(self.mixed and self.mixed.batches)
 
     def has_offset(self) -> bool:
         return bool({"offset", "exposure"} & self.by_cell.keys()) or super().has_offset()

@@ -103,7 +103,7 @@ def record(
     good = (clear | ~known).all(axis=1) & (counts > 1).all(axis=1)
     members = members[good]
     fits.record_errors(members, cov[good], known[good], to_coef)
-    fits.robust[members], fits.robust_df[members] = True, df[good]
+    fits.robust[members], fits.own_df[members] = True, df[good]
     fits.n_clusters[members, : len(clusters)] = counts[good]
 
 

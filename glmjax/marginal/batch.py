@@ -50,10 +50,14 @@ def _padded(effects: Effects, rows: int) -> Effects:
     """With rows and levels up to usual numbers. A level without rows changes no likelihood."""
 
     def widened(grouping: Grouping, items: int) -> Grouping:
-        return Grouping(np.pad(grouping.codes, (0, items - len(grouping.codes))), round_up(grouping.count))
+        return Grouping(
+            np.pad(grouping.codes, (0, items - len(grouping.codes))), round_up(grouping.count)
+        )
 
     groupings = [widened(own, rows) for own in effects.groupings]
-    parents = [widened(own, items.count) for own, items in zip(effects.parents, groupings, strict=False)]
+    parents = [
+        widened(own, items.count) for own, items in zip(effects.parents, groupings, strict=False)
+    ]
     columns = np.pad(effects.columns, ((0, 0), (0, rows - effects.columns.shape[1])))
     return Effects(columns, groupings, effects.owners, parents)
 

@@ -93,7 +93,10 @@ def posterior(h: Hierarchy, local: Local) -> Posterior:
     return Posterior(
         gain=xp.log(mass).sum() + ~xp.asarray(none) * local.promise / 2,
         drop=(drop / mass).sum() - ~xp.asarray(none) * local.promise / 2,
-        scores=[own / grouping.spread(mass) + none * s for own, s in zip(scores, terms.scores, strict=True)],
+        scores=[
+            own / grouping.spread(mass) + none * s
+            for own, s in zip(scores, terms.scores, strict=True)
+        ],
         u=u + first,
         stretch=1 + (factor * turned - u * first - second) / dispersion,
         covariance=turned.sum(),

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from glmjax.marginal.hierarchy import Hierarchy
-from glmjax.numerics.control import Array, namespace
 from glmjax.marginal.maximum import Maximum, derivative, information_at
 from glmjax.marginal.modes import Border, Local, at_mode, curvature_of, over_rows
 from glmjax.marginal.rows import gram
+from glmjax.numerics.control import Array, namespace
 from glmjax.numerics.linalg import cholesky, masked_inverse
 
 _FLAT = 1e6  # a predictor's variance
@@ -71,12 +71,14 @@ class Summit:
     @cached_property
     @np.errstate(all="ignore")
     def satterthwaite(self) -> np.ndarray:
-        """The covariance of a linear model's coefficients is uncertain as the sum of these
-        matrices is, when each is multiplied by a standard normal number."""
+        """The covariance of a linear model's coefficients, and then its error: a sum of further
+        matrices, each of which is multiplied by a standard normal number."""
         h, own = self.h, slice(self.h.width, None)
         held = h.replace(free=h.free & (np.arange(len(h.free)) >= h.width))
         slopes = derivative(held, self._mode, lambda at: least_squares(h, at) * h.dispersion(at.x))
-        return namespace(self.x).tensordot(cholesky(self.inverse[own, own]).T, slopes[2][own], 1)
+        xp = namespace(self.x)
+        errors = xp.tensordot(cholesky(self.inverse[own, own]).T, slopes[2][own], 1)
+        return xp.concatenate([self.covariance[None] * self.dispersion, errors])
 
     @property
     def flat(self) -> Array:

@@ -86,7 +86,9 @@ def add_up(f: Callable[[Array], T], count: Array, xp: Any) -> T:
     if xp is np:
         return reduce(lambda sums, k: added(k, sums), range(1, count), f(0))
     f = jax.jit(f)
-    return lax.fori_loop(0 * count, count, added, jax.tree.map(jnp.zeros_like, f.eval_shape(jnp.asarray(count))))
+    return lax.fori_loop(
+        0 * count, count, added, jax.tree.map(jnp.zeros_like, f.eval_shape(jnp.asarray(count)))
+    )
 
 
 def rarely(update: Callable[[Any], T]) -> Callable[[Array, Any, T], T]:

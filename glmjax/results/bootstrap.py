@@ -21,6 +21,7 @@ from glmjax.inference.covariance import Covariance
 from glmjax.numerics.compiling import float64
 from glmjax.refusals import Refusal
 from glmjax.results.labels import relabel
+from glmjax.results.random import by_model
 from glmjax.results.summary import Summary, number
 
 _KINDS = {
@@ -116,6 +117,12 @@ class Bootstrap:
     def replicates(self) -> pd.DataFrame:
         """A row for each. Separation gives infinite values, and failure gives NaN."""
         return pd.DataFrame(self._values, columns=self._statistic.names, copy=True)
+
+    @property
+    def variance_components(self) -> pd.DataFrame:
+        """Each replicate's standard deviations and correlations of the random effects."""
+        rows = self._resamples.scheme.estimate.data.random
+        return by_model([own.term for own in rows], self._resamples.factors, None)
 
     @property
     def status(self) -> pd.Series:

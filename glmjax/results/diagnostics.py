@@ -17,7 +17,8 @@ class Diagnostics(Base):
         `kind` is `"response"`, `"working"`, `"pearson"`, `"deviance"` (the default with one
         predictor), `"standardized"` (deviance), `"standardized_pearson"` or `"quantile"` (the
         default with several). Quantile residuals are standard normal if the model is right; for
-        counts they are randomised, from `seed`, which is 0 by default.
+        counts they are randomised, from `seed`, which is 0 by default. With random effects they
+        are against the distribution over new groups, and the other kinds are given each group's.
         """
         estimate = self._estimate
         if kind is None:
@@ -66,5 +67,9 @@ class Diagnostics(Base):
         return table.rename_axis(index="term", columns="Score test of proportional odds")
 
     def pseudo_r2(self) -> pd.Series:
-        """The share of `deviance` explained, and `mcfadden`, `cox_snell` and `nagelkerke`."""
+        """The share of `deviance` explained, and `mcfadden`, `cox_snell` and `nagelkerke`.
+
+        With random effects, the `marginal` and the `conditional` share of the variance on the
+        link's scale: that of the coefficients, and that of the effects too.
+        """
         return pd.Series(adequacy.pseudo_r2(self._estimate), name="pseudo_r2")

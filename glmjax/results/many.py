@@ -27,11 +27,13 @@ from glmjax.interchange.tables import TABLES
 from glmjax.interchange.values import value_to_json
 from glmjax.many.batch import Batch, lacks_classes
 from glmjax.many.fits import Fits
+from glmjax.marginal import degrees
 from glmjax.numerics.threads import with_progress
 from glmjax.refusals import Refusal
 from glmjax.results.diagnosis import announce, require_penalized
 from glmjax.results.labels import relabel
 from glmjax.results.penalized import NoCovariance
+from glmjax.results.random import by_model
 from glmjax.results.report import describe_rows, title_of
 from glmjax.results.result import Result
 from glmjax.results.summary import Summary, number
@@ -57,12 +59,22 @@ def false_discovery_rates(p: np.ndarray) -> np.ndarray:
 @np.errstate(all="ignore")
 def _ratio(full: Fits, null: Fits) -> tuple[np.ndarray, np.ndarray]:
     """Each model's likelihood-ratio statistic, and its degrees of freedom."""
-    statistic = np.maximum(null.misfit - full.misfit, 0) / full.dispersion
+    statistic = np.maximum(null.misfit - full.misfit, 0) / (
+        1 if full.factor.size else full.dispersion
+    )
     df = full.rank - null.rank
     # No finite coefficient, and a perfect fit even without the term: all counts are zero.
     empty = ~np.isfinite(full.coef).any(axis=1) & (abs(null.misfit) < 1e-12)
     statistic[empty | ~(df > 0)] = np.nan
     return statistic, df
+
+
+def _by_satterthwaite(fits: Fits, members: np.ndarray, tested: np.ndarray) -> tuple[Any, Any]:
+    """Wald's chi-squares for linear mixed models, and their denominators' degrees of freedom."""
+    matrices = fits.satterthwaite[members][:, :, tested][..., tested]
+    variances, axes = np.linalg.eigh(matrices[:, 0])
+    squares = np.square(fits.coef[members][:, None, tested] @ axes)[:, 0] / variances
+    return squares.sum(axis=1), degrees.combined(degrees.of_each(matrices, axes.mT))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,6 +104,10 @@ class Results:
         return self._fits.df if self._batch.variance_df is None else self._batch.variance_df
 
     @property
+    def _has_own_df(self) -> np.ndarray:
+        return self._fits.robust | (self._batch.model.linear and bool(self._fits.factor.size))
+
+    @property
     def coef(self) -> pd.DataFrame:
         """The estimates: models by terms."""
         return self._table(self._fits.coef)
@@ -105,7 +121,7 @@ class Results:
     def df(self) -> pd.DataFrame:
         """The degrees of freedom of their t tests, which are infinite for a normal one."""
         fits = self._fits
-        return self._table(np.where(fits.robust[:, None], fits.robust_df, self._df[:, None]))
+        return self._table(np.where(self._has_own_df[:, None], fits.own_df, self._df[:, None]))
 
     @property
     def statistic(self) -> pd.DataFrame:
@@ -131,7 +147,14 @@ class Results:
         return (
             hard
             & ~fits.robust
-            & (not (self._score_test or model.family.joint or self._batch.penalty))
+            & (
+                not (
+                    self._score_test
+                    or model.family.joint
+                    or self._batch.penalty
+                    or fits.factor.size
+                )
+            )
         )
 
     def _singles(self, members: np.ndarray, f: Callable[[Result], Any]) -> list[tuple[int, Any]]:
@@ -194,6 +217,11 @@ class Results:
         if self._batch.model.family.joint and self.terms[-1] == "theta:Intercept":
             return self._column(np.exp(self._fits.coef[:, -1]), "theta")
         return self._column(self._fits.theta, "theta")
+
+    @property
+    def variance_components(self) -> pd.DataFrame:
+        """The standard deviations and correlations of each model's random effects."""
+        return by_model(self._batch.random_terms, self._fits.factor, self._batch.names)
 
     def tidy(
         self, exponentiate: bool = False, level: float = 0.95, method: str | None = None
@@ -280,11 +308,11 @@ class Results:
         model, fits = self._batch.model, self._fits
         if isinstance(self._batch, Loaded):
             raise InputError("A saved batch keeps only the tests made before `save`. Fit it again.")
-        alone = fits.robust.copy()
+        alone = self._has_own_df & fits.ended
         statistic, df = np.full((2, len(self)), np.nan)
         if self._score_test and dropped[-1]:
             statistic, df = self._statistics[:, -1] ** 2, np.ones(len(self))
-        elif self._together and has_objective(model) and not alone.all():
+        elif self._together and has_objective(model) and not self._has_own_df.all():
             statistic, df = _ratio(self._full, self._batch.fit(dropped, _MISFITS))
         if model.method != "ml":
             alone |= np.isnan(statistic) & fits.ended
@@ -293,11 +321,16 @@ class Results:
             chi2[plain],
             np.where(np.isnan(chi2), np.nan, dropped.sum())[plain],
         )
-        bottom = np.where(plain, fits.robust_df[:, dropped.argmax()], self._df)
+        bottom = np.where(plain, fits.own_df[:, dropped.argmax()], self._df)
+        if fits.satterthwaite.size:
+            mixed = fits.ended & ~fits.robust & (fits.rank == len(dropped))
+            statistic[mixed], bottom[mixed] = _by_satterthwaite(fits, mixed, dropped)
+            df[mixed], plain = dropped.sum(), plain | mixed
         alone &= ~plain
         p = scipy.special.chdtrc(df, statistic)
         p = np.where(np.isfinite(bottom), scipy.special.fdtrc(df, bottom, statistic / df), p)
-        tests = np.column_stack([df, statistic / df**model.family.estimates_dispersion, p])
+        as_f = model.family.estimates_dispersion and (model.linear or not fits.factor.size)
+        tests = np.column_stack([df, statistic / df**as_f, p])
         self._each(
             alone, tests, lambda fit: anova.last(procedure(fit._covariance, None), dropped)[:3]
         )

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmjax.data.random import RandomTerm
 from glmjax.estimation.estimate import Estimate
 from glmjax.grouped.integrated import Integrated
 from glmjax.inference import components
@@ -71,13 +73,22 @@ class RandomEffects:
 @np.errstate(invalid="ignore")
 def tabulate(estimate: Estimate, shared: Integrated, level: float | None) -> pd.DataFrame:
     """The variance components, and with a `level` their profile intervals."""
-    found = list(components.components(estimate, shared))
+    found = list(components.components(shared.terms, estimate.family))
     index = pd.MultiIndex.from_tuples([own[:2] for own in found], names=["group", "term"])
     values = [np.clip(own.of(shared.factor, shared.dispersion), *own[3:]) for own in found]
     table = pd.DataFrame({"estimate": values}, index)
     if level is not None:
         table[["lower", "upper"]] = [components.limits(shared, own, level) for own in found]
     return table
+
+
+@np.errstate(invalid="ignore")
+def by_model(terms: Sequence[RandomTerm], factors: np.ndarray, index: Any) -> pd.DataFrame:
+    """The variance components of many models."""
+    if not terms:
+        raise AttributeError("Only models with random effects have `variance_components`.")
+    values = {own[:2]: own.of(factors, None).clip(*own[3:]) for own in components.components(terms)}
+    return pd.DataFrame(values, index).rename_axis(columns=["group", "term"])
 
 
 def summarize(estimate: Estimate, shared: Integrated) -> Table:

@@ -21,6 +21,7 @@ from glmjax.many.batch import Batch
 from glmjax.many.fits import Fits
 from glmjax.storage import schema
 from glmjax.storage.fits import Fit, fit_from_json, fit_to_json
+from glmjax.storage.random import terms_from_json, terms_to_json
 from glmjax.storage.rowless import knowing
 
 _BY_MODEL = {  # a file's key, and the array of `Fits`
@@ -28,7 +29,7 @@ _BY_MODEL = {  # a file's key, and the array of `Fits`
     "errors": "se",
     "covariances": "cov",
     "robust": "robust",
-    "robust_df": "robust_df",
+    "robust_df": "own_df",
     "clusters": "n_clusters",
     "dispersion": "dispersion",
     "theta": "theta",
@@ -86,7 +87,7 @@ class Loaded(Batch):
             negligible=0.0,
             theta_se=np.nan if nuisance else None,
             satterthwaite=None,
-            **({"coef_df": fits.robust_df[member]} if robust else {}),
+            **({"coef_df": fits.own_df[member]} if robust else {}),
         )
         return Fit(covariance, {})
 
@@ -96,7 +97,7 @@ def is_ordinary(batch: Batch, fits: Fits) -> np.ndarray:
     poisson = np.isinf(fits.theta) & np.isfinite(fits.se).all(axis=1)
     poisson &= bool(batch.model.family.nuisance) and not batch.model.bounded
     ordinary = (fits.status == Status.CONVERGED) | (fits.status == Status.BOUNDARY) & poisson
-    return ordinary & (batch.model.method == "ml")
+    return ordinary & (batch.model.method == "ml" and not batch.is_dependent)
 
 
 def batch_to_json(batch: Batch, fits: Fits, whole: Mapping[int, Fit]) -> dict[str, Any]:
@@ -110,6 +111,9 @@ def batch_to_json(batch: Batch, fits: Fits, whole: Mapping[int, Fit]) -> dict[st
         "variance_df": array_to_json(batch.variance_df),
         "penalized": batch.penalty is not None,
         "tables": {key: array_to_json(getattr(fits, name)) for key, name in _BY_MODEL.items()},
+        "dependent": batch.is_dependent,
+        "random_terms": terms_to_json(batch.random_terms),
+        "random_factors": array_to_json(fits.factor),
         "whole": [[member, fit_to_json(fit)] for member, fit in whole.items()],
     }
 
@@ -129,4 +133,9 @@ def batch_from_json(body: Mapping[str, Any], model: Model, data: Dataset) -> Loa
     )
     census = Census(**schema.read(schema.ROWS, body["rows"]))
     facts = {"single_outcomes": body["single_outcomes"], "robust_kind": body["robust_kind"]}
+    fits.factor = array_from_json(body["random_factors"])
+    facts |= {
+        "is_dependent": body["dependent"],
+        "random_terms": terms_from_json(body["random_terms"], {}),
+    }
     return knowing(batch, census=census, **facts)

@@ -1,6 +1,6 @@
 """A fit's random terms and what it found of them, to and from JSON."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,10 +38,19 @@ _DERIVED = {
 _SUMS = value("")
 
 
+def terms_to_json(terms: Sequence[RandomTerm]) -> list[dict[str, Any]]:
+    return [write(_TERM, own) | {"columns": encoder_to_json(own.side)} for own in terms]
+
+
+def terms_from_json(data: Any, functions: Mapping[str, Callable[..., Any]]) -> list[RandomTerm]:
+    return [
+        RandomTerm(encoder_from_json(own["columns"], functions), **read(_TERM, own)) for own in data
+    ]
+
+
 def random_to_json(shared: Integrated) -> dict[str, Any]:
     """The levels' information is kept if they are nested. That of crossed ones would list rows."""
-    terms = [write(_TERM, own) | {"columns": encoder_to_json(own.side)} for own in shared.terms]
-    sums = None
+    terms, sums = terms_to_json(shared.terms), None
     if (own := shared.conditioning) and own.is_nested:
         sums = [own.weights, [[rows.Z, rows.codes] for rows in own.rows]]
     return {"terms": terms, **write(_FOUND | _DERIVED, shared), "information": _SUMS.write(sums)}
@@ -50,10 +59,7 @@ def random_to_json(shared: Integrated) -> dict[str, Any]:
 def random_from_json(
     data: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]]
 ) -> Integrated:
-    terms = [
-        RandomTerm(encoder_from_json(own["columns"], functions), **read(_TERM, own))
-        for own in data["terms"]
-    ]
+    terms = terms_from_json(data["terms"], functions)
     shared, conditioning = Integrated(terms, **read(_FOUND, data)), None
     counts = [own.count for own in terms for _ in own.side.terms]
     if [*map(len, shared.modes)] != counts or np.shape(shared.factor) != (len(counts),) * 2:

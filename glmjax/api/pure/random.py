@@ -103,11 +103,15 @@ def _pose(model: Model, data: Data, random: Random, start: Array = None) -> _Pos
     Z, used = jnp.ones((len(groups), 1)) if random.Z is None else random.Z, block.weights > 0
     good = (groups >= 0) & (groups < random.count) & jnp.isfinite(Z).all(axis=1)
     Z = jnp.where((good & used)[:, None], Z, 0).astype(block.y.dtype)
-    squares = lax.stop_gradient(Z.T @ Z / used.sum()) * (1 if random.correlated else np.eye(k, dtype=int))
+    squares = lax.stop_gradient(Z.T @ Z / used.sum()) * (
+        1 if random.correlated else np.eye(k, dtype=int)
+    )
     root = jnp.sqrt(squares) if k == 1 else jnp.linalg.cholesky(squares)
     columns = Z.T / root if k == 1 else jnp.linalg.solve(root, Z.T)
     effects = Effects(columns, [Grouping(jnp.where(good, groups, 0), random.count)], [0] * k)
-    entries = [(i, j) for i in range(k) for j in range(k) if i == j or (j < i and random.correlated)]
+    entries = [
+        (i, j) for i in range(k) for j in range(k) if i == j or (j < i and random.correlated)
+    ]
     start = fit(problem, data.start, route=Route.QUICK).params if start is None else start
     p, restricted = len(start), model.linear and random.reml is not False
     own = problem.model, Whole(block), start, jnp.ones(p, bool), effects, entries
@@ -127,7 +131,11 @@ def _report(posed: _Posed, summit: Summit) -> Fit:
     eta, *further = predictors_at(h, block, x, u)
     rows = Fitted(eta, block.y, block.weights, 1 + 0 * block.y, checked.trials, block.weights == 0)
     theta = theta_of(summit.params[p:]) if family.nuisance else None
-    singular = ~h.factor(x).any(axis=0).all() | (summit.points < 0) | (theta is not None and jnp.isinf(theta))
+    singular = (
+        ~h.factor(x).any(axis=0).all()
+        | (summit.points < 0)
+        | (theta is not None and jnp.isinf(theta))
+    )
     status = jnp.where(singular, Status.BOUNDARY, Status.CONVERGED)
     status = jnp.where(summit.found.converged & ~summit.flat.any(), status, Status.NOT_CONVERGED)
     status = jnp.where(checked.valid, status, Status.INVALID).astype(jnp.int32)
