@@ -20,9 +20,9 @@ def table(data):
     return pd.DataFrame(data.X, columns=["x1", "x2", "x3", "x4"]).assign(**vectors)
 
 
-def ours(data, family, **options):
+def ours(data, family, formula=FORMULA, **options):
     rows = table(data)
-    return lambda: np.r_[(fit := gj.glm(FORMULA, rows, family, **options)).coef, fit.se]
+    return lambda: np.r_[(fit := gj.glm(formula, rows, family, **options)).coef, fit.se]
 
 
 @workload("Poisson, 1,000,000 rows, 50,000 by 1,000 by 20 absorbed levels, clustered", (2, 2))
