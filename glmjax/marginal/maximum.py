@@ -16,8 +16,10 @@ from glmjax.marginal.metric import Metric, metric_at
 from glmjax.marginal.modes import Latent, Local, at_mode, expand, moved
 from glmjax.numerics.control import Array, epsilon, namespace, repeat, select, until, when
 from glmjax.numerics.linalg import masked_inverse
+from glmjax.numerics.threads import in_parallel
 
 _STEPS, _ROUNDS = 30, 15  # the most steps between exact informations, and the most of those
+_WORTH_THREADS = 10_000  # rows
 _CLOSE = 100  # times the tolerance: a last step that is short enough
 _FAR, _FARTHEST = 0.05, 3.0  # steps, in `Hierarchy.units`
 
@@ -177,9 +179,12 @@ def derivative(
     value, units = f(local), h.units(x)
     sizes = units * max(1e-6, np.sqrt(epsilon(x) * (abs(x) / units)[: h.width].max(initial=0)))
     change = np.zeros((len(x), *value.shape))
-    for k in np.flatnonzero(h.free):
-        step = sizes[k] * (np.arange(len(x)) == k)
-        change[k] = (f(expand(h, *along(step))) - value) / sizes[k]
+
+    def slope(step: Array) -> Array:
+        return (f(expand(h, *along(step))) - value) / step.sum()
+
+    each = in_parallel if len(h.rows) > _WORTH_THREADS else map
+    change[h.free] = [*each(slope, np.diag(sizes)[h.free])]
     return value, metric, change
 
 

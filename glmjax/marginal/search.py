@@ -1,6 +1,7 @@
 """The best maximum of a marginal likelihood in NumPy, with as much quadrature as it needs."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import pairwise
 
 import numpy as np
@@ -12,13 +13,21 @@ from glmjax.marginal.modes import Local, at_mode
 from glmjax.marginal.quadrature import LADDER, is_settled, rule_of
 from glmjax.numerics.control import Array, namespace
 from glmjax.numerics.linalg import masked_inverse
+from glmjax.numerics.threads import one_blas_thread
 
 _FEW_LEVELS, _FEW_CELLS = 100, 2**19  # below both, the likelihood may have several maxima
+_WORTH_THREADS = 2000  # columns of a matrix, for LAPACK
 ROUGH = 1e6  # times the tolerance: enough to choose between maxima, or between rules
 
 
 def search(h: Hierarchy, x: np.ndarray, points: int | None) -> tuple[Hierarchy, Maximum, int]:
     """With the rule that it used, and its points. Those are negative if more would be better."""
+    crossed = h.effects.crossings[0].effects.count if h.effects and h.effects.crossings else 0
+    with one_blas_thread if max(crossed, h.width) < _WORTH_THREADS else nullcontext():
+        return _search(h, x, points)
+
+
+def _search(h: Hierarchy, x: np.ndarray, points: int | None) -> tuple[Hierarchy, Maximum, int]:
     rough, n = h.replace(tolerance=h.tolerance * ROUGH), len(h.rows)
     first = Climb.at(h, x, np.zeros(h.effects.size if h.effects else 0))
     if doubtful := is_doubtful(h):

@@ -65,7 +65,7 @@ class Elimination(NamedTuple):
         logdet = sum(xp.log(pivot.size).sum() for pivot in pivots)
         if corner is None:
             return cls(pivots, None, logdet)
-        root, failed = scipy.linalg.lapack.dpotrf(corner.T, overwrite_a=True)
+        root, failed = scipy.linalg.lapack.dpotrf(corner.T, lower=True, overwrite_a=True)
         return cls(pivots, root, np.nan if failed else logdet + 2 * np.log(root.diagonal()).sum())
 
     def solve(self, effects: Effects, values: Array) -> Array:
@@ -82,7 +82,7 @@ class Elimination(NamedTuple):
             if parents := _parents(effects, i):
                 passed[i + 1 :] = map(parents.sum, passed[i + 1 :])
         if effects.crossings:
-            crossed = scipy.linalg.lapack.dpotrs(self.root, crossed.T)[0].T
+            crossed = scipy.linalg.lapack.dpotrs(self.root, crossed.T, lower=True)[0].T
         later: list[Array] = []
         for i, pivot in reversed(list(enumerate(self.pivots))):
             if parents := _parents(effects, i):
@@ -100,8 +100,9 @@ class Elimination(NamedTuple):
         front: Entries = {}
         edges: dict[int, Array] = {}
         if crossings:
-            corner = scipy.linalg.lapack.dpotri(self.root)[0]
-            corner += np.triu(corner, 1).T
+            corner = scipy.linalg.lapack.dpotri(self.root, lower=True)[0].T
+            corner = corner + corner.T
+            corner.flat[:: len(corner) + 1] /= 2
         for i, pivot in reversed(list(enumerate(self.pivots))):
             if parents := _parents(effects, i):
                 front = {pair: parents.spread(own) for pair, own in front.items()}
