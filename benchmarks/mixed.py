@@ -58,13 +58,17 @@ def compete(load, formula, family):
         if formula == SLOPES:
             groups |= {"group_rand_coef_data": data.X[:, 0], "ind_effect_group_rand_coef": [1]}
         likelihood = likelihood.replace("binary", "bernoulli_logit")
-        return lambda: np.ravel(gpboost.GPModel(likelihood=likelihood, **groups).fit(data.y, X).get_coef())[:5]
+        return lambda: np.ravel(
+            gpboost.GPModel(likelihood=likelihood, **groups).fit(data.y, X).get_coef()
+        )[:5]
 
     setup = f"{IN_R}; if (exists('h')) d$h <- h"
     if family == "gaussian":
         load.in_r("lme4", f"library(lme4); {setup}", f"fixef(lmer({formula}, d))")
     else:
-        load.in_r("glmmTMB", f"library(glmmTMB); {setup}", f"fixef(glmmTMB({formula}, d, {family}))$cond")
+        load.in_r(
+            "glmmTMB", f"library(glmmTMB); {setup}", f"fixef(glmmTMB({formula}, d, {family}))$cond"
+        )
 
 
 compete(mixed, SLOPES, "binomial")

@@ -11,7 +11,12 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 import glmjax._public  # noqa: F401  No library's import is timed
-from benchmarks import batched, hard, harness, joint, large, mixed, panels, shrinkage, single, startup  # noqa: F401
+from benchmarks import (
+    hard,
+    harness,
+    large,
+    startup,
+)
 from benchmarks.harness import WORKLOADS
 
 REPORTS = {

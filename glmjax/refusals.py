@@ -61,9 +61,20 @@ class Refusal(Enum):
         "Leave out `reml`.",
     )
     MIXED_SANDWICH = (
-        "CR2 with random effects, or any sandwich if they are crossed or beside further predictors",
+        "CR2 with random effects, or any sandwich if they are crossed or beside smooths or further "
+        "predictors",
         "it needs independent groups, and each one's score as a linear function of its residuals",
         'Use cov="model" and no `cluster`, or for nested effects with one predictor cov="HC0".',
+    )
+    SMOOTH_LIKELIHOOD = (
+        "A likelihood-ratio test, a score test or a profile interval beside smooths",
+        "their coefficients are penalised, so the fit is no maximum of the likelihood",
+        "Use Wald's, which are the default, the tests in `smooths`, or `aic`.",
+    )
+    SMOOTH_CR2 = (
+        "A CR2 or CR3 error beside smooths",
+        "it rests on residuals that are a projection of the response, and penalised ones are not",
+        "Leave out `cov`, or give the clusters a random effect, as in `(1 | g)`.",
     )
     ONE_TRIAL = (
         "Overdispersion of a yes/no response, or of one class",

@@ -59,6 +59,7 @@ def glm(
     lags: int | None = None,
     reml: bool | None = None,
     quadrature: int | None = None,
+    knots: Mapping[str, Any] | None = None,
     levels: Sequence[Any] | None = None,
     information: str = "expected",
     penalty: Penalty | None = None,
@@ -74,8 +75,8 @@ def glm(
     Options with a value for each row take a column's name or an array.
 
     Args:
-        formula: Such as `"y ~ x + group"`, with random effects as in `(1 + x | clinic)`.
-            Or a design matrix, which gets no intercept added.
+        formula: Such as `"y ~ x + group"`, with random effects as in `(1 + x | clinic)`, and
+            smooths as in `s(age)`. Or a design matrix, which gets no intercept added.
         data: A pandas, polars or Arrow table, or a dict of columns. Or, for rows that need not
             fit in memory, Parquet paths, a pyarrow dataset or a polars LazyFrame. With a matrix,
             the response.
@@ -107,6 +108,7 @@ def glm(
             False gives maximum likelihood.
         quadrature: The points of adaptive quadrature over one random effect. 1 is Laplace's
             approximation, which several effects get. The default is as many as make a difference.
+        knots: For the variables of smooths, by name: all the knots, or the two ends of the range.
         levels: The order of a response's labels: the success last, or the baseline or lowest first.
         information: `"expected"` (as in R), `"observed"`, or `"joint"`, which also allows for
             theta having been estimated.
@@ -144,7 +146,8 @@ def glm(
         "levels": levels,
         "missing": missing,
     }
-    context, request = callers_names(), _Request(penalty, bounds, optimizer, start, fisher, cov)
+    context = hierarchies.with_knots(callers_names(), knots)
+    request = _Request(penalty, bounds, optimizer, start, fisher, cov)
     if distributed and not isinstance(formula, str):
         raise InputError(
             "distributed=True needs a formula and a table. For arrays, shard gj.fit's."
@@ -159,7 +162,7 @@ def glm(
         data = files.open_rows(formula, data, context, reading, distributed, batchable)
         if isinstance(data, files.Reader):
             model, sample, stream = files.open_stream(model, data, distributed, cov)
-            fitted = _estimate(model, sample, request, stream)
+            fitted = _estimate(*hierarchies.attach(model, sample, call), request, stream)
             origin = FittedTable(call=partial(glm, **call))
             if fitted.penalty:
                 return _penalized(fitted, origin, cov, cluster, information)
@@ -169,7 +172,7 @@ def glm(
     formula, data, table = hold_table(formula, data)
     reading = {"cluster": cluster} | groups.reading(table)
     read = partial(read_rows, model, formula, data, context, options, formulas, **reading)
-    plain = reml is None and quadrature is None and not (request.shrinks or groups.dependence)
+    plain = reml is quadrature is knots is None and not (request.shrinks or groups.dependence)
     if isinstance(formula, str) or not plain:
         fitted = _estimate(*groups.attach(*hierarchies.attach(*read(), call), table), request)
     else:

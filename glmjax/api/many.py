@@ -56,6 +56,7 @@ def glm_many(
     method: str = "ml",
     reml: bool | None = None,
     quadrature: int | None = None,
+    knots: Mapping[str, Any] | None = None,
     distributed: bool = False,
     **options: Any,
 ) -> Results:
@@ -76,6 +77,7 @@ def glm_many(
         bounds: Likewise.
         reml: For random effects, as in `glm`.
         quadrature: Likewise.
+        knots: For smooths, as in `glm`.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: `weights`, `freq_weights`, `trials`, `offset`, `exposure` and `missing`, as in
@@ -103,7 +105,7 @@ def glm_many(
         read_rows,
         formula=formula,
         data=data,
-        context=callers_names(),
+        context=hierarchies.with_knots(callers_names(), knots),
         reserved=reserved,
         cluster=cluster,
         compact=True,
@@ -182,6 +184,7 @@ def glm_by(
     method: str = "ml",
     reml: bool | None = None,
     quadrature: int | None = None,
+    knots: Mapping[str, Any] | None = None,
     distributed: bool = False,
     **options: Any,
 ) -> Results:
@@ -199,6 +202,7 @@ def glm_by(
         bounds: Likewise.
         reml: For random effects, as in `glm`.
         quadrature: Likewise.
+        knots: For smooths, as in `glm`.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -219,7 +223,7 @@ def glm_by(
         model,
         formula,
         data,
-        callers_names(),
+        hierarchies.with_knots(callers_names(), knots),
         options,
         formulas,
         by=names,
@@ -254,6 +258,7 @@ def glm_scan(
     method: str = "ml",
     reml: bool | None = None,
     quadrature: int | None = None,
+    knots: Mapping[str, Any] | None = None,
     distributed: bool = False,
     **options: Any,
 ) -> Results:
@@ -275,6 +280,7 @@ def glm_scan(
         bounds: Likewise.
         reml: For random effects, as in `glm`.
         quadrature: Likewise.
+        knots: For smooths, as in `glm`.
         distributed: Share the models among the processes of `jax.distributed`, which must all
             make this call with the same data.
         **options: The per-row options of `glm`, `levels` and `missing`.
@@ -292,7 +298,7 @@ def glm_scan(
         model,
         formula,
         data,
-        callers_names(),
+        hierarchies.with_knots(callers_names(), knots),
         options,
         formulas,
         reserved=reserved,

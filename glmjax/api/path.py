@@ -85,6 +85,8 @@ def glm_path(
         compact=True,
         cluster=cv_groups if counted else cv,
     )
+    if rows.encoder.smooths:
+        raise InputError("A path takes no smooths. Use a spline of fixed size, as `ns(x, df=4)`.")
     check_response(model.family, rows)
     shrinkage = check_shrinkage(
         Penalty(0, l1_ratio, penalty_factor, standardize), bounds, rows.encoder

@@ -14,7 +14,7 @@ import pandas as pd
 from glmjax.cli.numbers import is_number
 from glmjax.errors import InputError
 from glmjax.interchange.arrays import number_to_json
-from glmjax.results.meanings import unreadable
+from glmjax.results.meanings import meanings, unreadable
 from glmjax.results.measures import measures_of
 from glmjax.results.result import Result
 from glmjax.results.summary import number
@@ -56,6 +56,9 @@ def _as_json(fit: Result, level: float, exponentiate: bool) -> str:
         "exponentiated": exponentiate,
         "coefficients": [{name: plain(value) for name, value in row.items()} for row in rows],
     }
+    if data.encoder.smooths:
+        rows = fit.smooths.reset_index().to_dict("records")
+        document["smooths"] = [{name: plain(value) for name, value in row.items()} for row in rows]
     return json.dumps(document, indent=2, allow_nan=False)
 
 
@@ -94,13 +97,32 @@ def _inert(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def draw(fit: Result, level: float, path: Path) -> None:
-    """A forest plot, in the format that the file's name ends with."""
+    """A forest plot and any smooths, in the format that the file's name ends with."""
     import matplotlib.pyplot as plt
 
     from glmjax import plots
 
     plt.switch_backend("Agg")
-    figure: Any = plots.forest(fit, level=level).figure
+    smooths = fit._estimate.encoder.smooths
+    names = [
+        *{
+            own.term if len(own.axes) == 1 else own.name: 0
+            for own in smooths
+            if 0 < len(own.axes) < 3
+        }
+    ]
+    if names:
+        forest = any(own.is_readable and own.changes for own in meanings(fit._estimate))
+        count = len(names) + forest
+        figure, axes = plt.subplots(
+            count, figsize=(7, 3.8 * count), squeeze=False, layout="constrained"
+        )
+        for name, ax in zip(names, axes[int(forest) :, 0], strict=True):
+            plots.smooth(fit, name, level=level, ax=ax)
+        if forest:
+            plots.forest(fit, level=level, ax=axes[0, 0])
+    else:
+        figure = plots.forest(fit, level=level).figure  # type: ignore[assignment]
     try:
         if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
             raise InputError(

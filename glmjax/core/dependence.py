@@ -65,6 +65,7 @@ class Shared:
     remedy = ""  # for separation, unless it is the model's
     marginal = False  # whether its `loglik` has effects integrated out, and its deviance has not
     df: float | None = None  # of t tests, unless they are the dispersion's
+    smoothing: Any = None  # what it found of its smooths, if it has any
     has_own_df = False  # whether `df_of` gives each combination its own
     boundary = ""  # how its own parameters lie on a boundary, if they do
     trouble = ""  # why the fit failed, if that is known

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +25,19 @@ class Encoded(NamedTuple):
     index: pd.Index
 
 
+class Smooth(NamedTuple):
+    """Coefficients that are penalised together. A term that is `by` a factor has one a level."""
+
+    name: str
+    term: str
+    columns: np.ndarray
+    roughness: np.ndarray  # of those, under each of its penalties
+    axes: Mapping[str, np.ndarray] = {}  # its variables' fitted ranges, unless it is of levels
+    variables: tuple[str, ...] = ()  # the columns that those are made from
+    state: Any = None  # of its transform
+    functions: Any = None  # which of that transform's columns it has
+
+
 @dataclass(frozen=True, eq=False)
 class Encoder(ABC):
     """Turns new data into a design, as in fitting. It holds no training rows."""
@@ -38,6 +53,22 @@ class Encoder(ABC):
     def columns(self) -> tuple[slice | None, ...]:
         """Of the design, for each formula. None is a constant."""
         return (slice(None),)
+
+    @property
+    def smooths(self) -> tuple[Smooth, ...]:
+        return ()
+
+    @cached_property
+    def parametric(self) -> np.ndarray:
+        """Which coefficients belong to no smooth. A result shows only these."""
+        mask = np.ones(len(self.terms), bool)
+        for smooth in self.smooths:
+            mask[smooth.columns] = False
+        return mask
+
+    @cached_property
+    def shown(self) -> tuple[str, ...]:
+        return tuple(compress(self.terms, self.parametric))
 
     def dropped_columns(self, dropped: np.ndarray) -> np.ndarray:
         """The design's columns that leave with these coefficients."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmjax.data.encoder import Encoded, Encoder
+from glmjax.data.encoder import Encoded, Encoder, Smooth
 from glmjax.data.split import side_by_side
 from glmjax.data.tables import hold
 from glmjax.errors import InputError
@@ -95,6 +95,19 @@ class JointEncoder(Encoder):
                 else np.full(slots.stop - slots.start, -1)
                 for _, own, slots in self.parts
             ]
+        )
+
+    @cached_property
+    def smooths(self) -> tuple[Smooth, ...]:
+        return tuple(
+            smooth._replace(
+                name=f"{name}:" * bool(name) + smooth.name,
+                term=f"{name}:" * (own is not self.main) + smooth.term,
+                columns=smooth.columns + slots.stop - len(own.terms),
+            )
+            for name, own, slots in self.parts
+            if own
+            for smooth in own.smooths
         )
 
     def dropped_columns(self, dropped: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+KNOTS = "knots="  # among the caller's variables, which cannot have this name
 _QUOTED = r"`[^`]*`|'[^']*'|\"[^\"]*\""
 _TOKEN = re.compile(rf"{_QUOTED}|[\w.]+|\s+|.")
 

@@ -201,7 +201,9 @@ class Estimate(Batched):
             moments = moments_of(pose(self.model, self.data, None, self.stream).rows)
             if (anchor := evaluate(Model.anchor, self.model, moments)).mu == moments.mean:
                 return deviance(anchor.eta)
-        null = self.restricted(constant, self.fixed_model.replace(method="ml"))
+        plain = replace(self, data=replace(self.data, dependence=None))
+        own = plain if self.shared.smoothing else self
+        null = own.restricted(constant, self.fixed_model.replace(method="ml"))
         return float(null.totals.deviance) if null.status < Status.NOT_CONVERGED else np.nan
 
     # Information

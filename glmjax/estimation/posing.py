@@ -27,7 +27,7 @@ def pose(
     if stream is None:
         return Problem(model, rows_of(data), penalty, data.nobs, data.dependence)
     rows = Streamed(stream.fold, stream.census.rows, block_of(data), block_of)
-    return Problem(model, rows, penalty, stream.census.nobs)
+    return Problem(model, rows, penalty, stream.census.nobs, data.dependence)
 
 
 def rows_of(data: Dataset) -> InMemory:

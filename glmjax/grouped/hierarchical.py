@@ -1,22 +1,25 @@
 """Random effects and smooths, as a dependence among a problem's rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmjax.core.basis import Basis
-from glmjax.core.block import Block, Mark
+from glmjax.core.block import Mark
 from glmjax.core.dependence import Failed
 from glmjax.core.model import Model
-from glmjax.core.rows import Problem, Whole
+from glmjax.core.rows import Problem, Rows, Whole
 from glmjax.core.solution import Failure, Solution
+from glmjax.data import Encoder
 from glmjax.data.random import RandomRows
-from glmjax.designs.traced import Columns
 from glmjax.diagnosis.task import rebase
 from glmjax.fitting.batch import Chunk
-from glmjax.fitting.fit import fit
 from glmjax.grouped.integrated import Integrated
+from glmjax.grouped.pilot import pilot_of
+from glmjax.grouped.smoothed import Smoothed, smoothing_of
 from glmjax.grouped.spherical import Spherical
 from glmjax.marginal import batch
 from glmjax.marginal.batch import Peaks
@@ -24,6 +27,33 @@ from glmjax.marginal.search import search
 from glmjax.marginal.start import hierarchy_of
 from glmjax.marginal.summit import Summit
 from glmjax.numerics.linalg import masked_inverse
+from glmjax.rows.runs import RUN, Runs, as_columns
+
+_NO_SMOOTHNESS = (
+    "No maximum was found. The smooths may fit every row exactly, or separate the responses, or "
+    "lead to a mean that the link cannot give. Use a smaller `k`, plain terms, or another link."
+)
+
+
+class Penalties(NamedTuple):
+    """Of a model's smooths."""
+
+    roughness: np.ndarray  # by penalty and parameter
+    integrated: np.ndarray  # the parameters that multiply a design, and not a constant
+    plain: Sequence[np.ndarray | None]  # for each formula, the columns that have no penalty
+
+    @classmethod
+    def of(cls, encoder: Encoder, nuisance: int) -> "Penalties | None":
+        width, blocks = len(encoder.terms), []
+        for smooth in encoder.smooths:
+            blocks.append(np.zeros((len(smooth.roughness), width + nuisance)))
+            blocks[-1][:, smooth.columns] = smooth.roughness
+        if not blocks:
+            return None
+        roughness, sources = np.vstack(blocks), getattr(encoder, "sources", np.arange(width))
+        plain = ~np.isin(range(sources.max() + 1), sources[roughness[:, :width].any(axis=0)])
+        by_formula = [at and plain[at] for at in encoder.columns]
+        return cls(roughness, np.pad(sources >= 0, (0, nuisance)), by_formula)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +62,7 @@ class Hierarchical:
     restricted: bool  # whether the coefficients are integrated out too
     points: int | None  # of quadrature, or None for enough
     trials: np.ndarray | None = None
+    penalties: Penalties | None = None
 
     def subset(self, rows: np.ndarray) -> "Hierarchical":
         trials = None if self.trials is None else self.trials[rows]
@@ -42,13 +73,13 @@ class Hierarchical:
         return Spherical.of(self.terms)
 
     def _points(self, model: Model) -> int | None:
-        scalar = len(self.design.entries) == 1 and not (model.linear or self.restricted)
+        scalar = not (model.linear or self.restricted) and len(self.design.entries) == 1
         return self.points or (None if scalar else 1)
 
     @property
     def batches(self) -> bool:
         """Whether it has `solve`."""
-        return bool(self.terms) and not self.design.effects.crossings
+        return not (self.penalties or self.design.effects.crossings)
 
     def solve(self, chunk: Chunk, trials: np.ndarray | None, counts: np.ndarray | None) -> Peaks:
         """Many models on these rows, from their ordinary fits. With `Integrated`'s factors."""
@@ -59,38 +90,48 @@ class Hierarchical:
 
     @np.errstate(all="ignore")
     def fit(self, problem: Problem, start: np.ndarray | None) -> Solution:
-        """What is aliased or separated without the effects is so with them, so the ordinary fit
-        makes the diagnosis, as well as the start."""
-        pilot = fit(problem, start)
+        pilot = pilot_of(problem, start, self.penalties.plain if self.penalties else ())
         if pilot.failure:
             return pilot
         family, p = problem.model.family, len(pilot.params)
         kept = np.ones(p, bool)
         if pilot.kept is not None:
             kept[: len(pilot.kept)] = pilot.kept
-        design = self.design
-        rows = Whole(_as_columns(_conditioned(problem.rows.first, pilot, family.joint)))
-        integrated = np.full(p, self.restricted)
+        design = self.design if self.terms else None
+        effects, entries = design[:2] if design else (None, ())
+        roughness, integrated, _ = self.penalties or (
+            np.zeros((0, p)),
+            np.full(p, self.restricted),
+            (),
+        )
+        rows: Any = _conditioned(problem.rows, pilot, family.joint)
+        whole = design or (isinstance(rows, Whole) and len(rows) <= RUN)
+        rows = Whole(as_columns(rows.first)) if whole else Runs(rows)
         h, x = hierarchy_of(
             problem.model,
             rows,
             pilot.params,
             kept,
-            *design[:2],
-            np.zeros((0, p)),
+            effects,
+            entries,
+            roughness,
             integrated,
-            self.trials,
+            self.trials if design else None,
         )
         summit = Summit(*search(h, x, self._points(problem.model)))
         found = pilot._replace(params=summit.params, sweeps=summit.steps)
         if not summit.converged:
-            return found._replace(
-                failure=Failure.NO_MAXIMUM, shared=Failed(_trouble(problem.model))
-            )
+            trouble = _trouble(problem.model) if design else _NO_SMOOTHNESS
+            return found._replace(failure=Failure.NO_MAXIMUM, shared=Failed(trouble))
         if pilot.touches:  # which the effects have moved the rows away from
             found = found._replace(touches=False, marks=pilot.marks.map(_off_boundary))
-        shared = Integrated.of(summit, design, self.terms)
-        return _with_limits(found._replace(covariance=summit.covariance, shared=shared), summit)
+        smoothing, covariance = (
+            smoothing_of(summit) if self.penalties else (None, summit.covariance)
+        )
+        shared = (
+            Integrated.of(summit, design, self.terms, smoothing) if design else Smoothed(smoothing)
+        )
+        return _with_limits(found._replace(covariance=covariance, shared=shared), summit)
 
 
 def _trouble(model: Model) -> str:
@@ -122,10 +163,11 @@ def _with_limits(found: Solution, summit: Summit) -> Solution:
     assert found.basis
     away = found.basis.matrix * (params * flat)
     lost = (abs(away) * h.reach[:, None] > 1e-6).any(axis=1)
+    rest = h.free & ~np.pad(flat, (0, len(h.free) - p))
     return found._replace(
-        covariance=masked_inverse(
-            summit.found.information, h.free & ~np.pad(flat, (0, len(h.free) - p))
-        )[:p, :p],
+        covariance=found.covariance * np.outer(~flat, ~flat)
+        if h.integrates
+        else masked_inverse(summit.found.information, rest)[:p, :p],
         kept=found.kept & ~flat,
         diverging=found.diverging | lost,
         signs=np.where(lost & ~found.diverging, np.sign(away.sum(axis=1)), found.signs),
@@ -134,18 +176,22 @@ def _with_limits(found: Solution, summit: Summit) -> Solution:
     )
 
 
-def _conditioned(block: Block, pilot: Solution, joint: bool) -> Block:
+def _conditioned(rows: Rows, pilot: Solution, joint: bool) -> Rows:
     """On the pilot's basis, without the rows that it fits perfectly."""
     if pilot.basis is None:
-        return block
-    block = rebase(block, pilot.bases or [pilot.basis])
-    if joint or not pilot.separates:
-        return block
-    return block._replace(weights=np.where(pilot.separated, 0, block.complete().weights))
+        return rows
+    if pilot.separates and not joint:
+        rows = _marked(rows, pilot.marks)
+        rows = rows.map(lambda b: b.complete().without(b.marks == Mark.SEPARATED, Mark.SEPARATED))
+    return rows.map(lambda block: rebase(block, pilot.bases or [pilot.basis]))
 
 
-def _as_columns(block: Block) -> Block:
-    columns = (
-        own and Columns(np.ascontiguousarray(own.take(slice(None)).T)) for own in block.designs
+def _marked(rows: Any, marks: Any) -> Rows:
+    """`marks` were made from the same source."""
+    if isinstance(rows, Whole):
+        return rows.map(lambda block: block._replace(marks=marks.first))
+    return replace(
+        rows,
+        first=rows.first._replace(marks=marks.first),
+        of_batch=lambda batch: rows.of_batch(batch)._replace(marks=marks.of_batch(batch)),
     )
-    return block.with_designs(columns)

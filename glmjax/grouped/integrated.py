@@ -13,6 +13,7 @@ from glmjax.data.random import MISSING, NEW, RandomRows, RandomTerm, slots_of
 from glmjax.designs.dense import Dense
 from glmjax.errors import InputError
 from glmjax.grouped.conditioning import Conditioning
+from glmjax.grouped.smoothed import Smoothing
 from glmjax.grouped.spherical import Spherical
 from glmjax.marginal import degrees
 from glmjax.marginal.likelihood import likelihood
@@ -41,20 +42,35 @@ class Integrated(Shared):
     restricted: bool = False
     points: int = 0  # of quadrature: 0 if the integral is exact, negative if too few
     fitted: tuple[Summit, Spherical, Sequence[RandomRows]] | None = None  # unless it was loaded
+    smoothing: Smoothing | None = None
 
     marginal, null_deviance, clustered = True, np.nan, "HC0"
 
     @classmethod
-    def of(cls, summit: Summit, design: Spherical, rows: Sequence[RandomRows]) -> "Integrated":
+    def of(
+        cls,
+        summit: Summit,
+        design: Spherical,
+        rows: Sequence[RandomRows],
+        smoothing: Smoothing | None,
+    ) -> "Integrated":
         h, factor = summit.h, summit.h.factor(summit.x)
+        # A smooth's penalised columns are effects too, and cost a criterion only their variance.
+        effective = (h.penalised.sum() - smoothing.lost.sum()) if smoothing else 0
         return cls(
             [own.term for own in rows],
             design.in_terms(factor) * summit.dispersion**0.5,
             design.by_term(design.effects.mixed(factor, summit.found.climb.u)),
-            *(float(summit.loglik), float(summit.dispersion), len(design.entries), h.integrates),
+            *(float(summit.loglik), float(summit.dispersion), len(h.noise) - effective),
+            restricted=h.integrates,
             points=0 if h.linear else summit.points,
             fitted=(summit, design, rows),
+            smoothing=smoothing,
         )
+
+    @property
+    def rank(self) -> float:  # type: ignore[override]
+        return -float(self.smoothing.lost.sum()) if self.smoothing else 0
 
     @property
     def live(self) -> tuple[Summit, Spherical, Sequence[RandomRows]]:
@@ -178,6 +194,9 @@ class Integrated(Shared):
 
     @property
     def refusals(self) -> dict[Need, Refusal]:  # type: ignore[override]
+        if self.smoothing:
+            ratios = {Need.LIKELIHOOD: Refusal.SMOOTH_LIKELIHOOD}
+            return ratios | dict.fromkeys([Need.CR2, Need.SANDWICH], Refusal.MIXED_SANDWICH)
         lacks = self.fitted and (self.units is None or self.fitted[0].h.model.family.joint)
         return dict.fromkeys([Need.CR2, *[Need.SANDWICH] * bool(lacks)], Refusal.MIXED_SANDWICH)
 
@@ -251,7 +270,8 @@ class Integrated(Shared):
     def title(self) -> str:  # type: ignore[override]
         how = {0: "REML" if self.restricted else "maximum likelihood", 1: "Laplace's approximation"}
         method = how.get(self.points, f"{abs(self.points)}-point quadrature")
-        return f"random effects by {'REML and ' * (self.restricted and self.points == 1)}{method}"
+        subject = "random effects and smooths" if self.smoothing else "random effects"
+        return f"{subject} by {'REML and ' * (self.restricted and self.points == 1)}{method}"
 
     def notes(self) -> Sequence[str]:
         within = "Coefficients compare rows with equal random effects. For the population, use "

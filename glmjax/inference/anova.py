@@ -8,7 +8,7 @@ import numpy as np
 from glmjax.core.status import Status
 from glmjax.errors import ConvergenceError, InputError
 from glmjax.estimation.estimate import Estimate
-from glmjax.inference import significance, terms
+from glmjax.inference import significance, smooths, terms
 from glmjax.inference.components import unrestricted
 from glmjax.inference.significance import Outcome, Procedure
 from glmjax.inference.words import listing
@@ -27,7 +27,13 @@ def anova(procedure: Procedure, type: int) -> dict[str, Outcome]:
     if type not in (1, 2, 3):
         raise InputError(f"type is {type!r}. Give 1 (in order), 2 (by marginality) or 3 (last).")
     test = (_by_constraints if procedure.constrains else _by_refitting)(procedure)
-    return {step.term: test(step) for step in steps(procedure.covariance.estimate, type)}
+    covariance = procedure.covariance
+    found = {step.term: test(step) for step in steps(covariance.estimate, type)}
+    for own in covariance.estimate.encoder.smooths:  # each after all the other terms
+        _, df, statistic, p = smooths.test(covariance, own)
+        statistic *= df if covariance.df < np.inf and not procedure.as_f else 1
+        found[own.name] = Outcome(df, statistic, p, covariance.df)  # type: ignore[arg-type]
+    return found
 
 
 def last(procedure: Procedure, columns: np.ndarray) -> Outcome:

@@ -34,6 +34,11 @@ def compare(small: Estimate, procedure: Procedure) -> Outcome:
     large = procedure.covariance.estimate
     _require_same_rows(small, large)
     _require_same_model(small, large)
+    if small.shared.smoothing or large.shared.smoothing:
+        raise NotNested(
+            "Each fit chooses its own smoothness, so neither is the other with terms left out. "
+            f"Test a term with `anova`, or {_BY_AIC}"
+        )
     if large.shared.marginal and not (small.shared.marginal and _alike(small, large)):
         return _with_variances(small, procedure)
     if not _alike(small, large):

@@ -272,8 +272,14 @@ class Covariance:
         if self.estimate.on_boundary.size:
             return self.bread * np.nan
         if self.robust:
-            return self.bread @ self._meat[0] @ self.bread
+            return self.bread @ self._meat[0] @ self.bread + self._smoothing_bias
         return self.bread * self.estimate.dispersion
+
+    @property
+    def _smoothing_bias(self) -> Any:
+        """Its expected square, which the Bayesian covariance holds and a sandwich does not."""
+        found = self.estimate.shared.smoothing
+        return found.shrinkage @ self.bread * self.estimate.dispersion if found else 0
 
     @property
     def df(self) -> float:

@@ -30,13 +30,15 @@ def delta(estimate: Estimate, f: Callable[[Any], Any]) -> tuple[Any, np.ndarray,
     labels: list[Any] = []
 
     def flat(coef: jax.Array) -> jax.Array:
-        value = _call(f, coef, estimate.data.encoder.terms)
+        value = _call(f, coef, estimate.encoder.shown)
         if isinstance(value, Mapping):
             labels[:], value = list(value), [jnp.reshape(part, ()) for part in value.values()]
         return jnp.asarray(value, float).ravel()
 
     with float64():
-        coef = jnp.asarray(np.where(np.isfinite(estimate.coef), estimate.coef, 1))
+        coef = jnp.asarray(
+            np.where(np.isfinite(estimate.coef), estimate.coef, 1)[estimate.encoder.parametric]
+        )
         try:
             _check_positions(f, np.array(coef))
             values, jacobian = np.array(flat(coef)), np.array(jax.jacfwd(flat)(coef))
@@ -85,7 +87,9 @@ def _call(f: Callable[[Any], Any], coef: jax.Array, terms: tuple[str, ...]) -> A
 
 
 def _on_basis(estimate: Estimate, derivatives: np.ndarray) -> np.ndarray:
-    """Derivatives in the coefficients as derivatives in the basis's parameters."""
+    """Derivatives in the coefficients that are shown, as derivatives in the basis's parameters."""
+    shown, derivatives = derivatives, np.zeros((len(derivatives), estimate.width))
+    derivatives[:, estimate.encoder.parametric] = shown
     for j in np.flatnonzero(derivatives.any(axis=0) & ~np.isfinite(estimate.coef)):
         reason = (
             "it is aliased, a combination of earlier terms. Leave it out"

@@ -42,6 +42,7 @@ def has_objective(model: Model) -> bool:
 @np.errstate(all="ignore")
 def signed_roots(estimate: Estimate) -> np.ndarray:
     """Of the likelihood-ratio statistic for each coefficient's being zero, on the same profile."""
+    estimate.shared.require(Need.LIKELIHOOD)
     if estimate.shared.marginal:
         return components.coefficient_roots(estimate)
     terms, profile = np.flatnonzero(~np.isnan(estimate.coef)), _Profile(estimate)
@@ -82,6 +83,7 @@ def penalized_rise(estimate: Estimate, constraints: np.ndarray, gaps: np.ndarray
 def profile_limits(estimate: Estimate, level: float, df: float) -> np.ndarray:
     """Lower and upper limits, shape (2, p), where the root of the likelihood-ratio statistic
     reaches the quantile of t on `df`. An estimated theta is held fixed, as in R."""
+    estimate.shared.require(Need.LIKELIHOOD)
     if estimate.shared.marginal:
         return components.coefficient_limits(estimate, level)
     profile, coef = _Profile(estimate), estimate.coef

@@ -72,9 +72,10 @@ def intercept_of(estimate: Estimate) -> str | None:
 
 
 def groups_of(estimate: Estimate) -> Mapping[str, np.ndarray]:
-    """Each term but the intercept, in the design's order, with a mask of its columns."""
+    """Each term but the intercept and the smooths, in order, with a mask of its columns."""
     intercept, positions = intercept_of(estimate), np.arange(estimate.width)
-    groups = estimate.data.encoder.groups.items()
+    shown = estimate.encoder.parametric
+    groups = [(term, own) for term, own in estimate.encoder.groups.items() if shown[own[0]]]
     return {term: np.isin(positions, columns) for term, columns in groups if term != intercept}
 
 
@@ -91,11 +92,12 @@ def containing(encoder: Encoder) -> dict[str, dict[str, list[str]]]:
     if formula is None:
         return {term: {} for term in encoder.groups}
     factors = {block.term.name: block.term.factors for block in formula.blocks if block.width}
+    smooths = {own.term for own in formula.smooths}
     return {
         term: {
             other: [factor for factor in theirs if factor not in own]
             for other, theirs in factors.items()
-            if set(own) < set(theirs)
+            if set(own) < set(theirs) and other not in smooths
         }
         for term, own in factors.items()
     }

@@ -152,9 +152,8 @@ class Batch(ABC):
             sum(len(own.Z.T) for own in self.data.random),
         )
         layers = 2 + len(self.mixed.design.entries) if self.mixed and self.model.linear else 0
-        fits = Fits(
-            count, p, with_covariances, effects, layers * (count * layers * p**2 <= _KEPT_CELLS)
-        )
+        layers *= count * layers * p**2 <= _KEPT_CELLS
+        fits = Fits(count, p, with_covariances, effects, layers, len(self.encoder.smooths))
         if with_errors and not self.penalty:
             fits.wanted[:] = self.may_be_robust()
         if earlier is not None:

@@ -8,6 +8,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.fitting.batch import Outcome
 from glmjax.grouped.integrated import Integrated
 from glmjax.inference.covariance import Covariance
+from glmjax.inference.smooths import Test, test
 from glmjax.marginal import degrees
 from glmjax.marginal.batch import Peaks
 from glmjax.numerics.linalg import standard_errors
@@ -25,9 +26,11 @@ class Fits:
         with_covariances: bool = False,
         effects: int = 0,
         layers: int = 0,
+        smooths: int = 0,
     ) -> None:
         """With so many columns of random `effects`, and `layers` of `Summit.satterthwaite`."""
         self.factor = np.full((count, effects, effects), np.nan)
+        self.smooths = np.full((count, smooths, len(Test._fields)), np.nan)
         self.satterthwaite = np.full((count, layers, width, width), np.nan)
         self.coef, self.se, self.own_df = np.full((3, count, width), np.nan)
         self.cov = np.full((count, *[width * with_covariances] * 2), np.nan)
@@ -109,7 +112,7 @@ class Fits:
             return
         self.record_covariance(member, covariance := Covariance(fitted))
         self.rank[member], self.df[member] = fitted.rank, covariance.df
-        if fitted.model.method == "ml":
+        if fitted.model.method == "ml" and not fitted.shared.smoothing:
             whole = len(fitted.nuisance) or fitted.shared.marginal
             self.misfit[member] = -2 * fitted.loglik if whole else fitted.totals.deviance
         if isinstance(shared := fitted.shared, Integrated) and self.factor.size:
@@ -126,6 +129,10 @@ class Fits:
             self.n_clusters[member, : len(covariance.n_clusters)] = covariance.n_clusters
         if self.cov.size:
             self.cov[member] = covariance.matrix
+        if self.smooths.size:
+            self.smooths[member] = [
+                test(covariance, s) for s in covariance.estimate.encoder.smooths
+            ]
 
     def separate(self, members: np.ndarray, limits: np.ndarray, lost: np.ndarray | int) -> None:
         """Complete models that were fitted without their separated rows, which `lost` them rank.

@@ -17,6 +17,7 @@ from glmjax.estimation.posing import block_of
 from glmjax.fitting import chunks
 from glmjax.fitting.batch import Chunk, Plan
 from glmjax.fitting.chunks import SharedDesign
+from glmjax.grouped.hierarchical import Hierarchical, Penalties
 from glmjax.many.batch import Batch, with_nuisance
 from glmjax.many.fits import PENDING, Fits
 from glmjax.many.shared import Shared
@@ -42,6 +43,9 @@ class Scan(Batch):
         frame = None if data.frame is None else data.frame.assign(**{CANDIDATE: column})
         X = side_by_side([data.X[:, : self._place], column[:, None], data.X[:, self._place :]])
         data = replace(data, X=X, encoder=self.encoder, frame=frame)
+        if isinstance(data.dependence, Hierarchical):
+            penalties = Penalties.of(self.encoder, self.model.family.nuisance)
+            data = replace(data, dependence=replace(data.dependence, penalties=penalties))
         return data.take(~np.isnan(column)) if np.isnan(column).any() else data
 
     def fit_together(self, fits: Fits, dropped: np.ndarray, plan: Plan) -> None:

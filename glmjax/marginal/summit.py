@@ -64,7 +64,7 @@ class Summit:
     def covariance(self) -> np.ndarray:
         """Of the coefficients, at unit dispersion."""
         h = self.h
-        if h.linear:
+        if h.linear or h.integrates:
             return least_squares(h, self.found.local)
         return self.inverse[: h.width, : h.width] / self.dispersion
 

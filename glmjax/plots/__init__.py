@@ -14,6 +14,7 @@ from glmjax.plots.curves import curve
 from glmjax.plots.diagnostics import influence, mean_variance, qq, residuals
 from glmjax.plots.estimates import bootstrap, forest, volcano
 from glmjax.plots.paths import cross_validation, path
+from glmjax.plots.smooths import smooth
 
 __all__ = [
     "bootstrap",
@@ -31,5 +32,6 @@ __all__ = [
     "qq",
     "residuals",
     "roc",
+    "smooth",
     "volcano",
 ]

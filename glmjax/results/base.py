@@ -45,7 +45,10 @@ class Base:
         return averaged(covariance) if estimate.shared.marginal else covariance
 
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
-        return pd.Series(values.copy(), term_index(self.terms).view(), name=name, copy=False)
+        """From a value for each of the `terms`, or for the smooths' coefficients too."""
+        shown = self._estimate.encoder.parametric
+        values = values[shown] if len(values) == len(shown) else values.copy()
+        return pd.Series(values, term_index(self.terms).view(), name=name, copy=False)
 
     def _clusters(self, cluster: Any) -> tuple[np.ndarray, ...]:
         """Codes by row: of these clusters, or else of the fit's own."""
@@ -113,8 +116,8 @@ class Base:
 
     @property
     def terms(self) -> tuple[str, ...]:
-        """The coefficients' names."""
-        return self._estimate.data.encoder.terms
+        """The coefficients' names. Those of smooths are left out, here and in every table."""
+        return self._estimate.encoder.shown
 
     # Coefficients
 
@@ -141,13 +144,13 @@ class Base:
     @property
     def p_value(self) -> pd.Series:
         """Two-sided, of the test that a coefficient is zero. It agrees with `conf_int`."""
-        p = wald.p_value(self.statistic.to_numpy(), self._covariance.coef_df)
-        return self._by_term(p, "p_value")
+        return self._by_term(wald.p_value(self.statistic.to_numpy(), self.df.to_numpy()), "p_value")
 
     @property
     def cov(self) -> pd.DataFrame:
         """The coefficients' covariance: the model's, or robust or clustered if asked for."""
-        return pd.DataFrame(self._covariance.matrix, list(self.terms), list(self.terms), copy=True)
+        shown = np.ix_(*[self._estimate.encoder.parametric] * 2)
+        return pd.DataFrame(self._covariance.matrix[shown], list(self.terms), list(self.terms))
 
     @property
     def n_clusters(self) -> tuple[int, ...]:
@@ -254,7 +257,7 @@ class Base:
     # What was unusual
 
     def _terms_where(self, mask: np.ndarray) -> list[str]:
-        return [self.terms[j] for j in np.flatnonzero(mask)]
+        return [self._estimate.encoder.terms[j] for j in np.flatnonzero(mask)]
 
     @property
     def aliased(self) -> list[str]:

@@ -41,7 +41,7 @@ def bootstrap(
     strata: np.ndarray | None,
     statistic: Callable[[Any], Any] | None,
 ) -> "Bootstrap":
-    measure = _Statistic(statistic, estimate.data.encoder.terms)
+    measure = _Statistic(statistic, estimate.encoder.shown, estimate.encoder.parametric)
     observed = measure.values(estimate.coef[None])[0]
     resamples = resample(estimate, n, seed, kind, clusters, strata)
     return Bootstrap(resamples, measure, observed, measure.values(resamples.coef))
@@ -53,6 +53,7 @@ class _Statistic:
 
     function: Callable[[Any], Any] | None
     terms: tuple[str, ...]
+    shown: np.ndarray  # those among all the coefficients
 
     def _flat(self, coef: jax.Array) -> jax.Array:
         value = self.function(coef) if self.function else coef
@@ -87,10 +88,12 @@ class _Statistic:
             ) from error
 
     def values(self, coefs: np.ndarray) -> np.ndarray:
+        coefs = coefs[:, self.shown]
         return self._map(self._flat, coefs) if self.function else coefs
 
     def errors(self, coefs: np.ndarray, covariances: np.ndarray, to_coef: np.ndarray) -> np.ndarray:
         """Delta-method standard errors, from covariances on a basis."""
+        coefs, to_coef = coefs[:, self.shown], to_coef[self.shown]
         slopes = (
             self._map(jax.jacfwd(self._flat), np.nan_to_num(coefs)) @ to_coef
             if self.function

@@ -7,7 +7,7 @@ import pandas as pd
 from glmjax.grouped.absorbed import Effects
 from glmjax.grouped.gee import Correlation
 from glmjax.grouped.integrated import Integrated
-from glmjax.results import random
+from glmjax.results import random, smooths
 from glmjax.results.base import Base
 from glmjax.results.random import RandomEffects
 from glmjax.results.summary import Table
@@ -47,7 +47,10 @@ class Grouped(Base):
 
     def _further_tables(self) -> list[Table]:
         shared = self._estimate.shared
-        return [random.summarize(self._estimate, shared)] if isinstance(shared, Integrated) else []
+        tables = [smooths.summarize(self._covariance)] if shared.smoothing else []
+        if isinstance(shared, Integrated):
+            tables.append(random.summarize(self._estimate, shared))
+        return tables
 
     @property
     def absorbed(self) -> dict[str, pd.Series]:

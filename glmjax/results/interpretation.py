@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from glmjax.data.encoder import Smooth
 from glmjax.estimation.estimate import Estimate
 from glmjax.inference.population import exposures
+from glmjax.inference.smooths import edf_of
 from glmjax.inference.words import listing
 from glmjax.results.meanings import Meaning, Role, meanings
 from glmjax.results.measures import Measure, measures_of
@@ -24,11 +26,11 @@ def interpret(estimate: Estimate, table: pd.DataFrame, level: float) -> Sentence
     rows = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
     with np.errstate(over="ignore"):
         np.exp(rows, out=rows, where=np.array([[measure.is_ratio] for measure in measures]))
-    lines = []
+    lines, shown = [], estimate.encoder.parametric
     for j, (term, meaning) in enumerate(zip(table.index, all_meanings, strict=True)):
-        if estimate.aliased[j]:
+        if estimate.aliased[shown][j]:
             sentence = "it repeats what earlier terms say, so it has no estimate of its own."
-        elif estimate.diverging[j]:
+        elif estimate.diverging[shown][j]:
             sentence = "it has no finite estimate, because the likelihood rises without end."
         elif meaning.role == Role.PART:
             sentence = _describe_part(meaning)
@@ -39,11 +41,26 @@ def interpret(estimate: Estimate, table: pd.DataFrame, level: float) -> Sentence
         else:
             sentence = _describe(meaning, measures[j], rows[j], level)
         lines.append(f"{term}: {sentence}")
-    if len({name for meaning in all_meanings for name in meaning.variables}) > 1:
+    lines += [_describe_smooth(estimate, own) for own in estimate.encoder.smooths]
+    variables = {
+        name for own in (*all_meanings, *estimate.encoder.smooths) for name in own.variables
+    }
+    if len(variables) > 1:
         lines.append("Each comparison holds the other variables fixed.")
     if (units := exposures(estimate).values()) and estimate.model.link.name == "log":
         lines.append(f"The {measures[0].quantity} is per unit of {' * '.join(units)}.")
     return Sentences("\n".join(lines))
+
+
+def _describe_smooth(estimate: Estimate, smooth: Smooth) -> str:
+    edf = edf_of(estimate, smooth)
+    if not smooth.axes:
+        return (
+            f"{smooth.name}: an effect for each level, shrunk to {edf:.1f} effective coefficients."
+        )
+    shape = "a surface" if len(smooth.axes) > 1 else "a straight line" if edf == 1 else "a curve"
+    shape = f"{shape} with {edf:.1f} effective degrees of freedom" if edf else "flat"
+    return f"{smooth.name}: {shape}. Use `slope` or `contrast` for the effect, or `plots.smooth`."
 
 
 def _describe_part(meaning: Meaning) -> str:

@@ -74,4 +74,4 @@ def relabel(names: Iterable[str], encoder: Encoder) -> list[str]:
 
 
 def labels_of(encoder: Encoder) -> dict[str, str]:
-    return dict(zip(encoder.terms, relabel(encoder.terms, encoder), strict=True))
+    return dict(zip(encoder.shown, relabel(encoder.shown, encoder), strict=True))

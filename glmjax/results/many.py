@@ -22,6 +22,7 @@ from glmjax.fitting.batch import Plan
 from glmjax.inference import anova, wald
 from glmjax.inference.profile import has_objective
 from glmjax.inference.significance import procedure
+from glmjax.inference.smooths import Test
 from glmjax.interchange.arrays import array_to_json
 from glmjax.interchange.tables import TABLES
 from glmjax.interchange.values import value_to_json
@@ -36,7 +37,8 @@ from glmjax.results.penalized import NoCovariance
 from glmjax.results.random import by_model
 from glmjax.results.report import describe_rows, title_of
 from glmjax.results.result import Result
-from glmjax.results.summary import Summary, number
+from glmjax.results.smooths import find
+from glmjax.results.summary import Summary, Table, number
 from glmjax.results.table import FittedTable
 from glmjax.storage import envelope
 from glmjax.storage.batches import Loaded, batch_to_json, is_ordinary
@@ -46,6 +48,7 @@ _STATUSES = np.array(list(Status), object)
 _MISFITS = Plan("cold", with_misfit=True)
 _SAVED_WHOLE = 100  # models, up to which a file keeps all that a single fit's does
 _COVARIANCE_CELLS = 2**23
+_SPREAD = {"5%": 0.05, "Median": 0.5, "95%": 0.95}
 
 
 def false_discovery_rates(p: np.ndarray) -> np.ndarray:
@@ -91,10 +94,11 @@ class Results:
     @property
     def terms(self) -> tuple[str, ...]:
         """The coefficients' names, which all the models share."""
-        return self._batch.terms
+        return self._batch.encoder.shown
 
     def _table(self, values: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(values, self._batch.names, pd.Index(self.terms, name="term"), copy=True)
+        values = values[:, self._batch.encoder.parametric]
+        return pd.DataFrame(values, self._batch.names, pd.Index(self.terms, name="term"))
 
     def _column(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values, self._batch.names, name=name, copy=True)
@@ -120,8 +124,11 @@ class Results:
     @property
     def df(self) -> pd.DataFrame:
         """The degrees of freedom of their t tests, which are infinite for a normal one."""
-        fits = self._fits
-        return self._table(np.where(self._has_own_df[:, None], fits.own_df, self._df[:, None]))
+        return self._table(self._all_df)
+
+    @property
+    def _all_df(self) -> np.ndarray:
+        return np.where(self._has_own_df[:, None], self._fits.own_df, self._df[:, None])
 
     @property
     def statistic(self) -> pd.DataFrame:
@@ -135,7 +142,7 @@ class Results:
 
     @property
     def _known_df(self) -> np.ndarray:
-        return self.df.fillna(np.inf).to_numpy()
+        return np.nan_to_num(self._all_df, nan=np.inf, posinf=np.inf)
 
     @cached_property
     def _profiled(self) -> np.ndarray:
@@ -152,7 +159,7 @@ class Results:
                     self._score_test
                     or model.family.joint
                     or self._batch.penalty
-                    or fits.factor.size
+                    or self._batch.is_dependent
                 )
             )
         )
@@ -180,7 +187,7 @@ class Results:
             self._fill_roots(values, alone[:, None] & ~np.isnan(coef))
             alone = alone & (np.isnan(values) & ~np.isnan(coef)).any(axis=1)
         self._each(alone, values, lambda fit: fit.statistic)
-        if self._together and not self._score_test:
+        if self._together and not (self._score_test or fits.smooths.size):
             self._fill_roots(values, np.isinf(coef) & np.isnan(values) & ~fits.robust[:, None])
         return np.where(np.isnan(coef), np.nan, values)
 
@@ -223,6 +230,17 @@ class Results:
         """The standard deviations and correlations of each model's random effects."""
         return by_model(self._batch.random_terms, self._fits.factor, self._batch.names)
 
+    @property
+    def smooths(self) -> pd.DataFrame:
+        """A row for each model and smooth, as in a single fit's table."""
+        names = [own.name for own in self._batch.encoder.smooths]
+        values = self._fits.smooths.reshape(-1, len(Test._fields))
+        return pd.DataFrame(values, self._by_model("smooth", names), Test._fields, copy=True)
+
+    def _by_model(self, name: str, labels: Sequence[str]) -> pd.MultiIndex:
+        models = self._batch.names.to_frame(index=False).rename(columns={0: "model"})
+        return pd.MultiIndex.from_frame(models.merge(pd.DataFrame({name: labels}), how="cross"))
+
     def tidy(
         self, exponentiate: bool = False, level: float = 0.95, method: str | None = None
     ) -> pd.DataFrame:
@@ -248,11 +266,10 @@ class Results:
         columns = {"estimate": coef, "se": se, "statistic": statistic}
         columns |= {"p_value": wald.p_value(statistic, df), "lower": lower, "upper": upper}
         columns = {"estimate": coef} if self._batch.penalty else columns
-        table = pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
+        shown = self._batch.encoder.parametric
+        table = pd.DataFrame({name: np.ravel(own[:, shown]) for name, own in columns.items()})
         table["status"] = np.repeat(_STATUSES[self._fits.status], len(self.terms))
-        labels = self._batch.names.to_frame(index=False).rename(columns={0: "model"})
-        labels = labels.merge(pd.DataFrame({"term": self.terms}), how="cross")
-        return table.set_index(pd.MultiIndex.from_frame(labels))
+        return table.set_index(self._by_model("term", self.terms))
 
     def test(self, term: str) -> pd.DataFrame:
         """Each model's test of a coefficient, or of all of a formula term's, after the others.
@@ -261,16 +278,23 @@ class Results:
         The columns are `estimate` (if the term has one coefficient), `statistic`, `df`, `p_value`
         and `fdr`, Benjamini and Hochberg's false discovery rate. An estimated dispersion makes it
         an F test, and a shrunken one gives it an F's p-value. A model that failed, or that says
-        nothing of the term, has NaN and does not count toward the others' rates.
+        nothing of the term, has NaN and does not count toward the others' rates. A smooth has the
+        test of `smooths`, with its `edf`.
         """
         if self._batch.penalty:
             raise Refusal.PENALIZED_ERRORS.error()
+        every = self._batch.encoder.smooths
+        if any(term in (own.name, own.term) for own in every):
+            table = self.smooths.xs(find(every, term).name, level="smooth")
+            return table.assign(fdr=false_discovery_rates(table["p_value"].to_numpy()))
         if term not in self._tests:
+            terms = self._batch.terms
             columns = {
                 **self._batch.encoder.groups,
-                **{t: (j,) for j, t in enumerate(self.terms)},
+                **{own.name: () for own in every},
+                **{t: (j,) for j, t in enumerate(terms) if t in self.terms},
             }
-            dropped = np.isin(np.arange(len(self.terms)), columns[choose("term", term, columns)])
+            dropped = np.isin(np.arange(len(terms)), columns[choose("term", term, columns)])
             self._tests[term] = self._test(dropped)
         return self._tests[term].copy()
 
@@ -281,7 +305,7 @@ class Results:
     @cached_property
     def _covariances(self) -> np.ndarray:
         """Found again when needed, since they outweigh all the rest. Empty if they are too many."""
-        if self._fits.cov.size or len(self) * len(self.terms) ** 2 > _COVARIANCE_CELLS:
+        if self._fits.cov.size or len(self) * len(self._batch.terms) ** 2 > _COVARIANCE_CELLS:
             return self._fits.cov
         plan, everyone = Plan("cold", score_test=self._score_test), np.ones(len(self), bool)
         return self._batch.fit(
@@ -291,7 +315,8 @@ class Results:
     def _wald(self, dropped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The models whose robust test follows from the tables, and the tests' chi-squares."""
         fits = self._fits
-        z, plain = (fits.coef / fits.se)[:, dropped], fits.robust & (fits.rank == len(dropped))
+        z, plain = (fits.coef / fits.se)[:, dropped], fits.robust | bool(fits.smooths.size)
+        plain &= fits.rank == len(dropped)
         if dropped.sum() == 1:
             return plain, z[:, 0] ** 2
         corrected = fits.n_clusters.any() and self._batch.robust_kind in ("HC2", "HC3")
@@ -308,11 +333,12 @@ class Results:
         model, fits = self._batch.model, self._fits
         if isinstance(self._batch, Loaded):
             raise InputError("A saved batch keeps only the tests made before `save`. Fit it again.")
-        alone = self._has_own_df & fits.ended
+        by_wald = self._has_own_df | bool(fits.smooths.size)
+        alone = by_wald & fits.ended
         statistic, df = np.full((2, len(self)), np.nan)
         if self._score_test and dropped[-1]:
             statistic, df = self._statistics[:, -1] ** 2, np.ones(len(self))
-        elif self._together and has_objective(model) and not self._has_own_df.all():
+        elif self._together and has_objective(model) and not by_wald.all():
             statistic, df = _ratio(self._full, self._batch.fit(dropped, _MISFITS))
         if model.method != "ml":
             alone |= np.isnan(statistic) & fits.ended
@@ -321,7 +347,7 @@ class Results:
             chi2[plain],
             np.where(np.isnan(chi2), np.nan, dropped.sum())[plain],
         )
-        bottom = np.where(plain, fits.own_df[:, dropped.argmax()], self._df)
+        bottom = np.where(plain & self._has_own_df, fits.own_df[:, dropped.argmax()], self._df)
         if fits.satterthwaite.size:
             mixed = fits.ended & ~fits.robust & (fits.rank == len(dropped))
             statistic[mixed], bottom[mixed] = _by_satterthwaite(fits, mixed, dropped)
@@ -417,9 +443,9 @@ class Results:
 
     def summary(self) -> Summary:
         """How the models ended, and the spread of each coefficient among them."""
-        finite = self.coef.where(np.isfinite(self._fits.coef))
+        finite = self.coef.where(np.isfinite(self.coef))
         columns = {"Finite": [f"{count:,}" for count in finite.count()]}
-        for name, level in (("5%", 0.05), ("Median", 0.5), ("95%", 0.95)):
+        for name, level in _SPREAD.items():
             columns[name] = [number(value, 3) for value in finite.quantile(level)]
         batch, robust, notes = self._batch, self._fits.robust, list(self._notes)
         if robust.any():
@@ -432,8 +458,13 @@ class Results:
             describe_rows(census),
             endings(self._fits.status, "models"),
         ]
-        labels = relabel(self.terms, batch.encoder)
-        return Summary(title_of(batch.model), [*filter(None, heading)], labels, columns, notes)
+        labels, further = relabel(self.terms, batch.encoder), []
+        if self._fits.smooths.size:
+            edf = self.smooths["edf"].groupby(level="smooth", sort=False)
+            spread = {name: [f"{v:.2f}" for v in edf.quantile(at)] for name, at in _SPREAD.items()}
+            further = [Table("Smooth's edf", list(edf.size().index), spread)]
+        heading = [*filter(None, heading)]
+        return Summary(title_of(batch.model), heading, labels, columns, notes, further)
 
     def __repr__(self) -> str:
         return repr(self.summary())

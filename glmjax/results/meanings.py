@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -43,10 +44,10 @@ class Meaning(NamedTuple):
 
 
 def meanings(estimate: Estimate) -> list[Meaning]:
-    """One for each coefficient."""
+    """One for each coefficient that is shown."""
     encoder = estimate.data.encoder
     if not isinstance(encoder, JointEncoder):
-        return _meanings(encoder, terms.intercept_of(estimate))
+        return list(compress(_meanings(encoder, terms.intercept_of(estimate)), encoder.parametric))
     found: list[Meaning] = []
     for name, own, slots in encoder.parts:
         count = slots.stop - slots.start
@@ -54,12 +55,12 @@ def meanings(estimate: Estimate) -> list[Meaning]:
         found += (
             _meanings(own, None)[len(own.terms) - count :] if own else [Meaning(constant)] * count
         )
-    return found
+    return list(compress(found, encoder.parametric))
 
 
 def unreadable(estimate: Estimate) -> list[str]:
     """The terms that no table shows as ratios."""
-    pairs = zip(estimate.data.encoder.terms, meanings(estimate), strict=True)
+    pairs = zip(estimate.encoder.shown, meanings(estimate), strict=True)
     return [term for term, meaning in pairs if not meaning.is_readable]
 
 
@@ -137,7 +138,11 @@ def references(estimate: Estimate) -> list[Reference]:
     if not isinstance(encoder, JointEncoder):
         return _references(encoder)
     return [
-        Reference(slots.stop - len(own.terms) + position, f"{name}:" * bool(name) + term, words)
+        Reference(
+            int(encoder.parametric[: slots.stop - len(own.terms) + position].sum()),
+            f"{name}:" * bool(name) + term,
+            words,
+        )
         for name, own, slots in encoder.parts
         if own
         for position, term, words in _references(own)

@@ -56,11 +56,11 @@ def _under(link: Link, quantity: str) -> Measure:
 
 
 def measures_of(estimate: Estimate) -> list[Measure]:
-    """One for each coefficient."""
+    """One for each coefficient that is shown."""
     if not estimate.family.joint:
-        return [measure_of(estimate)] * estimate.width
-    parts = estimate.encoder.parts
-    return [_of_part(estimate, p.name) for p in parts for _ in range(p.slots.start, p.slots.stop)]
+        return [measure_of(estimate)] * len(estimate.encoder.shown)
+    parts, shown = estimate.encoder.parts, estimate.encoder.parametric
+    return [_of_part(estimate, p.name) for p in parts for _ in range(shown[p.slots].sum())]
 
 
 def with_measures(

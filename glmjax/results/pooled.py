@@ -197,7 +197,7 @@ class Pooled(Averaging):
     @cached_property
     def _findings(self) -> list[str]:
         found, (first, *others) = [], (_learnt(fit._estimate) for fit in self.fits)
-        if lost := self.fits[0]._terms_where(np.isnan(self._coefficients.se)):
+        if lost := list(self.se.index[self.se.isna()]):
             count = sum(fit.se.isna().any() for fit in self.fits)
             found.append(
                 f"No pooled standard error for {listing(lost)}: {count} of the fits have none. "

@@ -110,7 +110,7 @@ class _Column(NamedTuple):
     def of(cls, fit: Any, exponentiate: bool, level: float, digits: int | None) -> "_Column":
         estimate, tidy = fit._estimate, fit.tidy(exponentiate, level, reference=True)
         labels, cells = describe(estimate.encoder), {}
-        senses = dict(zip(estimate.encoder.terms, meanings(estimate), strict=False))
+        senses = dict(zip(estimate.encoder.shown, meanings(estimate), strict=False))
         owners = {
             estimate.encoder.terms[j]: term
             for term, own in estimate.encoder.groups.items()

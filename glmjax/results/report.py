@@ -17,6 +17,7 @@ from glmjax.results.diagnosis import findings
 from glmjax.results.labels import relabel
 from glmjax.results.meanings import Role, meanings, references, unreadable
 from glmjax.results.measures import COEFFICIENT, explain_parts, measure_of, measures_of
+from glmjax.results.smooths import crowding
 from glmjax.results.summary import Summary, number, probability, ratios
 from glmjax.results.uncertainty import describe_errors
 
@@ -65,6 +66,7 @@ def summarize(fit: "Result", level: float, reference: bool) -> Summary:
     notes = [
         *estimate.shared.notes(),
         _fit_statistics(fit),
+        crowding(estimate),
         conventions(fit, method, fit._interval_method),
         describe_errors(covariance),
     ]
@@ -127,7 +129,8 @@ def describe_evidence(covariances: Sequence[Covariance]) -> list[str]:
 
 
 def _fit_statistics(fit: "Result") -> str:
-    parts = [f"Deviance {number(fit.deviance, 5)} on {fit.df_resid:,.10g} df"]
+    df = round(fit.df_resid, 1) if fit._estimate.shared.smoothing else fit.df_resid
+    parts = [f"Deviance {number(fit.deviance, 5)} on {df:,.10g} df"]
     if not np.isnan(fit.null_deviance):
         parts[0] += f" (null {number(fit.null_deviance, 5)})"
     parts *= not fit._estimate.shared.marginal  # whose deviance takes the effects for known

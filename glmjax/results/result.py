@@ -15,7 +15,6 @@ from glmjax.inference.patterns import NeweyWest
 from glmjax.inference.profile import has_objective, profile_limits, signed_roots
 from glmjax.inference.streamed import Cells
 from glmjax.results import penalized
-from glmjax.results.base import term_index
 from glmjax.results.diagnostics import Diagnostics
 from glmjax.results.effects import Effects
 from glmjax.results.grouped import Grouped
@@ -25,6 +24,7 @@ from glmjax.results.measures import with_measures
 from glmjax.results.penalized import NoCovariance
 from glmjax.results.predictions import Predictions
 from glmjax.results.report import summarize
+from glmjax.results.smooths import Smooths
 from glmjax.results.summary import Summary
 from glmjax.results.updating import refit
 from glmjax.storage.fits import Fit
@@ -35,7 +35,7 @@ _OF_ERRORS |= {"influence", "vif", "overdispersion", "proportional_odds"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
+class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped, Smooths):
     """A fitted model. It is immutable, and its costly parts are computed when first asked for.
 
     With several predictors, `coef` holds each one's coefficients, such as `zero:age`; the errors
@@ -130,7 +130,7 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
             lower, upper = self._profiles[level]
         else:
             lower, upper = wald.interval(estimate.coef, covariance.se, level, covariance.coef_df)
-        return pd.DataFrame({"lower": lower, "upper": upper}, term_index(self.terms).view())
+        return pd.DataFrame({"lower": self._by_term(lower, ""), "upper": self._by_term(upper, "")})
 
     def _by_profile(self, method: str | None) -> bool:
         if choose("method", method or self._interval_method, ("wald", "profile")) == "wald":
@@ -166,11 +166,9 @@ class Result(Hypotheses, Effects, Predictions, Diagnostics, Grouped):
             return (np.exp(self.coef) if exponentiate else self.coef).to_frame("estimate")
         estimate, limits = self._estimate, self.conf_int(level, method)
         table = pd.DataFrame({"estimate": self.coef, "se": self.se})
-        table["statistic"] = statistics = self._statistics(method)
+        table["statistic"] = statistics = self._statistics(method)[estimate.encoder.parametric]
         by_ratio = estimate.shared.marginal and self._by_profile(method)
-        table["p_value"] = wald.p_value(
-            statistics, np.inf if by_ratio else self._covariance.coef_df
-        )
+        table["p_value"] = wald.p_value(statistics, np.inf if by_ratio else self.df.to_numpy())
         table[["lower", "upper"]] = limits
         return with_measures(table, estimate, exponentiate, reference)
 

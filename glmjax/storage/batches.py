@@ -114,6 +114,7 @@ def batch_to_json(batch: Batch, fits: Fits, whole: Mapping[int, Fit]) -> dict[st
         "dependent": batch.is_dependent,
         "random_terms": terms_to_json(batch.random_terms),
         "random_factors": array_to_json(fits.factor),
+        "smooths": array_to_json(fits.smooths),
         "whole": [[member, fit_to_json(fit)] for member, fit in whole.items()],
     }
 
@@ -134,6 +135,7 @@ def batch_from_json(body: Mapping[str, Any], model: Model, data: Dataset) -> Loa
     census = Census(**schema.read(schema.ROWS, body["rows"]))
     facts = {"single_outcomes": body["single_outcomes"], "robust_kind": body["robust_kind"]}
     fits.factor = array_from_json(body["random_factors"])
+    fits.smooths = array_from_json(body["smooths"])
     facts |= {
         "is_dependent": body["dependent"],
         "random_terms": terms_from_json(body["random_terms"], {}),

@@ -143,7 +143,9 @@ def _block_to_json(block: Block, factors: Mapping[str, Factor]) -> dict[str, Any
         text: "full" if coding is factors[text].full else "reduced"
         for text, coding in block.codings.items()
     }
-    return {**block.term._asdict(), "codings": codings}
+    name, own, scale, smooth = block.term
+    kind = {"smooth": True} if smooth else {}
+    return {"name": name, "factors": own, "scale": scale, "codings": codings, **kind}
 
 
 def _block_from_json(data: Mapping[str, Any], factors: Mapping[str, Factor]) -> Block:
@@ -151,4 +153,5 @@ def _block_from_json(data: Mapping[str, Any], factors: Mapping[str, Factor]) -> 
         text: {"full": factors[text].full, "reduced": factors[text].reduced or {}}[kind]
         for text, kind in data["codings"].items()
     }
-    return Block(Term(data["name"], tuple(data["factors"]), data["scale"]), codings)
+    term = Term(data["name"], tuple(data["factors"]), data["scale"], "smooth" in data)
+    return Block(term, codings)

@@ -57,10 +57,10 @@ def random_to_json(shared: Integrated) -> dict[str, Any]:
 
 
 def random_from_json(
-    data: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]]
+    data: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]], smoothing: Any
 ) -> Integrated:
     terms = terms_from_json(data["terms"], functions)
-    shared, conditioning = Integrated(terms, **read(_FOUND, data)), None
+    shared, conditioning = Integrated(terms, **read(_FOUND, data), smoothing=smoothing), None
     counts = [own.count for own in terms for _ in own.side.terms]
     if [*map(len, shared.modes)] != counts or np.shape(shared.factor) != (len(counts),) * 2:
         raise ValueError("the random effects do not match their terms")

@@ -10,6 +10,7 @@ from glmjax.grouped.absorbed import Effects
 from glmjax.grouped.conditional import Conditioned
 from glmjax.grouped.gee import Correlation
 from glmjax.grouped.integrated import Integrated
+from glmjax.grouped.smoothed import Smoothed, Smoothing
 from glmjax.interchange.tables import TABLES
 from glmjax.interchange.values import value_from_json, value_to_json
 from glmjax.storage.random import random_from_json, random_to_json
@@ -40,6 +41,12 @@ _CONDITIONAL = {
     "log_likelihood": number("loglik"),
     "null_deviance": number("null_deviance"),
 }
+_SMOOTHING = {
+    "information": array("information", 2),
+    "shrinkage": array("shrinkage", 2),
+    "spreads": value("spreads"),
+    "choice": number("choice"),
+}
 
 # For each name: a class, and the schema of the arguments and cached properties that make one.
 KINDS: dict[str, tuple[Any, Schema]] = {
@@ -53,8 +60,11 @@ def shared_to_json(shared: Shared | None) -> dict[str, Any]:
     """The section of a fit's file, which that of independent rows lacks."""
     if shared is None:
         return {}
+    smooths = {"smoothing": write(_SMOOTHING, shared.smoothing)} if shared.smoothing else {}
     if isinstance(shared, Integrated):  # whose terms have formulas
-        return {"shared": {"kind": "random", **random_to_json(shared)}}
+        return {"shared": {"kind": "random", **random_to_json(shared), **smooths}}
+    if smooths:
+        return {"shared": {"kind": "smooths", **smooths}}
     (name,) = (name for name, (kind, _) in KINDS.items() if type(shared) is kind)
     return {"shared": {"kind": name, **write(KINDS[name][1], shared)}}
 
@@ -63,8 +73,12 @@ def shared_from_json(body: Mapping[str, Any], width: int, functions: Any) -> Sha
     """`width` is the number of coefficients."""
     if "shared" not in body:
         return None
+    saved = body["shared"].get("smoothing")
+    smoothing = saved and Smoothing(**read(_SMOOTHING, saved, width))
     if body["shared"]["kind"] == "random":
-        return random_from_json(body["shared"], functions)
+        return random_from_json(body["shared"], functions, smoothing)
+    if body["shared"]["kind"] == "smooths":
+        return Smoothed(Smoothing(*smoothing))
     kind, schema = KINDS[body["shared"]["kind"]]
     parts = read(schema, body["shared"], width)
     cached = [name for name in parts if isinstance(getattr(kind, name, None), cached_property)]

@@ -87,6 +87,8 @@ def build(
             raise InputError(
                 "An offset has no coefficient to vary. Move it out of the random term."
             )
+        if any(term.smooth for term in side.terms):
+            raise InputError("A smooth cannot be a random slope. Write it as `s(x, by=g)`.")
         Z, own, _ = design(bar.side, side, {}, False)
         keys = {key: rows.select(columns[key]) for key in bar.keys}
         random.append(RandomRows.of(own, Z, keys, bar.correlated))

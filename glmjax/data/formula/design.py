@@ -10,6 +10,7 @@ import numpy as np
 
 from glmjax.data.formula.factors import ID_REMEDY, Coding, Factor, Values, column
 from glmjax.data.formula.parsing import Term
+from glmjax.data.formula.penalised import codings_of
 from glmjax.data.ledger import Ledger
 from glmjax.data.memory import allocate
 from glmjax.errors import InputError
@@ -38,6 +39,9 @@ def lay_out(terms: Iterable[Term], factors: Mapping[str, Factor]) -> tuple[Block
     blocks = []
     spanned: set[frozenset[tuple[str, bool]]] = set()
     for term in terms:
+        if term.smooth:
+            blocks.append(Block(term, codings_of(term.name, {f: factors[f] for f in term.factors})))
+            continue
         pieces = [p for p in _pieces(term, factors) if frozenset(p.items()) not in spanned]
         spanned.update(frozenset(piece.items()) for piece in pieces)
         for product in _merge(pieces):

@@ -3,18 +3,20 @@
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from glmjax.data.columns import Column, narrow
-from glmjax.data.encoder import Encoder
+from glmjax.data.encoder import Encoder, Smooth
 from glmjax.data.formula import factors
 from glmjax.data.formula.coded import fill_compactly
 from glmjax.data.formula.design import Block, fill
 from glmjax.data.formula.expressions import Expression, counting
 from glmjax.data.formula.factors import Factor, Values
 from glmjax.data.formula.parsing import Parsed, Term
+from glmjax.data.formula.penalised import smooths_of
 from glmjax.data.formula.tracing import Reach
 from glmjax.data.formula.values import evaluate, evaluate_numbers, is_rowwise
 from glmjax.data.ledger import Ledger
@@ -29,6 +31,10 @@ class FormulaEncoder(Encoder):
     blocks: tuple[Block, ...]
     offsets: tuple[str, ...]
     unrepeatable: tuple[str, ...]  # factors whose value in a row depends on the other rows
+
+    @cached_property
+    def smooths(self) -> tuple[Smooth, ...]:
+        return smooths_of(self.blocks, self.factors)
 
     def with_column(self, name: str) -> Self:
         factor = Factor(Expression(name, None, {name: name}), None, {name: 0}, None)

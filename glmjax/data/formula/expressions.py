@@ -11,7 +11,8 @@ import pandas as pd
 
 from glmjax.data.columns import Column, as_series, first_non_number, is_numeric, quoted, show
 from glmjax.data.formula import tracing
-from glmjax.data.formula.learning import LEARNERS, OutOfRange, Sample
+from glmjax.data.formula.learning import LEARNERS, OutOfRange, Sample, Unsuited
+from glmjax.data.formula.smooths import SMOOTHS
 from glmjax.data.formula.transforms import TRANSFORMS, widen
 from glmjax.data.ledger import Ledger
 from glmjax.errors import InputError
@@ -23,7 +24,7 @@ Teacher = Callable[[str, Any, Callable[[Sample], Sample]], Sample]
 
 _STAND_INS = {
     **dict.fromkeys([*LEARNERS, *FACTORS, "I", "offset", "_countable", "_widen"], tracing.by_table),
-    **dict.fromkeys(["cbind", "exp10", "log"], tracing.rowwise),
+    **dict.fromkeys(["cbind", "exp10", "log", *SMOOTHS], tracing.rowwise),
 }
 
 
@@ -84,7 +85,7 @@ class Expression:
             node.keywords.append(
                 ast.keyword(None, ast.parse(f"_memory({call!r})", mode="eval").body)
             )
-        foreign = any(function not in LEARNERS.values() for *_, function in calls)
+        foreign = any(function not in (LEARNERS | SMOOTHS).values() for *_, function in calls)
         return ast.fix_missing_locations(tree), foreign
 
     def evaluate(
@@ -108,6 +109,8 @@ class Expression:
         except OutOfRange as error:
             where = f"`{self.text}` meets {error.value} in row {rows.label(error.row)}"
             raise InputError(f"{where}, {error.reason}") from None
+        except Unsuited as error:
+            raise InputError(f"`{self.text}` {error}") from None
         except Exception as error:
             raise InputError(
                 f"`{self.text}` could not be evaluated ({type(error).__name__}: {error})."

@@ -98,6 +98,10 @@ class OutOfRange(Exception):
     reason: str
 
 
+class Unsuited(Exception):
+    """A transform's settings or values will not do. The message follows its name."""
+
+
 @stateful_transform
 def scale(
     x: Any, center: Any = True, scale: Any = True, ddof: float = 1, *, _state: State, _context: Any

@@ -12,6 +12,7 @@ from formulaic.parser.types import ASTNode, Factor, Token
 from glmjax.data.columns import quoted
 from glmjax.data.formula.bars import Bar, split_bars
 from glmjax.data.formula.expressions import Expression
+from glmjax.data.formula.penalised import factors_of, is_smooth
 from glmjax.data.formula.scope import Scope
 from glmjax.errors import InputError
 
@@ -24,6 +25,7 @@ class Term(NamedTuple):
     name: str
     factors: tuple[str, ...]
     scale: float
+    smooth: bool = False
 
 
 class Parsed(NamedTuple):
@@ -71,13 +73,23 @@ def parse(formula: str, scope: Scope, reserved: Collection[str]) -> Parsed:
             if f not in literals
         }
         name = ":".join(f.expr for f in product.factors) if parts else "Intercept"
-        if not any(part.function == "offset" for part in parts.values()):
+        if any(map(is_smooth, parts.values())):
+            if len(product.factors) > 1:
+                raise InputError(
+                    f"`{name}` multiplies a smooth. For a curve at each level, write "
+                    "`g + s(x, by=g)`, and for a surface `te(x, z)`."
+                )
+            parts = factors_of(name, scope)
+            terms.append(Term(name, tuple(parts), 1, smooth=True))
+            factors.update(parts)
+        elif not any(part.function == "offset" for part in parts.values()):
             terms.append(Term(name, tuple(parts), math.prod(float(f.expr) for f in literals)))
             factors.update(parts)
         elif len(product.factors) == 1:
             offsets.extend(parts.values())
         else:
             raise InputError(f"`{name}` multiplies an offset. Add the offset as a term by itself.")
+    terms.sort(key=lambda term: term.smooth)
     parsed = Parsed(response, tuple(terms), factors, tuple(offsets))
     taken = [*reserved, *keys, *parsed.not_predictors]
     return parsed._replace(random=tuple((bar, parse(bar.side, scope, taken)) for bar in bars))

@@ -12,6 +12,7 @@ from formulaic.utils.code import sanitize_variable_names
 
 from glmjax.data.columns import is_vector
 from glmjax.data.formula.expressions import FACTORS, Expression, look_up
+from glmjax.data.formula.smooths import SMOOTHS
 from glmjax.data.formula.transforms import TRANSFORMS, is_arithmetic
 from glmjax.data.tables import column_names, read_table, unknown_name
 from glmjax.errors import InputError
@@ -84,6 +85,8 @@ class _Resolver(ast.NodeTransformer):
                 return self._column(name)
             case ast.Call(func=ast.Name(name)):
                 self._function(name)
+                if name in SMOOTHS.keys() - self.constants and node is not self.tree.body:
+                    raise InputError(f"`{self.text}` holds a smooth, which must be a whole term.")
             case _:
                 node.func = self.visit(node.func)
         node.args = [self.visit(argument) for argument in node.args]
@@ -109,7 +112,7 @@ class _Resolver(ast.NodeTransformer):
             return self._column(name)
         if name in self.scope.context:
             self._capture(name)
-        elif not _is_built_in(name):
+        elif name in SMOOTHS or not _is_built_in(name):
             raise unknown_name(name, list(self.scope.columns))
         return node
 

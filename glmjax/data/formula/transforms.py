@@ -9,6 +9,7 @@ import pandas as pd
 from formulaic import transforms
 
 from glmjax.data.formula.learning import LEARNERS
+from glmjax.data.formula.smooths import SMOOTHS
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ TRANSFORMS: dict[str, Any] = {
     # `hashed` brings its own encoder, and `lag` leaves its first row empty.
     **{name: f for name, f in transforms.TRANSFORMS.items() if name not in ("hashed", "lag")},
     **LEARNERS,
+    **SMOOTHS,
     "_countable": countable,
     "_widen": widen,
     "C": C,
