@@ -37,14 +37,14 @@ def smoothing_of(summit: Summit) -> tuple[Smoothing, np.ndarray]:
     """With the Bayesian covariance, at unit dispersion."""
     h, x, information = summit.h, summit.x, _information(summit)
     spreads = abs(x[h.variances][len(h.entries) :])
-    scales = abs(h.scales(x)[0]) * ~h.roughness[spreads == 0].any(axis=0)
+    scales = abs(h.scales(x)[0])  # never quite zero, so that the covariance is definite
     matrix = scales[:, None] * information * scales + np.diag(1.0 * h.penalised)
     inverse = masked_inverse(matrix, h.inner | (h.free[: h.width] & (matrix.diagonal() > 0)))
     covariance = scales[:, None] * inverse * scales
     shrinkage = np.where(h.penalised, np.eye(h.width) - covariance @ information, 0)
 
     # How the coefficients follow each penalty's logarithm, and the information about those.
-    shares = np.nan_to_num(h.roughness * (scales / spreads[:, None]) ** 2)
+    shares = h.roughness * (scales / np.where(spreads > 0, spreads, np.inf)[:, None]) ** 2
     follows = shares * summit.params @ shrinkage.T
     known = shares @ np.square(np.eye(h.width) - inverse) @ shares.T / 2
     cost = np.trace(np.linalg.pinv(known, 1e-10) @ follows @ information @ follows.T)

@@ -13,6 +13,8 @@ def hypothesis(
     evidence: Evidence, L: np.ndarray, rhs: np.ndarray
 ) -> tuple[Outcome, rubin.Estimates]:
     """The test of `L @ coef = rhs`, and the estimates of `L @ coef`."""
+    shown = evidence.covariances[0].estimate.encoder.parametric
+    L = L @ np.eye(len(shown))[shown]
     found = evidence.on(_expanded(evidence, L))
     both = np.linalg.solve(_whitener(evidence, L), np.c_[L, rhs])
     return _test(evidence, both[:, :-1], both[:, -1]), found
