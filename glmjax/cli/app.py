@@ -40,7 +40,7 @@ def _text(metavar: str, help: str) -> typer.models.OptionInfo:
 @app.command()
 def fit(
     data: Data,
-    formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "y ~ x + C(group)".')],
+    formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "y ~ x + (1 | group)".')],
     family: Annotated[
         str,
         _text(
@@ -78,6 +78,12 @@ def fit(
         ),
     ] = None,
     method: Annotated[str, _text("NAME", "ml, firth or jeffreys.")] = "ml",
+    reml: Annotated[
+        bool | None, Option("--reml/--ml", help="For Gaussian random effects.  [default: reml]")
+    ] = None,
+    quadrature: Annotated[
+        int | None, _text("N", "Points for one random effect. 1 is Laplace's approximation.")
+    ] = None,
     levels: Annotated[str | None, _text("A,B", "The response's labels, in order.")] = None,
     missing: Annotated[Literal["drop", "raise"], Option(help="For incomplete rows.")] = "drop",
     level: Level = 0.95,
@@ -118,6 +124,8 @@ def fit(
         correlation=correlation,
         lags=lags,
         method=method,
+        reml=reml,
+        quadrature=quadrature,
         missing=missing,
     )
     report = output.REPORTS[format](result, level, exponentiate)
@@ -138,6 +146,10 @@ def predict(
     ] = None,
     level: Annotated[float | None, _text("P", "Of the intervals.  [default: 0.95]")] = None,
     scale: Annotated[Literal["response", "link"], Option(help="Of the prediction.")] = "response",
+    random: Annotated[
+        Literal["conditional", "zero", "average"],
+        Option(help="Random effects: each group's own, none, or averaged over."),
+    ] = "conditional",
     output: Annotated[Path | None, _text("FILE", "Write here, not to standard output.")] = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
@@ -152,7 +164,7 @@ def predict(
     from glmjax.cli.predicting import predict_file
 
     spelling = Spelling(delimiter, decimal, encoding, tuple(na or MISSING))
-    write_csv(predict_file(model, data, spelling, interval, level, scale), output)
+    write_csv(predict_file(model, data, spelling, interval, level, scale, random), output)
 
 
 def _protect(inputs: list[Path], *outputs: Path | None) -> None:

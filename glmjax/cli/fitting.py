@@ -84,6 +84,7 @@ def fit_file(
     others = [parse(text, Scope(with_names, {}), reserved) for text in formulas.values()]
     roles = roles_in(expression for own in (parsed, *others) for expression in own.expressions)
     roles = with_roles(with_roles(roles, named, Role.ANY), labelled, Role.LABELS)
+    roles |= {key: max(roles[key], Role.LABELS) for bar, _ in parsed.random for key in bar.keys}
     labels = None if levels is None else [label.strip() for label in next(csv.reader([levels]), [])]
     response = factor_column(parsed.response)
     if labels and not response:

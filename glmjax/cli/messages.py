@@ -13,9 +13,11 @@ from glmjax.errors import ConvergenceError, InputError
 # The library's remedies, in the command's terms.
 _REWORDINGS = {
     r"Leave out `cov` or `cluster`": "Leave out --cov or --cluster",
-    r'`?\b(method|missing|cov|family)="(\w+)"`?': r"--\1 \2",
+    r'`?\b(method|missing|cov|family|random)="(\w+)"`?': r"--\1 \2",
     r"`(weights|trials|offset|exposure|cluster|levels)=[^`]*`": r"--\1",
     r"gj\.families\.tweedie\(power=([\d.]+)\)": r"--family tweedie --power \1",
+    r"`reml`": "--reml or --ml",
+    r"`(quadrature|random)`": r"--\1",
     r"`formulas=`": "--formula",
     r"Convert it(, for example)? with `pd.to_numeric`": "Correct the file",
 }

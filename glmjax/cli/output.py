@@ -14,6 +14,7 @@ import pandas as pd
 from glmjax.cli.numbers import is_number
 from glmjax.errors import InputError
 from glmjax.interchange.arrays import number_to_json
+from glmjax.results import random
 from glmjax.results.meanings import meanings, unreadable
 from glmjax.results.measures import measures_of
 from glmjax.results.result import Result
@@ -59,6 +60,11 @@ def _as_json(fit: Result, level: float, exponentiate: bool) -> str:
     if data.encoder.smooths:
         rows = fit.smooths.reset_index().to_dict("records")
         document["smooths"] = [{name: plain(value) for name, value in row.items()} for row in rows]
+    if counts := random.counts(fit._estimate):
+        document["variance_components"] = [
+            {"group": group, "term": term, "estimate": plain(value), "levels": counts.get(group)}
+            for (group, term), value in random.spreads([fit._estimate]).items()
+        ]
     return json.dumps(document, indent=2, allow_nan=False)
 
 

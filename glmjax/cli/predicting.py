@@ -16,6 +16,7 @@ from glmjax.errors import InputError
 from glmjax.inference.terms import formulas_of
 from glmjax.inference.words import rows_named
 from glmjax.results.base import Base
+from glmjax.results.random import terms_of
 
 
 def predict_file(
@@ -25,12 +26,19 @@ def predict_file(
     interval: str | None,
     level: float | None,
     scale: str,
+    random: str,
 ) -> pd.DataFrame:
     """The file's own columns as they were written, and then the new ones."""
     fit = gj.load(model)
-    roles, levels = _expectations(fit._estimate.data.encoder)
-    shared = fit._estimate.shared
-    roles, levels = with_roles(roles, shared.variables, Role.LABELS), {**shared.labels, **levels}
+    shared, terms = fit._estimate.shared, terms_of(fit._estimate)
+    roles, levels = _expectations(fit._estimate.data.encoder, *(own.side for own in terms))
+    groups = dict(shared.labels)
+    if random == "conditional":
+        groups |= {
+            key: known for own in terms for key, known in zip(own.keys, own.labels, strict=True)
+        }
+    roles = with_roles(roles, groups if terms else shared.variables, Role.LABELS)
+    levels = groups | levels
     roles = with_roles(roles, _option_columns(fit, interval), Role.ANY)
     sheet = read_sheet(path, spelling, roles)
     table = typed_columns(sheet, spelling, roles, levels)
@@ -38,12 +46,13 @@ def predict_file(
         rows = rows_named(table.index[incomplete])
         warnings.warn(f"A value is missing in {rows}, whose result is left empty.", stacklevel=2)
     if interval:
-        added = fit.predict_interval(table, interval, 0.95 if level is None else level, scale)
+        level = 0.95 if level is None else level
+        added = fit.predict_interval(table, interval, level, scale, random=random)
         added = added.rename(columns={"estimate": "prediction"})
         if added.index.nlevels > 1:  # a row for each class
             classes, wide = added.index.unique("class"), added.unstack("class")
             added = pd.DataFrame({f"{name}[{c}]": wide[name, c] for c in classes for name in added})
-    elif isinstance(added := fit.predict(table, scale), pd.Series):
+    elif isinstance(added := fit.predict(table, scale, random=random), pd.Series):
         added = added.to_frame("prediction")
     else:  # a column for each class
         added = added.rename(columns=lambda label: f"prediction[{label}]")
@@ -67,13 +76,14 @@ def _option_columns(fit: Base, interval: str | None) -> list[str]:
     return list(filter(None, sources.values()))
 
 
-def _expectations(encoder: Encoder) -> tuple[dict[str, Role], dict[str, tuple[Any, ...]]]:
+def _expectations(*encoders: Encoder) -> tuple[dict[str, Role], dict[str, tuple[Any, ...]]]:
     """The role of each column that the model reads, and the levels of those that are factors."""
-    factors = [factor for own in formulas_of(encoder) for factor in own.factors.values()]
+    formulas = [own for encoder in encoders for own in formulas_of(encoder)]
+    factors = [factor for own in formulas for factor in own.factors.values()]
     roles = roles_in(factor.expression for factor in factors)
     levels = {
         name: factor.levels
         for factor in factors
         if factor.levels and (name := factor_column(factor.expression))
     }
-    return with_roles(roles, encoder.variables, Role.ANY), levels
+    return with_roles(roles, (v for own in encoders for v in own.variables), Role.ANY), levels

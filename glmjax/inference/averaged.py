@@ -65,7 +65,7 @@ def averaged(covariance: Covariance) -> Covariance:
     else:
         data = _relabelled(estimate.data, encoder)
     family = Averaged.of(model.family, names, shared.sizes[1].sum() ** 0.5)
-    whole = Estimate(model.replace(family=family), data, _solution(covariance, shared))
+    whole = Estimate(model.replace(family=family), data, _solution(covariance, encoder))
     return Covariance(_with_facts(whole, estimate))
 
 
@@ -76,9 +76,10 @@ def parameters(estimate: Estimate, params: np.ndarray, factors: Sequence[np.ndar
     return np.hstack([coefs, np.array([shared.entries(own) for own in factors])])
 
 
-def _solution(covariance: Covariance, shared: Integrated) -> Solution:
+def _solution(covariance: Covariance, encoder: JointEncoder) -> Solution:
     """On the design's own columns. Robust errors hold the variances."""
-    estimate, spread = covariance.estimate, shared.joint_covariance
+    shared: Any = (estimate := covariance.estimate).shared
+    spread = shared.joint_covariance
     old, entries, p = estimate.solution, shared.entries(shared.factor), estimate.width
     k, first = len(entries), len(old.params)
     moves = np.zeros((p + k, first + k))
@@ -95,6 +96,7 @@ def _solution(covariance: Covariance, shared: Integrated) -> Solution:
     return solution._replace(
         **{name: np.pad(getattr(old, name), (0, k)) for name in padded},
         basis=Basis.of(np.eye(p + k)),
+        bases=tuple(at and Basis.of(np.eye(at.stop - at.start)) for at in encoder.columns),
         kept=np.pad(old.kept, (0, k), constant_values=True),
     )
 

@@ -39,9 +39,9 @@ def compare(small: Estimate, procedure: Procedure) -> Outcome:
             "Each fit chooses its own smoothness, so neither is the other with terms left out. "
             f"Test a term with `anova`, or {_BY_AIC}"
         )
-    if large.shared.marginal and not (small.shared.marginal and _alike(small, large)):
+    if large.shared.marginal and not (small.shared.marginal and alike(small, large)):
         return _with_variances(small, procedure)
-    if not _alike(small, large):
+    if not alike(small, large):
         raise NotNested(
             "The fits differ in their groups' effects, matched sets or working correlation. "
             "Give the smaller first, give both the same, or compare their `aic` or `qic`."
@@ -73,7 +73,7 @@ def _with_variances(small: Estimate, procedure: Procedure) -> Outcome:
     of the statistic's null distribution has one degree of freedom fewer (Stram and Lee, 1994). If
     it adds several, that p-value is an upper bound."""
     large = procedure.covariance.estimate
-    own, every = ({*e.shared.premises} for e in (small, large))
+    own, every = ({*components.premises(e)} for e in (small, large))
     if not (own < every and small.rank <= large.rank):
         raise NotNested(
             "The models are not nested: the first has terms or random effects that the second "
@@ -92,9 +92,9 @@ def _with_variances(small: Estimate, procedure: Procedure) -> Outcome:
     return Outcome(df, chi2, float(np.mean(tails)))
 
 
-def _alike(first: Estimate, second: Estimate) -> bool:
+def alike(first: Estimate, second: Estimate) -> bool:
     """In what they assume of their rows' groups."""
-    own, other = first.shared.premises, second.shared.premises
+    own, other = map(components.premises, (first, second))
     return len(own) == len(other) and all(map(np.array_equal, own, other))
 
 
@@ -126,7 +126,7 @@ def _side_by_side(small: Estimate, large: Estimate) -> Rows:
 def require_comparable(first: Estimate, second: Estimate) -> None:
     """That their likelihoods are of the same observations, in the same unit."""
     _require_same_rows(first, second)
-    if any(Need.MEANS in e.shared.refusals for e in (first, second)) and not _alike(first, second):
+    if any(Need.MEANS in e.shared.refusals for e in (first, second)) and not alike(first, second):
         raise InputError("A conditional likelihood compares only with another on the same sets.")
     families = first.family, second.family
     if len({_is_discrete(family) for family in families if family.has_likelihood} - {None}) > 1:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from glmjax.core.family import Family
@@ -104,6 +106,17 @@ def unrestricted(estimate: Estimate, points: int | None = None) -> Estimate:
     return refit
 
 
+def premises(estimate: Estimate) -> Sequence[Any]:
+    """With each grouping known by how it divides the rows, since a unique `b` is `a:b`."""
+    if not (isinstance(shared := estimate.shared, Integrated) and shared.fitted):
+        return shared.premises
+    divisions = {
+        ":".join(sorted(own.term.keys)): sha256(pd.factorize(own.codes)[0]).hexdigest()
+        for own in shared.read(None)
+    }
+    return sorted((divisions[name], *rest) for name, *rest in shared.premises)
+
+
 def likelihood_ratio(small: Estimate, large: Estimate) -> float:
     """Both are integrated in one way. REML's likelihoods compare only on the same columns."""
     own, other = small.shared, large.shared
@@ -125,7 +138,10 @@ def likelihood_ratio(small: Estimate, large: Estimate) -> float:
 
 
 def _same_columns(small: Estimate, large: Estimate) -> bool:
-    return small.encoder.terms == large.encoder.terms and small.rank == large.rank
+    """In their values too, since REML's likelihood changes with their units."""
+    if small.encoder.terms != large.encoder.terms or small.rank != large.rank:
+        return False
+    return np.array_equal(*(own.design(raw=True).take(slice(None)) for own in (small, large)))
 
 
 def _exact_loglik(estimate: Estimate) -> float:

@@ -40,6 +40,13 @@ def outcomes_at(estimate: Estimate, predictors: Sequence[Array]) -> Outcomes:
     return by_row(_outcomes, estimate.fixed_model, *predictors)
 
 
+def within_limits(estimate: Estimate, eta: np.ndarray) -> np.ndarray:
+    """A normal effect can take a predictor to where its link gives no mean."""
+    if not estimate.model.bounded:
+        return eta
+    return eta.clip(*np.sort(estimate.limits) + np.array([1e-9, -1e-9]))
+
+
 def fitted_predictors(estimate: Estimate) -> list[Array]:
     """Of the rows in memory, in the finite fit."""
     return Predictors.fitted(estimate).values if estimate.family.joint else [estimate.finite_eta]
@@ -102,7 +109,14 @@ def sampler(estimate: Estimate) -> Callable[[np.random.Generator], np.ndarray]:
 def _redrawn(estimate: Estimate, rng: np.random.Generator) -> Outcomes:
     """`fitted_outcomes`, with new random effects."""
     (eta, *further), shared = fitted_predictors(estimate), estimate.shared
-    outcomes = outcomes_at(estimate, [eta - shared.shift + shared.redrawn(rng), *further])
+    eta = eta - shared.shift + shared.redrawn(rng)
+    for limit, end in zip(estimate.limits, estimate.family.means, strict=True):
+        if np.isinf(end) and np.isfinite(limit) and np.ptp(np.sign(eta - limit)):
+            raise InputError(
+                f"A new random effect takes the {estimate.model.link.name} link past its pole, "
+                "where the response has no distribution. Use the log link."
+            )
+    outcomes = outcomes_at(estimate, [within_limits(estimate, eta), *further])
     np.copyto(outcomes["response"], estimate.block.y, where=exact_rows(estimate))
     return outcomes
 

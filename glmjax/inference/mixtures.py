@@ -8,7 +8,7 @@ import numpy as np
 from glmjax.core.law import Law
 from glmjax.estimation.estimate import Estimate
 from glmjax.families.averaged import normal_nodes
-from glmjax.inference.distributions import law, outcomes_at
+from glmjax.inference.distributions import law, outcomes_at, within_limits
 
 _HALVINGS = 44
 
@@ -21,11 +21,9 @@ def marginal_law(
     if estimate.model.linear:
         precision = 1 / (1 / precision + spread**2 / estimate.dispersion)
         return law(estimate, outcomes_at(estimate, predictors), precision)
-    low, high = np.sort(estimate.limits) + np.array([1e-9, -1e-9])
 
     def at(node: float) -> Law:
-        moved = eta + node * spread
-        moved = moved.clip(low, high) if estimate.model.bounded else moved
+        moved = within_limits(estimate, eta + node * spread)
         return law(estimate, outcomes_at(estimate, [moved, *further]), precision)
 
     (below, _), (_, variance), (above, _) = (at(node).moments() for node in (-0.5, 0, 0.5))

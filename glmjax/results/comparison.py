@@ -69,9 +69,8 @@ def _test(small: Base, large: Base, test: str | None) -> Verdict:
             "Only the smaller fit has robust errors, and a test uses the larger's. Give the "
             "larger the same ones with `with_cov`."
         )
-    own, other = small._estimate.shared, large._estimate.shared
-    if other.marginal and own.premises != other.premises and not large._covariance.robust:
-        test = test or "lr"
+    if large._estimate.shared.marginal and not large._covariance.robust:
+        test = test or (None if comparison.alike(small._estimate, large._estimate) else "lr")
     chosen = procedure(large._covariance, test)
     return Verdict(chosen.name, *comparison.compare(small._estimate, chosen))
 

@@ -9,6 +9,7 @@ import numpy as np
 from glmjax.catalogue import choose
 from glmjax.errors import InputError
 from glmjax.inference.words import listing
+from glmjax.results import random
 from glmjax.results.comparison import by_name
 from glmjax.results.diagnosis import findings
 from glmjax.results.labels import Label, describe
@@ -58,7 +59,8 @@ def table(
         raise InputError(f"digits is {digits!r}. Give a whole number of decimals, from 0 to 15.")
     columns = [_Column.of(fit, exponentiate, level, digits) for fit in models.values()]
     rows = _chosen(columns, terms, exponentiate)
-    names = _Names.of(labels or {}, [label for own in columns for label in own.cells])
+    groups = [name for fit in models.values() for name in random.counts(fit._estimate)]
+    names = _Names.of(labels or {}, [label for own in columns for label in own.cells], groups)
 
     def cells(label: Label) -> list[str]:
         found = (own.cells.get(label, _EMPTY) for own in columns)
@@ -73,14 +75,11 @@ def table(
         Line(text, depth, cells(label) if label else [""] * len(heads))
         for text, depth, label in _outline(rows, names)
     ]
-    counts = {
-        "Observations": [f"{round(fit.nobs):,}" for fit in models.values()],
-        "Imputations": [f"{len(f.fits)}" if isinstance(f, Pooled) else "" for f in models.values()],
-    }
+    feet = [_foot(fit, names, digits) for fit in models.values()]
     totals = [
-        Line(text, 0, [cell for count in own for cell in (count, "")[: 1 + p_values]])
-        for text, own in counts.items()
-        if any(own)
+        Line(text, 0, [cell for own in parts for cell in (own.get(text, ""), "")[: 1 + p_values]])
+        for parts in zip(*feet, strict=True)
+        for text in {text: 0 for own in parts for text in own}
     ]
     remarks = defaultdict(list)
     for (name, fit), own in zip(models.items(), columns, strict=True):
@@ -188,9 +187,10 @@ class _Names(NamedTuple):
     given: Mapping[str, str]
 
     @classmethod
-    def of(cls, given: Mapping[str, str], labels: list[Label]) -> "_Names":
+    def of(cls, given: Mapping[str, str], labels: list[Label], groups: list[str]) -> "_Names":
         known = {name: 0 for label in labels for name in (label.part, *label.variables) if name}
         known |= {f"{v}: {level}": 0 for label in labels for v, level in label.factors}
+        known |= dict.fromkeys(groups, 0)
         if not hasattr(given, "items"):
             raise InputError('Give `labels` as a dict, such as {"age": "Age, years"}.')
         return cls({choose("label", name, known): str(new) for name, new in given.items()})
@@ -220,6 +220,23 @@ def _outline(rows: list[Label], names: _Names) -> Iterator[tuple[str, int, Label
             else (names.heading(label), depth, label)
         )
         before = label
+
+
+def _foot(fit: Any, names: _Names, digits: int | None) -> list[dict[str, str]]:
+    """The lines under the coefficients, by kind. A variance component is on the link's scale."""
+    spreads = random.spreads([own._estimate for own in fit._members])
+    groups, residual = {}, {}
+    for (group, term), value in spreads.items():
+        shown = _interval(value, np.nan, np.nan, False, digits)
+        (residual if group == "Residual" else groups)[f"{names.shown(group)}: {term}"] = shown
+    counts = random.counts(fit._estimate).items()
+    return [
+        groups,
+        residual,
+        {f"Levels of {names.shown(group)}": f"{count:,}" for group, count in counts},
+        {"Observations": f"{round(fit.nobs):,}"},
+        {"Imputations": f"{len(fit.fits)}"} if isinstance(fit, Pooled) else {},
+    ]
 
 
 def _remarks(fit: Any) -> list[str]:

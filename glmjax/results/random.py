@@ -1,7 +1,7 @@
 """A fit's random effects, with their labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -70,15 +70,41 @@ class RandomEffects:
         return f"RandomEffects({self._name!r}: {len(self.modes):,} levels, SD of {spreads})"
 
 
+def terms_of(estimate: Estimate) -> Sequence[RandomTerm]:
+    return estimate.shared.terms if isinstance(estimate.shared, Integrated) else ()
+
+
+def counts(estimate: Estimate) -> dict[str, int]:
+    """Of each grouping's levels."""
+    return {own.name: own.count for own in terms_of(estimate)}
+
+
+def pooled(estimates: Sequence[Estimate]) -> Integrated:
+    """The first's terms, with the mean of the imputations' covariances."""
+    each: list[Any] = [own.shared for own in estimates]
+    factor = np.hstack([own.factor for own in each]) / np.sqrt(len(each))
+    return replace(each[0], factor=factor, dispersion=np.mean([own.dispersion for own in each]))
+
+
+def spreads(estimates: Sequence[Estimate]) -> pd.Series:
+    """The variance components, if there are any, of one fit or of several imputations."""
+    if not terms_of(estimates[0]):
+        return pd.Series(dtype=float)
+    return _spreads(estimates[0], pooled(estimates))
+
+
 @np.errstate(invalid="ignore")
-def tabulate(estimate: Estimate, shared: Integrated, level: float | None) -> pd.DataFrame:
-    """The variance components, and with a `level` their profile intervals."""
-    found = list(components.components(shared.terms, estimate.family))
-    index = pd.MultiIndex.from_tuples([own[:2] for own in found], names=["group", "term"])
-    values = [np.clip(own.of(shared.factor, shared.dispersion), *own[3:]) for own in found]
-    table = pd.DataFrame({"estimate": values}, index)
-    if level is not None:
-        table[["lower", "upper"]] = [components.limits(shared, own, level) for own in found]
+def _spreads(estimate: Estimate, shared: Integrated) -> pd.Series:
+    found = components.components(shared.terms, estimate.family)
+    values = {own[:2]: own.of(shared.factor, shared.dispersion).clip(*own[3:]) for own in found}
+    return pd.Series(values, name="estimate").rename_axis(["group", "term"])
+
+
+def tabulate(estimate: Estimate, shared: Integrated, level: float) -> pd.DataFrame:
+    """The variance components, with their profile intervals."""
+    table = _spreads(estimate, shared).to_frame()
+    found = components.components(shared.terms, estimate.family)
+    table[["lower", "upper"]] = [components.limits(shared, own, level) for own in found]
     return table
 
 
@@ -92,9 +118,8 @@ def by_model(terms: Sequence[RandomTerm], factors: np.ndarray, index: Any) -> pd
 
 
 def summarize(estimate: Estimate, shared: Integrated) -> Table:
-    values, counts = tabulate(estimate, shared, None)["estimate"], {}
-    for own in shared.terms:
-        counts[own.name] = f"{own.count:,}"
+    sizes = {name: f"{count:,}" for name, count in counts(estimate).items()}
+    values = _spreads(estimate, shared)
     labels = [f"{group}: {term}" for group, term in values.index]
-    levels = [counts.pop(group, "") for group, _ in values.index]
+    levels = [sizes.pop(group, "") for group, _ in values.index]
     return Table("Random effects", labels, {"Estimate": [*map(number, values)], "Levels": levels})

@@ -94,6 +94,8 @@ def fit(
     model = build_model(family, link, method, dtype_of(data))
     model, data = _with_predictors(model, data, further or {}, classes)
     if random is not None:
+        if not isinstance(random, Random):
+            raise InputError("Give `random` as gj.Random(groups, count), with integer groups.")
         if penalty or bounds or (solver, method, information) != ("newton", "ml", "expected"):
             raise InputError("`random` takes no penalty, bounds, solver, method or information.")
         random.require_suits(model, len(data.y))
