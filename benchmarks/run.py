@@ -11,10 +11,17 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 import glmjax._public  # noqa: F401  No library's import is timed
-from benchmarks import (
+from benchmarks import (  # noqa: F401
+    batched,
     hard,
     harness,
+    joint,
     large,
+    mixed,
+    panels,
+    shrinkage,
+    single,
+    smooths,
     startup,
 )
 from benchmarks.harness import WORKLOADS
