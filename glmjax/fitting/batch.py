@@ -91,7 +91,7 @@ def each_member(f: Callable[[Chunk], T], chunk: Chunk, together: int) -> T:
         return f(jax.tree.unflatten(structure, merged))
 
     own = [leaf if mark else None for leaf, mark in zip(leaves, marks, strict=True)]
-    return jax.lax.map(member, own, batch_size=together)
+    return jax.lax.map(member, own, batch_size=together if together > 1 else None)
 
 
 def _solve(member: Chunk, plan: Plan, run_rows: int) -> Outcome:

@@ -235,6 +235,7 @@ class Batch(ABC):
         rank: np.ndarray | None = None,
     ) -> None:
         """Fit a chunk and record it. By default the rank is the number of `known` terms."""
+        plan = Plan("cold", with_covariance=False) if self.mixed else plan
         outcome, nobs = chunks.solve(chunk, plan), chunk.nobs[..., 0]
         rank = known.sum(axis=-1) if rank is None else rank
         if self.mixed:

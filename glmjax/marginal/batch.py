@@ -41,7 +41,7 @@ def solve(
     """The chunk starts from its ordinary fits, and has any trials in place of its leverages."""
     chunk = padded(chunk)
     rows = chunk.block.y.shape[-1]
-    tile = min(sizes().tile_cells // rows or 1, 16)
+    tile = min(sizes().tile_cells // (8 * rows) or 1, 16)
     static = {"entries": tuple(entries), "restricted": restricted, "points": points}
     return _solve(chunk, _padded(effects, rows), tile=1 << tile.bit_length() - 1, **static)
 

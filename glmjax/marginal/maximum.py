@@ -14,7 +14,7 @@ from glmjax.marginal.hierarchy import Hierarchy
 from glmjax.marginal.likelihood import likelihood
 from glmjax.marginal.metric import Metric, metric_at
 from glmjax.marginal.modes import Latent, Local, at_mode, expand, moved
-from glmjax.numerics.control import Array, epsilon, namespace, repeat, select, until, when
+from glmjax.numerics.control import Array, epsilon, namespace, repeat, select, until, when, when_any
 from glmjax.numerics.linalg import masked_inverse
 from glmjax.numerics.threads import in_parallel
 
@@ -82,7 +82,7 @@ def ascend(h: Hierarchy, climb: Climb, tether: Tether | None = None) -> tuple[Cl
         local = at_mode(h, *old.trial, 1e-3 * xp.minimum(expected, 1 + len(old.u) / 10))
         value, gradient, _ = likelihood(h, local)
         found = lambda _: metric_at(h, local, gradient)  # noqa: E731
-        metric = when(old.far & xp.isfinite(value), found, old.metric)
+        metric = when_any(old.far & xp.isfinite(value), found, old.metric)
         if tether:
             held, pull, stiffness = tether(local.x)
             value, gradient = value + held, gradient + pull * h.free
@@ -127,20 +127,22 @@ def maximize(h: Hierarchy, climb: Climb, exact: bool = True) -> Maximum:
 def concluded(h: Hierarchy, climb: Climb, local: Local) -> tuple[Climb, Maximum]:
     """With the exact information for a metric, and Newton's step; and the maximum, if it is one."""
     xp = namespace(climb.x)
-    if xp is np and (not local.promise < 1e-8 * h.tolerance or climb.length < 1):
-        local = at_mode(h, climb.x, climb.u, 1e-8 * h.tolerance)
-    gradient, metric, information = information_at(h, local)
-    informed = climb._replace(gradient=gradient, metric=metric._replace(matrix=information))
-    climb = _proposed(h, informed)._replace(far=xp.asarray(False))
+    if xp is np and (not local.promise < h.tolerance or climb.length < 1):
+        local = at_mode(h, climb.x, climb.u, h.tolerance)
+        climb = climb._replace(gradient=likelihood(h, local).gradient)
+    metric, information = information_at(h, local)
+    climb = _proposed(h, climb._replace(metric=metric._replace(matrix=information)))
     definite = xp.isfinite(masked_inverse(information, h.free)).all()
     converged = definite & (climb.promise <= _CLOSE * h.tolerance)
-    return climb, Maximum(climb.ended(), local, information, converged)
+    return climb._replace(far=xp.asarray(False)), Maximum(
+        climb.ended(), local, information, converged
+    )
 
 
-def information_at(h: Hierarchy, local: Local) -> tuple[Array, Metric, Array]:
-    """After the gradient and the metric."""
-    gradient, metric, change = derivative(h, local, lambda own: likelihood(h, own).gradient)
-    return gradient, metric, -(change + change.T) / 2
+def information_at(h: Hierarchy, local: Local, exact: bool = False) -> tuple[Metric, Array]:
+    """After the metric."""
+    metric, change = derivative(h, local, lambda own: likelihood(h, own).gradient, exact)
+    return metric, -(change + change.T) / 2
 
 
 def followed(h: Hierarchy, found: Maximum) -> Maximum:
@@ -153,39 +155,38 @@ def followed(h: Hierarchy, found: Maximum) -> Maximum:
     step = masked_inverse(found.information, h.free) @ gradient
     x, u = climb._replace(x=x, u=u, step=step).trial
     local = expand(h, x, u)
-    information = information_at(h, local)[2]
+    information = information_at(h, local, exact=True)[1]
     return Maximum(climb._replace(x=x, u=u, value=value), local, information, found.converged)
 
 
 def derivative(
-    h: Hierarchy, local: Local, f: Callable[[Local], Array]
-) -> tuple[Array, Metric, Array]:
-    """A function of the expansion at a mode, the metric there, and on the first axis the function's
-    derivative in each free parameter as the mode follows it.
+    h: Hierarchy, local: Local, f: Callable[[Local], Array], exact: bool = False
+) -> tuple[Metric, Array]:
+    """The metric at a mode, and on the first axis the derivative of a function of the expansion
+    there in each free parameter, as the mode follows it.
 
-    Under a trace that is JAX's. NumPy takes differences, which have about five digits.
+    Differences give five or six digits in a fifth of JAX's time, which is kept for derivatives of
+    the result, and for float32.
     """
     x, xp = local.x, namespace(local.value, local.x)
     metric = metric_at(h, local, 0 * x)
 
-    def along(step: Array) -> tuple[Array, Array]:
-        return moved(x + step, local.u, Latent(*(step @ own for own in metric.lift)))
+    def after(step: Array) -> Array:
+        return f(expand(h, *moved(x + step, local.u, Latent(*(step @ own for own in metric.lift)))))
 
-    if xp is not np:
-        change, value = jax.jacfwd(lambda s: (f(expand(h, *along(s * h.free))),) * 2, has_aux=True)(
-            0 * x
-        )
-        return value, metric, xp.moveaxis(change, -1, 0)
-    value, units = f(local), h.units(x)
-    sizes = units * max(1e-6, np.sqrt(epsilon(x) * (abs(x) / units)[: h.width].max(initial=0)))
-    change = np.zeros((len(x), *value.shape))
-
-    def slope(step: Array) -> Array:
-        return (f(expand(h, *along(step))) - value) / step.sum()
-
-    each = in_parallel if len(h.rows) > _WORTH_THREADS else map
-    change[h.free] = [*each(slope, np.diag(sizes)[h.free])]
-    return value, metric, change
+    if exact or x.dtype != np.float64:
+        return metric, xp.moveaxis(jax.jacfwd(lambda step: after(step * h.free))(0 * x), -1, 0)
+    units = h.units(x)
+    rounding = epsilon(x) * (abs(x) / units)[: h.width].max(initial=0)
+    steps = xp.diag(sizes := units * xp.maximum(1e-6, xp.sqrt(rounding))) * h.free
+    if xp is np:
+        value, each = f(local), in_parallel if len(h.rows) > _WORTH_THREADS else map
+        values = np.array([value] * len(x))
+        values[h.free] = [*each(after, steps[h.free])]
+    else:
+        values = jax.lax.map(after, xp.concatenate([steps, 0 * x[None]]))
+        values, value = values[:-1], values[-1]
+    return metric, ((values - value).T / sizes).T
 
 
 def _size(h: Hierarchy, x: Array, step: Array) -> Array:

@@ -17,7 +17,7 @@ from glmjax.numerics.threads import one_blas_thread
 
 _FEW_LEVELS, _FEW_CELLS = 100, 2**19  # below both, the likelihood may have several maxima
 _WORTH_THREADS = 2000  # columns of a matrix, for LAPACK
-ROUGH = 1e6  # times the tolerance: enough to choose between maxima, or between rules
+ROUGH = 1e7  # times the tolerance: enough to choose between maxima, or between rules
 
 
 def search(h: Hierarchy, x: np.ndarray, points: int | None) -> tuple[Hierarchy, Maximum, int]:

@@ -13,10 +13,14 @@ from glmjax.marginal.search import ROUGH, is_doubtful, starts
 from glmjax.marginal.summit import Summit
 from glmjax.numerics.control import Array, select, until
 
+_CLOSE = 3e-6  # in the log-likelihood of a level
+
 
 class _Stage(NamedTuple):
     best: Climb
     number: Array
+    coarse: Array  # the first rule that is good enough for the information
+    change: Array  # in the likelihood, at the last stage
     done: Array
 
 
@@ -32,21 +36,27 @@ def staged(h: Hierarchy, x: Array, points: int | None) -> Summit:
         return rules and Rule(*(own[number] for own in rules))
 
     def advance(stage: _Stage) -> tuple[_Stage, object]:
-        best, number, _ = stage
+        best, number, coarse, earlier, _ = stage
         beginning = number < len(begin)
         climb = select(beginning, first._replace(x=begin[number]), best.afresh())
         tolerance = h.tolerance * jnp.where(beginning & (number < last), ROUGH, 1).astype(x.dtype)
         climb, local = ascend(h.replace(rule=rule(number), tolerance=tolerance), climb)
-        done = number == last
-        if points is None:
-            moved = climb.x - best.x
-            gain = moved @ climb.metric.matrix @ moved
-            done |= (number > 1) & is_settled(h, climb.value - best.value, gain)
+        done, close, change = number == last, False, abs(climb.value - best.value)
+        if points is None:  # the next change would be smaller again, by as much, with a margin
+            moved, share = climb.x - best.x, jnp.fmin(10 * change / earlier, 1)
+            gain = share**2 * moved @ climb.metric.matrix @ moved
+            done |= (number > 1) & is_settled(h, share * change, gain)
+            close = (coarse > 0) & (change < _CLOSE * len(climb.u))
+        coarse = jnp.where(close, coarse, number)
         climb = select(beginning & ~(climb.value > best.value), best, climb)
-        return _Stage(climb, number + 1, done), local
+        return _Stage(climb, number + 1, coarse, change, done), local
 
-    stage, local = until(lambda own: own.done, advance, _Stage(first, jnp.int32(0), False))
-    h = h.replace(rule=rule(stage.number - 1))
-    found, used = concluded(h, stage.best, local)[1], np.array(counts)
+    stage, local = until(
+        lambda own: own.done,
+        advance,
+        _Stage(first, jnp.int32(0), jnp.int32(0), -first.value, False),
+    )
+    found = concluded(h.replace(rule=rule(stage.coarse)), stage.best, local)[1]
+    h, used = h.replace(rule=rule(stage.number - 1)), np.array(counts)
     used = jnp.asarray(used * np.where(used == LADDER[-1], -1, 1) if points is None else used)
     return Summit(h, found, used[stage.number - 1])

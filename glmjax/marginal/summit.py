@@ -48,8 +48,8 @@ class Summit:
     @cached_property
     @np.errstate(all="ignore")
     def _mode(self) -> Local:
-        """To rounding, which differences need."""
-        return at_mode(self.h, self.found.local.x, self.found.local.u, 1e-8 * self.h.tolerance)
+        local = self.found.local
+        return local if self.h.linear else at_mode(self.h, local.x, local.u, self.h.tolerance)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -57,7 +57,7 @@ class Summit:
         """Of the free parameters' observed information."""
         h, information = self.h, self.found.information
         if information is None:
-            information = information_at(h, self._mode)[2]
+            information = information_at(h, self._mode)[1]
         return masked_inverse(information, h.free)
 
     @cached_property
@@ -77,7 +77,7 @@ class Summit:
         held = h.replace(free=h.free & (np.arange(len(h.free)) >= h.width))
         slopes = derivative(held, self._mode, lambda at: least_squares(h, at) * h.dispersion(at.x))
         xp = namespace(self.x)
-        errors = xp.tensordot(cholesky(self.inverse[own, own]).T, slopes[2][own], 1)
+        errors = xp.tensordot(cholesky(self.inverse[own, own]).T, slopes[1][own], 1)
         return xp.concatenate([self.covariance[None] * self.dispersion, errors])
 
     @property

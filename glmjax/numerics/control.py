@@ -51,6 +51,21 @@ def when(condition: Array, update: Callable[[T], T], state: T) -> T:
     return update(state) if condition else state
 
 
+def when_any(condition: Array, update: Callable[[T], T], state: T) -> T:
+    """`when`, which under vmap skips the update if no member of the batch needs it."""
+    if not isinstance(condition, jax.Array):
+        return when(condition, update, state)
+    return select(condition, when(_any_member(condition), update, state), state)
+
+
+@jax.custom_batching.custom_vmap
+def _any_member(condition: Array) -> Array:
+    return condition
+
+
+_any_member.def_vmap(lambda size, batched, conditions: (_any_member(conditions.any()), False))
+
+
 def repeat(unfinished: Callable[[T], Array], update: Callable[[T], T], state: T) -> T:
     """Apply `update` for as long as `unfinished(state)` holds."""
     if namespace(*jax.tree.leaves(state)) is jnp:
