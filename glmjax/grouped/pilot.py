@@ -12,13 +12,13 @@ from glmjax.core.basis import Basis
 from glmjax.core.block import Block
 from glmjax.core.rows import Problem
 from glmjax.core.solution import Solution
-from glmjax.fitting.fit import fit
+from glmjax.fitting.fit import Route, fit
 
 
 def pilot_of(problem: Problem, start: np.ndarray | None, plain: Sequence[Any]) -> Solution:
     """`plain` masks the unpenalised columns of each formula's design. It is empty if all are."""
     if not plain:
-        return fit(problem, start)
+        return _ordinary(problem, start)
 
     def narrowed(block: Block) -> Block:
         pairs = zip(block.designs, plain, strict=True)
@@ -27,7 +27,7 @@ def pilot_of(problem: Problem, start: np.ndarray | None, plain: Sequence[Any]) -
     family = problem.model.family
     used = np.concatenate(family.runs(plain, [True]))
     own = used[: len(used) - family.nuisance]
-    found = fit(problem.map(narrowed), None if start is None else start[own])
+    found = _ordinary(problem.map(narrowed), None if start is None else start[own])
     found = found._replace(params=_among(found.params, used), covariance=np.eye(len(used)))
     if found.basis is None:
         return found
@@ -39,6 +39,17 @@ def pilot_of(problem: Problem, start: np.ndarray | None, plain: Sequence[Any]) -
         basis=_widened(found.basis, own),
         bases=tuple(basis and _widened(basis, mask) for basis, mask in bases),
     )
+
+
+def _ordinary(problem: Problem, start: np.ndarray | None) -> Solution:
+    """If some of the rows have a plain maximum then so do all, and it will do for a start."""
+    model, block = problem.model, problem.rows.first
+    some = None if model.bounded or model.family.joint else problem.rows.sample(block.design.width)
+    if some is not None:
+        found = fit(problem._replace(rows=some), start, route=Route.QUICK)
+        if not found.failure:
+            return found
+    return fit(problem, start)
 
 
 def _among(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
