@@ -23,7 +23,7 @@ from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
 from glmjax.data import Dataset
 from glmjax.data.sources import is_source
-from glmjax.data.spelling import has_bar
+from glmjax.data.spelling import has_bar, may_smooth
 from glmjax.data.survey import Survey
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.estimation.estimate import Estimate, estimate
@@ -152,10 +152,14 @@ def glm(
         raise InputError(
             "distributed=True needs a formula and a table. For arrays, shard gj.fit's."
         )
-    if isinstance(formula, str) and (distributed or is_source(data)):
+    if isinstance(formula, str) and (
+        distributed or is_source(data) or may_smooth(f"{formula} {formulas}")
+    ):
         from glmjax.api import files  # which imports the readers
 
-        distributed = jax.process_count() > 1 and distributed is not False
+        distributed = jax.process_count() > 1 and (
+            is_source(data) if distributed is None else distributed
+        )
         reading = options | {"cluster": cluster, "further": None}
         reading |= family_options(model.family, formula, formulas, levels)
         batchable = optimizer is None and not (groups.needs_all_rows or has_bar(formula))

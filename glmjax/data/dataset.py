@@ -43,6 +43,7 @@ class Dataset:
     exposure: np.ndarray | None = None  # its logarithm is part of `offset`
     named: Mapping[str, str] = field(default_factory=dict)  # option -> the column that it named
     batch: Any = field(default=None, repr=False)  # of a stream: its table, which stands for `frame`
+    first: int = 0  # and how many input rows came before it
     random: tuple[RandomRows, ...] = ()  # the formula's random terms
     dependence: Dependence | None = None
     sample: Sample | None = None  # of a survey, whose `weights` have a mean of 1

@@ -4,13 +4,16 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
+import pandas as pd
+
 from glmjax.data.files import Files, open_files
+from glmjax.data.held import Held
 from glmjax.data.queries import Query
 
 BATCH_CELLS, BATCH_ROWS = 2**21, 2**17
 
 # Each has `columns`, `n_rows`, `read` and `batches`, and gives the same rows every time or raises.
-Source: TypeAlias = Files | Query
+Source: TypeAlias = Files | Query | Held
 
 
 def is_source(data: Any) -> bool:
@@ -29,6 +32,10 @@ def open_source(data: Any) -> Source:
     return Query(data.lazy()) if type(data).__module__.startswith("polars") else open_files(data)
 
 
-def in_batches(source: Source, names: Sequence[str]) -> Iterator[Any]:
-    """These columns, as tables of about `BATCH_CELLS` cells."""
-    return source.batches(names, min(BATCH_CELLS // len(names) + 1, BATCH_ROWS))
+def labels_of(source: Source) -> pd.Index:
+    return source.labels if isinstance(source, Held) else pd.RangeIndex(source.n_rows)
+
+
+def in_batches(source: Source, names: Sequence[str], further: int = 0) -> Iterator[Any]:
+    """These columns, as tables of about `BATCH_CELLS` cells with the `further` columns to come."""
+    return source.batches(names, min(BATCH_CELLS // (len(names) + further) + 1, BATCH_ROWS))

@@ -31,6 +31,11 @@ def cut(text: str, marks: str) -> list[tuple[str, str]]:
     return [(mark, "".join(rest).strip()) for mark, *rest in pieces]
 
 
+def may_smooth(text: str) -> bool:
+    """Whether it calls a function with a smooth's name."""
+    return bool(re.search(r"\b(s|te|ti)\(", text))
+
+
 def has_bar(text: str) -> bool:
     """Whether it holds a random term's `|`, which one inside Python code is not."""
     return "|" in text and any(token == "|" and not code for token, code, _ in tokens(text))

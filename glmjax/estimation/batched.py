@@ -14,6 +14,7 @@ from glmjax.core.rows import Rows, Whole, add
 from glmjax.core.start import measure
 from glmjax.data import Dataset
 from glmjax.data.ledger import Ledger
+from glmjax.data.sources import labels_of
 from glmjax.estimation.counts import Census, Marked
 from glmjax.estimation.predicted import Predicted
 from glmjax.interchange import processes
@@ -61,10 +62,12 @@ class Batched(Predicted):
         def of_part(part: Self) -> pd.DataFrame:
             given = {k: v for k in Dataset.VECTORS if (v := getattr(part.data, k)) is not None}
             marks = np.select([part.separated, part.boundary], [Mark.SEPARATED, Mark.ON_BOUNDARY])
-            return pd.DataFrame(given | {"marks": marks.astype(np.int8)}, part.data.index)
+            places = part.data.first + part.data.positions
+            return pd.DataFrame(given | {"marks": marks.astype(np.int8)}, places)
 
         table = self.map(of_part)
-        rows = Ledger(self.stream.reader.source.n_rows, kept=table.index.to_numpy())
+        source = self.stream.reader.source
+        rows = Ledger(source.n_rows, labels_of(source), kept=table.index.to_numpy())
         own: Any = {name: values.to_numpy() for name, values in table.items()}
         solution = self.solution._replace(marks=Whole(own.pop("marks")))
         data = replace(self.data, X=np.empty((len(table), 0)), frame=None, _rows=rows, **own)
@@ -76,7 +79,7 @@ class Batched(Predicted):
             return slice(None)
         if batch is self.data:  # the sample, which only shows the batches' shapes
             return np.zeros(len(batch.y), int)
-        first = int(self.vectors.data.positions.searchsorted(batch.index[0]))
+        first = int(self.vectors.data.positions.searchsorted(batch.first + batch.positions[0]))
         return slice(first, first + len(batch.y))
 
     def reading(self, names: Sequence[str]) -> Self:
@@ -111,7 +114,7 @@ class Batched(Predicted):
 
     @cached_property
     def separation(self) -> Marked:
-        if not (self.diverging.any() or (self.solution.shared and self.separated.any())):
+        if not (self.diverging.any() or (self.shared.effects_name and self.separated.any())):
             return Marked()
         return self.fold(lambda part: Marked.of(part.data, part.separated), Marked.join)
 

@@ -16,14 +16,16 @@ from glmjax.core.solution import Failure, Solution
 from glmjax.data import Encoder
 from glmjax.data.random import RandomRows
 from glmjax.diagnosis.task import rebase
+from glmjax.families import gaussian
 from glmjax.fitting.batch import Chunk
 from glmjax.grouped.integrated import Integrated
 from glmjax.grouped.pilot import pilot_of
 from glmjax.grouped.smoothed import Smoothed, smoothing_of
 from glmjax.grouped.spherical import Spherical
-from glmjax.marginal import batch
+from glmjax.links import identity
+from glmjax.marginal import batch, working
 from glmjax.marginal.batch import Peaks
-from glmjax.marginal.search import search
+from glmjax.marginal.search import is_doubtful, search
 from glmjax.marginal.start import hierarchy_of
 from glmjax.marginal.summit import Summit
 from glmjax.numerics.linalg import masked_inverse
@@ -118,7 +120,10 @@ class Hierarchical:
             integrated,
             self.trials if design else None,
         )
-        summit = Summit(*search(h, x, self._points(problem.model)))
+        if design or is_doubtful(h):
+            summit = Summit(*search(h, x, self._points(problem.model)))
+        else:
+            summit = Summit(*working.maximum(h, x, Model(gaussian, identity)), 1)
         found = pilot._replace(params=summit.params, sweeps=summit.steps)
         if not summit.converged:
             trouble = _trouble(problem.model) if design else _NO_SMOOTHNESS

@@ -105,16 +105,13 @@ def curve(
     A centred smooth's error includes that of the predictor's mean. Without it, the band around a
     straight line would close where that crosses zero (Marra and Wood, 2012).
     """
-    from glmjax.data.formula.smooths import columns_at  # formulaic is slow to import
+    from glmjax.data.formula.smooths import columns_at, slopes_at  # formulaic is slow to import
 
     estimate, common = covariance.estimate, 0.0
     if along is None:
         X, common = columns_at(smooth.state, x), _variance_of_mean(estimate, smooth)
     else:
-        step = 1e-6 * np.ptp(smooth.state["range"][along]) * np.eye(x.shape[1])[along]
-        ahead, behind = x + step, x - step
-        X = columns_at(smooth.state, ahead) - columns_at(smooth.state, behind)
-        X /= (ahead - behind)[:, [along]]
+        X = slopes_at(smooth.state, x, along)
     used = ~estimate.aliased[smooth.columns]
     X, own = X[:, smooth.functions[used]], smooth.columns[used]
     matrix, values = covariance.matrix[np.ix_(own, own)], X @ estimate.coef[own]

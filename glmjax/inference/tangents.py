@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from formulaic.transforms import stateful_transform
 
 from glmjax.data.columns import Column
 from glmjax.data.formula.coded import fill_compactly
 from glmjax.data.formula.encoder import FormulaEncoder, select_finite
 from glmjax.data.formula.factors import Factor, Values
+from glmjax.data.formula.smooths import SMOOTHS, columns_at, slopes_at
 from glmjax.data.formula.transforms import TRANSFORMS
 from glmjax.data.ledger import Ledger
 from glmjax.data.tables import read_table
@@ -22,7 +24,16 @@ from glmjax.inference.duals import Dual, piecewise_polynomial
 from glmjax.inference.terms import blocks_of
 from glmjax.inference.words import rows_named
 
-_ON_DUALS = {
+
+@stateful_transform
+def _smooth(*xs: Any, _state: Any, **_: Any) -> list[Dual]:
+    x = np.array([own.value if isinstance(own, Dual) else own for own in xs], np.float64).T
+    moving = [(j, own) for j, own in enumerate(xs) if isinstance(own, Dual)]
+    slopes = sum(slopes_at(_state, x, j).T * own.tangent for j, own in moving)
+    return list(map(Dual, columns_at(_state, x).T, slopes))  # type: ignore[call-overload]
+
+
+_ON_DUALS = dict.fromkeys(SMOOTHS, _smooth) | {
     name: piecewise_polynomial(TRANSFORMS[name])
     for name in ("center", "scale", "standardize", "poly", "bs", "ns", "cr", "cs", "cc")
 }

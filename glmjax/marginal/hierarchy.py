@@ -34,7 +34,7 @@ class Hierarchy(Node):
     penalty's spread, and the logarithm of the dispersion if the family has one."""
 
     leaves = ("model", "rows", "effects", "roughness", "inner", "free", "reach", "noise")
-    leaves += ("saturated", "peak", "rule", "tolerance")  # type: ignore[assignment]
+    leaves += ("nobs", "saturated", "peak", "rule", "tolerance")  # type: ignore[assignment]
 
     model: Model
     rows: Rows  # of blocks whose designs are `Columns`. With effects, there is one.
@@ -47,6 +47,7 @@ class Hierarchy(Node):
     free: Array  # the parameters over which the likelihood is maximised
     reach: Array  # for each coefficient, the inverse of a large change
     noise: Array  # for each entry and spread, a value that the data can hardly tell from zero
+    nobs: Array
     saturated: Array  # the rows' kernel at a perfect fit
     peak: Array  # and their log-likelihood, if the family fixes the dispersion
     rule: Rule | None  # None for Laplace's approximation

@@ -38,7 +38,7 @@ def _search(h: Hierarchy, x: np.ndarray, points: int | None) -> tuple[Hierarchy,
     count = points or _enough(h, first, 1)
     while True:
         h = h.replace(rule=rule_of(abs(count), n))
-        found = _proved(h, first, exact=doubtful or not h.integrates)
+        found = proved(h, first, exact=doubtful or not h.integrates)
         if points or count < 0 or (more := _enough(h, found.climb, count, found.local)) == count:
             return h, found, count
         count, first = more, found.climb.afresh()
@@ -67,7 +67,7 @@ def starts(h: Hierarchy, x: Array) -> Iterator[Array]:
         yield xp.concatenate([x[: h.width], variances.astype(x.dtype), x[h.variances.stop :]])
 
 
-def _proved(h: Hierarchy, climb: Climb, exact: bool) -> Maximum:
+def proved(h: Hierarchy, climb: Climb, exact: bool) -> Maximum:
     """A variance near zero may be a saddle, where no gradient shows the way out."""
     for _ in range(3):
         found = maximize(h, climb, exact)

@@ -73,6 +73,7 @@ def hierarchy_of(
         free=xp.concatenate([kept & ~integrated, xp.ones(len(x) - p, bool)]),
         reach=xp.where(squares > 0, xp.sqrt(squares / n), 1) / unit,
         noise=noise,
+        nobs=n,
         saturated=saturated,
         peak=peak,
         rule=None,

@@ -76,9 +76,11 @@ class Smooths(Base):
         `edf` is near the `most` that it could be, double `k`.
         """
         estimate, rows = self._estimate, {}
-        kind = "quantile" if self.family.joint else "deviance"
-        values = residuals.residuals(estimate, kind, None)
+        by_class = self.family.categorical and not self.family.has_thresholds
+        kind = "response" if by_class else "quantile" if self.family.joint else "deviance"
+        every = residuals.residuals(estimate, kind, None)
         for own in (own for own in estimate.encoder.smooths if own.axes):
+            values = every[:, 1 + own.columns[0] // estimate.data.X.shape[1]] if by_class else every
             x = estimate.map(lambda part, own=own: _places(part, own))  # type: ignore[misc]
             used = np.flatnonzero(np.isfinite(x[:, 0] + values))
             used = np.random.default_rng(0).permutation(used)[:_MOST_CHECKED]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from glmjax.data import Dataset
 from glmjax.data.columns import Column, as_array, as_series, is_numeric, narrow
+from glmjax.data.held import Held
 from glmjax.data.ledger import Ledger
 from glmjax.data.options import Options, groups_of, split_clusters
 from glmjax.data.tables import column_names, is_table, read_table
@@ -73,7 +74,7 @@ class FittedTable:
         rows = replace(data._rows, missing="drop")
         name = given if isinstance(given, str) else option
         if data.batch is not None and name is not given and np.ndim(given):
-            given = as_array(given, name)[rows.index]
+            given = as_array(given, name)[data.first : data.first + rows.n_input]
         values = self._columns(data, [name])[name] if name is given else rows.align(given, name)
         rows.drop_missing(values, name)
         _require_all(data, rows, name)
@@ -101,7 +102,10 @@ def reading(estimate: Estimate, given: Sequence[Any], option: str) -> Estimate:
     """The estimate, with batches in which `FittedTable.column` can find each of these."""
     for own in given:
         if estimate.stream and np.ndim(own):
-            Ledger(estimate.stream.reader.source.n_rows).align(own, option)
+            source = estimate.stream.reader.source
+            Ledger(source.n_rows, source.labels if isinstance(source, Held) else None).align(
+                own, option
+            )
     return estimate.reading([own for own in given if isinstance(own, str)])
 
 

@@ -46,6 +46,9 @@ class Runs:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def sample(self, width: int) -> "Runs | None":
+        return (few := self.rows.sample(width)) and Runs(few)
+
     @one_blas_thread
     def fold(self, f: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         def of_block(block: Block) -> T:

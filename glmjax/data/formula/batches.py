@@ -24,9 +24,11 @@ from glmjax.data.formula.expressions import Expression, NotYetLearnt, Teacher
 from glmjax.data.formula.factors import ID_REMEDY
 from glmjax.data.formula.learning import Sample
 from glmjax.data.formula.parsing import Parsed
+from glmjax.data.formula.penalised import rough_width
 from glmjax.data.formula.scope import Scope
 from glmjax.data.formula.tracing import Reach
 from glmjax.data.formula.values import Labels, evaluate, is_rowwise
+from glmjax.data.held import Held
 from glmjax.data.ledger import Ledger
 from glmjax.data.memory import check_width
 from glmjax.data.options import Options
@@ -93,6 +95,8 @@ class Reader:
                 raise InputError(f"With data read in batches, `{name}` must name a column.")
         reserved = self.options().names.values()
         self._formulas = _parse(formula, self._further, source, context, reserved)
+        terms = (term for own in self._formulas for term in own.terms if term.smooth)
+        self.bases = sum(rough_width(term.name) for term in terms)  # the columns of smooths
         self._expressions = _distinct_expressions(self._formulas)
         for own in self._expressions:
             if own.learns_by_itself or own.reach is Reach.OTHER_ROWS:
@@ -117,7 +121,7 @@ class Reader:
     def batches(self) -> Iterator[tuple[int, Any]]:
         """Each batch, after the number of its first row."""
         first = 0
-        for table in in_batches(self.source, self.names):
+        for table in in_batches(self.source, self.names, self.bases):
             yield first, table
             first += len(table)
 
@@ -231,10 +235,11 @@ class Reader:
             if len(rows)
             else None
         )
-        return data and replace(data, batch=table), rows.dropped
+        return data and replace(data, batch=table, first=first), rows.dropped
 
     def _read(self, first: int, table: Any, options: Options) -> tuple[Any, Ledger, Ledger]:
         labels = pd.RangeIndex(first, first + len(table))
+        labels = self.source.labels[labels] if isinstance(self.source, Held) else labels
         return read_columns(self._formulas, table, {}, options, self._missing, labels)
 
 

@@ -1,5 +1,6 @@
 """A formula's smooth terms. Each is a product of factors: a basis, and whatever it is `by`."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -40,6 +41,17 @@ def _read(text: str) -> tuple[str, list[str], dict[str, str]]:
 
 def _bare(text: str) -> str:
     return found[1] or found[2] if (found := _NAME.fullmatch(text)) else text
+
+
+def rough_width(text: str) -> int:
+    """How many columns a smooth may have, before any row is read."""
+    function, variables, settings = _read(text)
+    sizes = [int(k) for k in re.findall(r"\b\d+\b", settings.get("k", ""))]
+    if function == "s":
+        sizes = sizes or [10 * 3 ** (len(variables) - 1)]
+    elif len(sizes) < 2:
+        sizes = (sizes or [5]) * len(variables)
+    return math.prod(sizes) * (3 if "by" in settings else 1)
 
 
 def factors_of(text: str, scope: Scope) -> dict[str, Expression]:

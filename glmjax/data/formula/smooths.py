@@ -99,6 +99,13 @@ def columns_at(state: State, x: np.ndarray) -> np.ndarray:
     return X
 
 
+def slopes_at(state: State, x: np.ndarray, along: int) -> np.ndarray:
+    """The derivatives of `columns_at` in one variable. Differences give about ten digits."""
+    step = 1e-6 * np.ptp(state["range"][along]) * np.eye(x.shape[1])[along]
+    ahead, behind = x + step, x - step
+    return (columns_at(state, ahead) - columns_at(state, behind)) / (ahead - behind)[:, [along]]
+
+
 def _numbers(xs: Sequence[Any]) -> np.ndarray:
     if any(getattr(getattr(x, "dtype", None), "kind", "O") not in "biuf" for x in xs):
         raise Unsuited(
