@@ -24,6 +24,7 @@ from glmjax.fitting import chunks
 from glmjax.fitting.batch import Chunk, Outcome, Plan
 from glmjax.fitting.fit import Route
 from glmjax.grouped.hierarchical import Hierarchical
+from glmjax.grouped.identified import require_identified
 from glmjax.inference.covariance import Covariance, covariance_of, for_fitting, takes_counts
 from glmjax.interchange.processes import together
 from glmjax.many.fits import Fits
@@ -185,7 +186,7 @@ class Batch(ABC):
             worth = self.shares_effects and len(self.names) >= WORTH_COMPILING // 4
         in_chunks = dense and worth and not self.penalty
         for member in fits.pending if family.categorical or not in_chunks else ():
-            if not _is_valid(family, self.dataset(member)):
+            if not is_valid(self.model, self.dataset(member)):
                 fits.status[member] = Status.INVALID
         if in_chunks and len(fits.pending):
             self.fit_together(fits, dropped, plan)
@@ -294,7 +295,18 @@ class Batch(ABC):
             record(own, kind, self.clusters or (), some, fits, to_coef)
 
 
-def _is_valid(family: Family, data: Dataset) -> bool:
+def require_levels(model: Model, data: Dataset) -> None:
+    """A model's own rows may have too few levels, where the whole table has enough."""
+    if isinstance(data.dependence, Hierarchical) and len(data.y):
+        require_identified(data.dependence.terms, data, model.linear)
+
+
+def is_valid(model: Model, data: Dataset) -> bool:
+    try:
+        require_levels(model, data)
+    except InputError:
+        return False
+    family = model.family
     given = [values for values in (data.weights, data.offset) if values is not None]
     finite = all(
         np.isfinite(values).all() for values in (data.X @ np.zeros(data.X.shape[1]), *given)

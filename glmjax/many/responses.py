@@ -16,7 +16,7 @@ from glmjax.estimation.posing import product
 from glmjax.fitting import chunks
 from glmjax.fitting.batch import Chunk, Plan
 from glmjax.fitting.fit import Route
-from glmjax.many.batch import Batch, with_nuisance
+from glmjax.many.batch import Batch, is_valid, with_nuisance
 from glmjax.many.fits import PENDING, Fits
 from glmjax.many.levels import UNUSED, Levels
 from glmjax.many.shared import Shared
@@ -106,6 +106,8 @@ class Responses(Batch):
         finite = np.isfinite(weights if offset is None else weights + offset)
         good = family.admits(y) & (weights > 0) & finite
         valid = (good | ~used).all(axis=1) & used.any(axis=1)
+        for k in np.flatnonzero(valid & ~used.all(axis=1)) if self.mixed else ():
+            valid[k] = is_valid(self.model, self.dataset(members[k]))  # it may lack levels
         used &= valid[:, None] & (True if rows is None else rows)
         if offset is not None and offset.ndim == 2:
             offset = np.where(used, offset, 0)
