@@ -9,12 +9,11 @@ import numpy as np
 
 from glmjax.core.model import Model
 from glmjax.data import Dataset
-from glmjax.data.groupings import is_nested
-from glmjax.data.random import RandomRows
 from glmjax.data.spelling import KNOTS
 from glmjax.errors import InputError
 from glmjax.estimation.counts import Census
 from glmjax.grouped.hierarchical import Hierarchical, Penalties
+from glmjax.grouped.identified import require_identified
 from glmjax.marginal.quadrature import MOST_POINTS
 from glmjax.refusals import Refusal
 
@@ -50,7 +49,7 @@ def attach(model: Model, rows: Dataset, call: Mapping[str, Any]) -> tuple[Model,
         return model, rows
     _check_model(model, rows, call)
     linear = model.linear
-    _check_terms(rows, linear)
+    require_identified(rows.random, rows, linear)
     if reml not in (None, True, False):
         raise InputError(f"reml is {reml!r}. Give True or False.")
     if smooths and (reml is False or points not in (None, 1)):
@@ -87,62 +86,6 @@ def _check_model(model: Model, rows: Dataset, call: Mapping[str, Any]) -> None:
             "Fractional weights on a 0/1 response are sampling weights, whose scale would decide "
             "the random effects' variance. Leave out the random terms, and use `cluster=`."
         )
-
-
-def _check_terms(rows: Dataset, linear: bool) -> None:
-    seen: set[tuple[frozenset[str], str]] = set()
-    for term, _, _ in rows.random:
-        if term.count < 2:
-            raise InputError(
-                f"`{term.name}` has one level in the rows used, and a variance needs several. "
-                "Leave its random term out."
-            )
-        if linear and term.count >= rows.nobs:
-            raise InputError(
-                f"`{term.name}` has a level for every row, so its variance cannot be told from the "
-                "residual's. Leave its random term out, or check the column."
-            )
-        for name in term.side.terms:
-            if (key := (frozenset(term.keys), name)) in seen:
-                raise InputError(
-                    f"`{name}` varies by `{term.name}` in two random terms. Keep one. A term has "
-                    f"an intercept unless it is written like `(0 + x | {term.name})`."
-                )
-            seen.add(key)
-    for own in rows.random:
-        _check_identified(own, rows, linear)
-
-
-def _check_identified(own: RandomRows, rows: Dataset, linear: bool) -> None:
-    term = own.term
-    if linear and term.correlated and term.count * own.Z.shape[1] >= rows.nobs:
-        raise InputError(
-            f"The random term for `{term.name}` has {term.count * own.Z.shape[1]:,} effects for "
-            f"{rows.nobs:,.10g} rows, so its variances cannot be told from the residual's. Drop "
-            "one of its columns."
-        )
-    binary = (
-        rows.response
-        and rows.trials is None
-        and rows.weights is None
-        and np.isin(rows.y, (0, 1)).all()
-    )
-    if binary and term.count >= rows.nobs:
-        raise InputError(
-            f"`{term.name}` has a level for every row, and one yes or no shows no variance. Leave "
-            "its random term out, or check the column."
-        )
-    for other in rows.random:
-        alike = other.term.name != term.name and other.term.count == term.count
-        if (
-            alike
-            and {*other.term.side.terms} & {*term.side.terms}
-            and is_nested(own.codes, other.codes)
-        ):
-            raise InputError(
-                f"`{term.name}` and `{other.term.name}` group the rows alike, so their variances "
-                "cannot be told apart. Keep one."
-            )
 
 
 def _check_points(points: Any, rows: Dataset, linear: bool) -> None:

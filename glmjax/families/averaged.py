@@ -57,6 +57,7 @@ class Averaged(Joint):
 
         zeros = jax.tree.map(jnp.zeros_like, (base.outcomes(eta, link), eta))
         totals, mass = jax.lax.scan(add, zeros, normal_nodes(0.6 / self.largest, far))[0]
+        mass = mass * jnp.where((high == np.inf) & (mass < 1 - 1e-6), jnp.nan, 1)  # past a pole
         return {name: own / mass for name, own in totals.items()}
 
     @property

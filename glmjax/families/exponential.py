@@ -18,6 +18,7 @@ from glmjax.core.family import Family, Guess, Outcomes
 from glmjax.core.law import Known, Law, whole
 from glmjax.core.link import POSITIVE, UNIT, Mean
 from glmjax.core.quadrature import Numerical
+from glmjax.core.status import theta_of
 from glmjax.core.support import SUPPORTS
 from glmjax.core.words import Words
 from glmjax.errors import InputError
@@ -260,7 +261,7 @@ class EstimatedNegativeBinomial(NegativeBinomial):
         return self.replace(alpha=namespace(further[0]).sinh(further[0]) ** 2)
 
     def fixed(self, nuisance: Array) -> Family:
-        return NegativeBinomial(alpha=self.at(nuisance).alpha)
+        return NegativeBinomial(alpha=1 / theta_of(nuisance))
 
     def start(self, guess: Guess) -> list[Array]:
         mean, variance, *_ = guess.moments

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmjax.core.basis import Basis
-from glmjax.core.block import Mark
+from glmjax.core.block import Block, Mark
 from glmjax.core.dependence import Failed
+from glmjax.core.link import UNIT
 from glmjax.core.model import Model
 from glmjax.core.rows import Problem, Rows, Whole
 from glmjax.core.solution import Failure, Solution
 from glmjax.data import Encoder
 from glmjax.data.random import RandomRows
+from glmjax.diagnosis.recession import faces_of
 from glmjax.diagnosis.task import rebase
 from glmjax.families import gaussian
 from glmjax.fitting.batch import Chunk
@@ -136,18 +138,27 @@ class Hierarchical:
         shared = (
             Integrated.of(summit, design, self.terms, smoothing) if design else Smoothed(smoothing)
         )
-        return _with_limits(found._replace(covariance=covariance, shared=shared), summit)
+        if design and self.restricted and pilot.basis and not self.penalties:
+            shared = replace(shared, loglik=shared.loglik + _log_volume(pilot))
+        return _with_limits(problem, found._replace(covariance=covariance, shared=shared), summit)
+
+
+def _log_volume(pilot: Solution) -> float:
+    """REML's likelihood depends on the columns. This takes it from the basis to the user's own."""
+    assert pilot.basis
+    return float(np.linalg.slogdet(pilot.basis.matrix[np.ix_(~pilot.aliased, pilot.kept)])[1])
 
 
 def _trouble(model: Model) -> str:
     if model.bounded:
+        safe = "logit" if model.family.means == UNIT else "log"
         return (
             f"No maximum was found. A normal effect can take any value, and the {model.link.name} "
-            "link then gives some rows no mean. Use the log or the logit link."
+            f"link then gives some rows no mean. Use the {safe} link."
         )
     return (
-        "No maximum was found. The data may not tell the variances apart, or the groups' effects "
-        "may fit every row exactly. Use simpler random terms."
+        "No maximum was found. The data may not tell the variances apart, as when a grouping is "
+        "also a fixed term, or the response may never vary within a group. Use simpler terms."
     )
 
 
@@ -155,7 +166,7 @@ def _off_boundary(marks: np.ndarray) -> np.ndarray:
     return marks * (marks != Mark.ON_BOUNDARY)
 
 
-def _with_limits(found: Solution, summit: Summit) -> Solution:
+def _with_limits(problem: Problem, found: Solution, summit: Summit) -> Solution:
     """The effects may explain all of the excess zeros or of the overdispersion. The likelihood is
     then flat in a further predictor, whose coefficients are on their way to infinity."""
     h, params, p = summit.h, found.params, len(found.params)
@@ -165,11 +176,13 @@ def _with_limits(found: Solution, summit: Summit) -> Solution:
         none, zero = np.zeros(p, bool), np.zeros(p)
         found = found._replace(basis=Basis.of(np.eye(p)), kept=~none, aliased=none, diverging=none)
         found = found._replace(signs=zero, null=np.diag(zero), direction=zero)
+        bases = (own and Basis.of(np.eye(own.width)) for own in problem.rows.first.designs)
+        found = found._replace(bases=tuple(bases) * h.model.family.joint)
     assert found.basis
     away = found.basis.matrix * (params * flat)
     lost = (abs(away) * h.reach[:, None] > 1e-6).any(axis=1)
     rest = h.free & ~np.pad(flat, (0, len(h.free) - p))
-    return found._replace(
+    found = found._replace(
         covariance=found.covariance * np.outer(~flat, ~flat)
         if h.integrates
         else masked_inverse(summit.found.information, rest)[:p, :p],
@@ -179,6 +192,7 @@ def _with_limits(found: Solution, summit: Summit) -> Solution:
         null=np.where(flat, found.basis.matrix, found.null),
         direction=found.direction + away.sum(axis=1),
     )
+    return found._replace(faces=faces_of(problem.map(Block.complete), found))
 
 
 def _conditioned(rows: Rows, pilot: Solution, joint: bool) -> Rows:

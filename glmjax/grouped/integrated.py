@@ -282,9 +282,10 @@ class Integrated(Shared):
         if self.points < 0:
             return (
                 f"Boundary: the effects of `{self.terms[0].name}` vary so much that "
-                f"{-self.points} points of quadrature do not settle the likelihood, and their "
-                "variance may be infinite, as when the response never varies within a group. Do "
-                "not trust the estimates' sizes. Analyse one row for each group, or use `cluster=`."
+                f"{-self.points} points of quadrature do not settle the likelihood. Do not trust "
+                "the estimates' sizes. If the link has a limit, use the log or the logit link. If "
+                "the response hardly varies within a group, their variance may be infinite: "
+                "analyse one row for each group, or use `cluster=`."
             )
         found = "; ".join(self._singularities())
         return found and (

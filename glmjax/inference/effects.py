@@ -111,6 +111,8 @@ class Outcomes(NamedTuple):
         if not sloped and (model.bounded or np.isinf(predictors[0]).any()):
             values, outside = self.values()
             terms[:, 0] = weighted(people, values)
+        elif model.bounded:  # a random effect may take a row past the link's pole
+            outside = np.isnan(terms[0, 0]) & np.isfinite(predictors).all(axis=0)
         return terms, outside
 
 
@@ -209,7 +211,9 @@ class Averages:
             outcomes = self._outcomes(part, rest, change.shifts(part.finite_coef, count))
             terms, outside = outcomes.weighted(people)
             if outside.any():
-                when = listing([f"`{name}` set to {own}" for name, own in self.settings[k].items()])
+                setting = self.settings[k] if self.settings else {}
+                held = [f"`{name}` set to {own}" for name, own in setting.items()]
+                when = listing(held or ["its random effects"])
                 raise _no_mean(part.model, f"With {when}", rows_named(part.data.index[outside]))
             totals = np.zeros((len(sizes), len(terms), 2 + part.width))
             totals[..., 0] = sizes[:, None]

@@ -36,12 +36,11 @@ class Profile:
     def _pulled(self, target: float, stiffness: float, x: np.ndarray) -> tuple[float, float, Any]:
         """The value that is reached, the root of its likelihood-ratio statistic, and where."""
         spring = partial(self._spring, target, stiffness / self.scale**2)
-        climb = Climb.at(self.h, x, self.summit.found.climb.u)
+        climb = self.summit.found.climb._replace(x=x)
         for _ in range(4):
-            climb = ascend(self.h, climb, spring)[0]
+            climb = ascend(self.h, Climb.at(self.h, climb.x, climb.u), spring)[0]
             if not climb.promise > self.h.tolerance:
                 break
-            climb = Climb.at(self.h, climb.x, climb.u)
         drop = self.summit.loglik - climb.value + spring(climb.x)[0]
         return float(self.f(climb.x)), float(np.sqrt(max(2 * drop, 0))), climb.x
 

@@ -13,6 +13,7 @@ from glmjax.plots.classifiers import calibration, confusion, roc
 from glmjax.plots.curves import curve
 from glmjax.plots.diagnostics import influence, mean_variance, qq, residuals
 from glmjax.plots.estimates import bootstrap, forest, volcano
+from glmjax.plots.levels import caterpillar
 from glmjax.plots.paths import cross_validation, path
 from glmjax.plots.smooths import smooth
 
@@ -21,6 +22,7 @@ __all__ = [
     "boundary",
     "boundary_3d",
     "calibration",
+    "caterpillar",
     "confusion",
     "cross_validation",
     "curve",

@@ -13,7 +13,7 @@ from glmjax.core.link import UNIT
 from glmjax.errors import InputError
 from glmjax.numerics.compiling import float64
 from glmjax.plots import canvas
-from glmjax.plots.predictors import at_rest, held, is_discrete, new_rows, observed
+from glmjax.plots.predictors import held, is_discrete, new_rows, observed, without_groups
 from glmjax.results.result import Result
 
 # Six tetrahedra that fill a cube: each walks to the far corner, one axis at a time.
@@ -42,7 +42,7 @@ def boundary(
     if (margin < 0).any() and (margin > 0).any():
         ax.contour(*grid, margin, [0], colors="black", linewidths=1.5)
         ax.plot([], [], color="black", label=f"Probability {threshold:.3g}")
-    canvas.say_held(ax, held(fit, (x, y), at) | at_rest(fit))
+    canvas.say_held(ax, held(fit, (x, y), at) | without_groups(fit, "zero"))
     canvas.legend_above(ax)
     return ax
 
@@ -74,7 +74,7 @@ def boundary_3d(
     ax.set(xlabel=canvas.plain(x), ylabel=canvas.plain(y), zlabel=canvas.plain(z))
     ax.set_box_aspect(None, zoom=0.88)
     ax.locator_params(nbins=5)
-    canvas.say_held(ax, held(fit, (x, y, z), at) | at_rest(fit))
+    canvas.say_held(ax, held(fit, (x, y, z), at) | without_groups(fit, "zero"))
     canvas.legend_above(ax)
     return ax
 
@@ -92,7 +92,7 @@ def _margins(
     grid = np.array(np.meshgrid(*(_span(fit, name, side) for name in names), indexing="ij"))
     varied = dict(zip(names, grid.reshape(len(names), -1), strict=True))
     new = new_rows(fit, varied, held(fit, names, at))
-    eta = fit.predict(new, "link", **at_rest(fit)).to_numpy().reshape(grid.shape[1:])
+    eta = fit.predict(new, "link", **without_groups(fit, "zero")).to_numpy().reshape(grid.shape[1:])
     with float64():
         cut, higher = (float(fit.link.forward(p, UNIT)) for p in (threshold, (1 + threshold) / 2))
     return grid, (np.sign(higher - cut) * (eta - cut)).clip(-1e9, 1e9)

@@ -11,7 +11,16 @@ from matplotlib.axes import Axes
 from glmjax.core.link import UNIT
 from glmjax.errors import FitWarning, InputError
 from glmjax.plots import canvas
-from glmjax.plots.predictors import at_rest, distinct, held, is_discrete, median, new_rows, observed
+from glmjax.plots.predictors import (
+    at_rest,
+    distinct,
+    held,
+    is_discrete,
+    median,
+    new_rows,
+    observed,
+    without_groups,
+)
 from glmjax.results.predictions import by_class
 from glmjax.results.result import Result
 
@@ -51,7 +60,7 @@ def curve(
     values = distinct(column) if discrete else np.linspace(column.min(), column.max(), 200)
     places = np.arange(len(values)) if discrete else np.asarray(values)
     row_places = pd.factorize(column, sort=True)[0] if discrete else column.to_numpy()
-    fixed, options = held(fit, (x, by or x), at), at_rest(fit)
+    fixed, options = held(fit, (x, by or x), at), without_groups(fit, "average")
     if kind == "prediction" and not fit.family.joint:
         sizes = {key: getattr(fit._estimate.vectors.data, key) for key in ("weights", "trials")}
         options |= {key: median(fit, own) for key, own in sizes.items() if own is not None}

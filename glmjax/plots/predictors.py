@@ -10,13 +10,20 @@ import pandas as pd
 from glmjax.catalogue import choose
 from glmjax.errors import InputError
 from glmjax.inference.terms import formulas_of
+from glmjax.results.random import terms_of
 from glmjax.results.result import Result
+
+
+def variables_of(fit: Result) -> list[str]:
+    """With those that have only a random slope."""
+    encoders = [fit._estimate.encoder, *(own.side for own in terms_of(fit._estimate))]
+    return [*{name: 0 for own in encoders for name in own.variables}]
 
 
 def observed(fit: Result, name: str) -> pd.Series:
     """One predictor, in the rows that the fit used."""
     estimate, encoder = fit._estimate, fit._estimate.encoder
-    choose("predictor", name, encoder.variables)
+    choose("predictor", name, variables_of(fit))
     if encoder.formula is None:
         return pd.Series(estimate.data.X[:, encoder.variables.index(name)], name=name)
     return estimate.map(lambda part: part.data.columns([name])[name])
@@ -50,7 +57,7 @@ def typical(fit: Result, name: str) -> Any:
 
 def held(fit: Result, varied: Collection[str], at: Mapping[str, Any] | None) -> dict[str, Any]:
     """The value of each predictor that does not vary: as in `at`, or typical."""
-    variables, at = fit._estimate.data.encoder.variables, at or {}
+    variables, at = variables_of(fit), at or {}
     for name, value in at.items():
         if choose("predictor", name, variables) in varied or np.ndim(value):
             raise InputError(
@@ -62,7 +69,12 @@ def held(fit: Result, varied: Collection[str], at: Mapping[str, Any] | None) -> 
 def new_rows(fit: Result, *values: Mapping[str, Any]) -> pd.DataFrame:
     """A table of these columns and constants, in the model's order."""
     given = ChainMap(*map(dict, values))
-    return pd.DataFrame({name: given[name] for name in fit._estimate.data.encoder.variables})
+    return pd.DataFrame({name: given[name] for name in variables_of(fit)})
+
+
+def without_groups(fit: Result, random: str) -> dict[str, Any]:
+    """`at_rest`, and what to do with any random effects."""
+    return at_rest(fit) | ({"random": random} if terms_of(fit._estimate) else {})
 
 
 def at_rest(fit: Result) -> dict[str, Any]:

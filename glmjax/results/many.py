@@ -26,7 +26,7 @@ from glmjax.inference.smooths import Test
 from glmjax.interchange.arrays import array_to_json
 from glmjax.interchange.tables import TABLES
 from glmjax.interchange.values import value_to_json
-from glmjax.many.batch import Batch, lacks_classes
+from glmjax.many.batch import Batch, lacks_classes, require_levels
 from glmjax.many.fits import Fits
 from glmjax.marginal import degrees
 from glmjax.numerics.threads import with_progress
@@ -392,6 +392,7 @@ class Results:
             return self._loaded(self._batch, member)
         data = self._batch.dataset(member)
         check_response(model.family, data)
+        require_levels(model, data)
         if len(data.y) and data.classes and lacks_classes(model.family, data.y):
             raise InputError(
                 f"The model {name!r} has an empty class. Merge classes, or fit it alone."

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -19,7 +19,7 @@ from glmjax.inference.expansions import Evidence
 from glmjax.inference.significance import Outcome
 from glmjax.inference.words import listing
 from glmjax.refusals import Refusal
-from glmjax.results import report
+from glmjax.results import random, report
 from glmjax.results.averaging import Averaging
 from glmjax.results.comparison import by_name
 from glmjax.results.labels import labels_of
@@ -77,6 +77,7 @@ def _identity(fit: Result) -> dict[str, Any]:
         "responses": data.response + f" = {data.success}" * bool(data.success),
         "classes": fit.classes,
         "terms": ", ".join(fit.terms),
+        "random terms": random.spreads([fit._estimate]).index.tolist(),
         "levels": {text: levels[:1] for text, levels in data.encoder.levels.items()},
         "kinds of standard error": fit._covariance.kind,
     }
@@ -225,7 +226,11 @@ class Pooled(Averaging):
             f"The largest fraction of missing information is {table['fmi'].max():.2f}.",
             report.conventions(first, "wald", "wald"),
         ]
-        return report.assemble(first, table, level, "t", self.df, notes, self._findings)
+        summary = report.assemble(first, table, level, "t", self.df, notes, self._findings)
+        if not random.terms_of(first._estimate):
+            return summary
+        spreads = random.summarize(self._estimate, random.pooled([f._estimate for f in self.fits]))
+        return replace(summary, further=[*summary.further[:-1], spreads])
 
     def __repr__(self) -> str:
         return repr(self.summary())
