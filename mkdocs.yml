@@ -22,6 +22,7 @@ nav:
       - saving.md
   - Further models:
       - hard-data.md
+      - mixed.md
       - panels.md
       - surveys.md
       - several-predictors.md

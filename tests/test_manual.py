@@ -21,6 +21,7 @@ PRINTS = {
     "genes": "same verdict on 99.",
     "clinician": "risk ratio",
     "biologist": "AUC",
+    "toenails": "In the population",
     "cholesterol": "Pooled over 20 imputations",
 }
 
