@@ -17,12 +17,15 @@ FAMILIES = "gaussian", "binomial", "poisson", "negative_binomial"
 TERMS = "(1 | g)", "(1 + x | g)", "(1 | g) + (1 | h)", "(1 | g / k)", "(1 + x || g)"
 IN_R = """
 suppressMessages({library(lme4); library(glmmTMB)})
-quietly <- function(fit) tryCatch(suppressMessages(suppressWarnings(c(logLik(fit)))), error = function(e) NA)
+quietly <- function(fit) {
+  tryCatch(suppressMessages(suppressWarnings(c(logLik(fit)))), error = function(e) NA)
+}
+exact <- glmerControl(tolPwrss = 1e-13)  # by default its log-likelihood is out by 1e-4
 rows <- read.csv("rows.csv")
 for (d in split(rows, rows$case)) {
   f <- as.formula(d$formula[1]); family <- sub("negative_binomial", "nbinom2", d$family[1])
   lme4 <- if (family == "nbinom2") NA else quietly(
-    if (family == "gaussian") lmer(f, d, REML = FALSE) else glmer(f, d, family))
+    if (family == "gaussian") lmer(f, d, REML = FALSE) else glmer(f, d, family, control = exact))
   cat(lme4, quietly(glmmTMB(f, d, family)), "\\n", file = "peers.txt", append = TRUE)
 }
 """

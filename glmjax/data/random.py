@@ -54,7 +54,7 @@ class RandomTerm:
                 'lacks. Add the column, or pass random="average" or "zero".'
             )
         columns, _ = read_table(new, self.keys)
-        found, missing = [], False
+        found, missing = [], np.zeros((), bool)
         for key, labels in zip(self.keys, self.labels, strict=True):
             codes, distinct = factorize(narrow(columns[key]), key)
             known = {label: code for code, label in enumerate(labels)}

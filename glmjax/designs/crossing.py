@@ -45,7 +45,7 @@ class Crossing:
     def project(self, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return (self._sparse(values).T @ vectors.T).T
 
-    def gram(self, values: np.ndarray) -> np.ndarray:
+    def gram(self, values: np.ndarray) -> Any:
         """Its upper triangle."""
         width = self.effects.count
         if self._is_filled:

@@ -10,6 +10,7 @@ from glmjax.data.groupings import is_nested
 from glmjax.data.random import RandomRows, slots_of
 from glmjax.designs.grouping import Grouping
 from glmjax.grouped.spherical import design_of
+from glmjax.numerics.control import Array
 from glmjax.steps.elimination import Elimination
 
 
@@ -24,7 +25,7 @@ class Conditioning(NamedTuple):
         codes = np.zeros(len(weights), np.intp)
         for own in rows:
             codes = pd.factorize(codes * own.term.count + own.codes, sort=True)[0]
-        cells, Z = Grouping(codes, codes.max() + 1), np.hstack([own.Z for own in rows]).T
+        cells, Z = Grouping(codes, int(codes.max()) + 1), np.hstack([own.Z for own in rows]).T
         if cells.count > max(own.term.count for own in rows):  # crossed, with little to gain
             return cls(rows, weights)
         sizes = np.linalg.norm(Z, axis=1)
@@ -40,7 +41,7 @@ class Conditioning(NamedTuple):
         finest = max(self.rows, key=lambda own: own.term.count)
         return all(is_nested(finest.codes, own.codes) for own in self.rows)
 
-    def of_rows(self, factor: np.ndarray, new: Sequence[RandomRows]) -> np.ndarray:
+    def of_rows(self, factor: np.ndarray, new: Sequence[RandomRows]) -> Array:
         """Of what the known levels' effects add to each row. Rows without weight change nothing,
         so the new ones join the others, and get the entries of the inverse that they need."""
         terms, columns = [], []

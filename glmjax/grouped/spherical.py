@@ -9,6 +9,7 @@ from glmjax.data.random import RandomRows, slots_of
 from glmjax.designs.effects import Effects, nest_of
 from glmjax.designs.grouping import Grouping
 from glmjax.errors import InputError
+from glmjax.numerics.control import Array
 
 MOST_CROSSED = 15_000  # effects outside the largest nest, which make a dense matrix
 
@@ -39,7 +40,7 @@ class Spherical(NamedTuple):
         """`L`, for the terms' own columns."""
         return self.to_terms @ factor[..., self.places]
 
-    def by_term(self, effects: np.ndarray) -> list[np.ndarray]:
+    def by_term(self, effects: np.ndarray) -> list[Array]:
         """For each of the terms' own columns, its levels' effects."""
         parts = self.effects.split(effects)
         return [sum(own[j] * parts[j] for j in np.flatnonzero(own)) for own in self.to_terms]

@@ -126,8 +126,8 @@ def _summed_excess(part: Estimate) -> tuple[np.ndarray, np.ndarray]:
 def pseudo_r2(estimate: Estimate) -> dict[str, float]:
     """All but the first need a likelihood with no dispersion to estimate, and are NaN otherwise."""
     if isinstance(shared := estimate.shared, Integrated):  # Nakagawa and Schielzeth's
-        fixed = np.cov(estimate.finite_eta - estimate.block.offset, aweights=estimate.counts)
-        explained = np.array([fixed, fixed + shared.sizes[0].sum()])
+        own = np.cov(estimate.finite_eta - estimate.block.offset, aweights=estimate.counts)
+        explained = np.array([own, own + shared.sizes[0].sum()])
         shares = explained / (explained[1] + shared.residual_variance)
         return dict(zip(("marginal", "conditional"), shares.tolist(), strict=True))
     null = np.nan_to_num(estimate.null_deviance, nan=np.nan, posinf=np.nan)

@@ -32,7 +32,7 @@ def anova(procedure: Procedure, type: int) -> dict[str, Outcome]:
     for own in covariance.estimate.encoder.smooths:  # each after all the other terms
         _, df, statistic, p = smooths.test(covariance, own)
         statistic *= df if covariance.df < np.inf and not procedure.as_f else 1
-        found[own.name] = Outcome(df, statistic, p, covariance.df)  # type: ignore[arg-type]
+        found[own.name] = Outcome(df, statistic, p, covariance.df)
     return found
 
 

@@ -3,7 +3,6 @@
 Each is an ordinary estimate with a covariance, so every function of a fit applies to it.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -69,7 +68,7 @@ def averaged(covariance: Covariance) -> Covariance:
     return Covariance(_with_facts(whole, estimate))
 
 
-def parameters(estimate: Estimate, params: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:
+def parameters(estimate: Estimate, params: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Of the `averaged` fit, from rows of this one's and their factors."""
     shared: Any = estimate.shared
     coefs = params[:, : estimate.width] @ estimate.to_coef.T
@@ -92,9 +91,10 @@ def _solution(covariance: Covariance, encoder: JointEncoder) -> Solution:
     solution = Solution(np.r_[coef, entries], moves @ spread @ moves.T, old.sweeps, shared=tests)
     if old.basis is None:
         return solution
-    padded = ("aliased", "diverging", "signs", "null", "direction")
+    names = "aliased", "diverging", "signs", "null", "direction"
+    padded: Any = {name: np.pad(getattr(old, name), (0, k)) for name in names}
     return solution._replace(
-        **{name: np.pad(getattr(old, name), (0, k)) for name in padded},
+        **padded,
         basis=Basis.of(np.eye(p + k)),
         bases=tuple(at and Basis.of(np.eye(at.stop - at.start)) for at in encoder.columns),
         kept=np.pad(old.kept, (0, k), constant_values=True),

@@ -93,13 +93,14 @@ def coefficient_roots(estimate: Estimate) -> np.ndarray:
 
 def unrestricted(estimate: Estimate, points: int | None = None) -> Estimate:
     """The fit by maximum likelihood, with so many points of quadrature if those are given."""
-    shared, dependence = estimate.shared, estimate.shared.marginal and estimate.data.dependence
+    shared = estimate.shared
     if not (
         isinstance(shared, Integrated)
         and (shared.restricted or points not in (None, shared.points))
     ):
         return estimate
-    changed = replace(dependence, restricted=False, points=points or dependence.points)  # type: ignore[type-var, union-attr]
+    dependence: Any = estimate.data.dependence
+    changed = replace(dependence, restricted=False, points=points or dependence.points)
     refit = estimate.refitted(lambda data: replace(data, dependence=changed), None)
     if refit.status >= Status.NOT_CONVERGED:
         raise ConvergenceError('The fit by maximum likelihood did not converge. Use test="wald".')
@@ -141,7 +142,8 @@ def _same_columns(small: Estimate, large: Estimate) -> bool:
     """In their values too, since REML's likelihood changes with their units."""
     if small.encoder.terms != large.encoder.terms or small.rank != large.rank:
         return False
-    return np.array_equal(*(own.design(raw=True).take(slice(None)) for own in (small, large)))
+    first, second = (own.design(raw=True).take(slice(None)) for own in (small, large))
+    return np.array_equal(first, second)
 
 
 def _exact_loglik(estimate: Estimate) -> float:

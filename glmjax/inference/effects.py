@@ -112,7 +112,7 @@ class Outcomes(NamedTuple):
             values, outside = self.values()
             terms[:, 0] = weighted(people, values)
         elif model.bounded:  # a random effect may take a row past the link's pole
-            outside = np.isnan(terms[0, 0]) & np.isfinite(predictors).all(axis=0)
+            outside = np.isnan(terms[0, 0]) & np.isfinite(np.array(predictors)).all(axis=0)
         return terms, outside
 
 

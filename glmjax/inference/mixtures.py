@@ -40,7 +40,7 @@ class _Mixture(NamedTuple):
     weights: np.ndarray
     lattice: Any  # the gap between the values, if they are discrete
 
-    def split(self, y: np.ndarray) -> np.ndarray:
+    def split(self, y: np.ndarray) -> Any:
         return sum(
             w * np.array(own.split(y)) for own, w in zip(self.laws, self.weights, strict=True)
         )

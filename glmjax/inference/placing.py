@@ -26,7 +26,7 @@ class Placed(NamedTuple):
     covariance: Covariance
     rows: Predictors
     index: pd.Index
-    own: np.ndarray | None = None  # the rows for which it replaces an earlier one
+    own: Any = None  # the rows for which it replaces an earlier one
 
 
 class Asked(NamedTuple):

@@ -76,7 +76,7 @@ def outcomes(
         return values, outside
     limits, rounding = estimate.limits, 1e-9 * estimate.reach
     outside = (eta < limits.min() - rounding) | (eta > limits.max() + rounding)
-    outside |= np.isnan(values[0]) & np.isfinite(predictors).all(axis=0)  # by a random effect
+    outside |= np.isnan(values[0]) & np.isfinite(np.array(predictors)).all(axis=0)
     for limit, end, other in zip(limits, model.family.means, limits[::-1], strict=True):
         if np.isfinite(end):
             values[:, eta <= limit if limit < other else eta >= limit] = end

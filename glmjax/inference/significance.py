@@ -89,7 +89,7 @@ def procedure(covariance: Covariance, test: str | None, wald_only: bool = False)
     by_wald |= Need.LIKELIHOOD in estimate.shared.refusals
     default = "wald" if by_wald or covariance.has_own_df else "lr"
     as_f = model.family.estimates_dispersion and covariance.df < np.inf
-    as_f = as_f or covariance.corrected or covariance.pattern_df
+    as_f = as_f or covariance.corrected or bool(covariance.pattern_df)
     choices = ("wald", "f") if wald_only else (*_NAMES, "f")
     test = choose("test", "f" if test == "F" else test or ("f" if as_f else default), choices)
     if test in ("lr", "score"):

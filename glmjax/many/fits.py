@@ -117,7 +117,7 @@ class Fits:
             self.misfit[member] = -2 * fitted.loglik if whole else fitted.totals.deviance
         if isinstance(shared := fitted.shared, Integrated) and self.factor.size:
             self.factor[member] = shared.factor
-            if self.satterthwaite.size:
+            if self.satterthwaite.size and shared.satterthwaite is not None:
                 self.satterthwaite[member] = (
                     fitted.to_coef @ shared.satterthwaite @ fitted.to_coef.T
                 )

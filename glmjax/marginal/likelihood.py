@@ -115,7 +115,8 @@ def _through_effects(
     predictor's `direct` one, and the gradient in `L`."""
     assert h.effects
     assert local.terms
-    effects, (x, u, terms, *_), border = h.effects, local, local.curvature.border
+    effects, terms, border = h.effects, local.terms, local.curvature.border
+    x, u = local.x, local.u
     columns, scales = columns_of(h.model, h.rows.first), h.scales(x)[0]
     weights = [terms.curvature(0, own.predictor) for own in columns]
     change = effects.times(effects.mixed(h.factor(x), adjoint.u))

@@ -94,7 +94,9 @@ def curvature_of(
     h: Hierarchy, x: Array, terms: Derivatives | None, information: Array
 ) -> Curvature:
     """`information` is the coefficients', if any is integrated out."""
-    effects = h.effects and terms and Elimination.of(h.effects, h.factor(x), terms.curvature(0, 0))
+    effects = None
+    if h.effects and terms:
+        effects = Elimination.of(h.effects, h.factor(x), terms.curvature(0, 0))
     logdet = effects.logdet if effects else 0
     if information is None:
         return Curvature(effects, None, logdet)

@@ -29,8 +29,8 @@ def rule_of(points: int, rows: int) -> Rule | None:
         return None
     count = -(-points // (_CELLS // rows or 1))
     (nodes, logs), spare = _nodes(points), (0, -points % count)
-    padded = np.pad(nodes, spare), np.pad(logs, spare, constant_values=-np.inf)
-    return Rule(*(own.reshape(count, -1) for own in padded), count)
+    nodes, logs = np.pad(nodes, spare), np.pad(logs, spare, constant_values=-np.inf)
+    return Rule(nodes.reshape(count, -1), logs.reshape(count, -1), count)
 
 
 def padded_rules(counts: Sequence[int]) -> Rule:
@@ -40,7 +40,8 @@ def padded_rules(counts: Sequence[int]) -> Rule:
     for k, count in enumerate(counts):
         nodes[k, :count], logs[k, :count] = _nodes(count)
     rows = [-(-count // _TOGETHER) * (count > 1) for count in counts]
-    return Rule(*(own.reshape(len(counts), -1, _TOGETHER) for own in (nodes, logs)), np.int32(rows))
+    folded = len(counts), -1, _TOGETHER
+    return Rule(nodes.reshape(folded), logs.reshape(folded), np.array(rows, np.int32))
 
 
 def is_settled(h: Hierarchy, change: Array, gain: Array) -> Array:
@@ -67,7 +68,7 @@ def posterior(h: Hierarchy, local: Local) -> Posterior:
     assert h.rule
     assert local.terms
     assert local.curvature.effects
-    xp, block, (x, u, terms, *_) = namespace(local.value), h.rows.first, local
+    xp, block, x, u, terms = namespace(local.value), h.rows.first, local.x, local.u, local.terms
     (grouping,), (column,), rule = h.effects.groupings, h.effects.columns, h.rule
     dispersion, factor = h.dispersion(x), h.factor(x)[0, 0]
     spacing = xp.sqrt(dispersion / local.curvature.effects.pivots[0].size)

@@ -8,6 +8,7 @@ import numpy as np
 
 from glmjax.marginal.hierarchy import Hierarchy, Rule
 from glmjax.marginal.maximum import Climb, ascend, concluded
+from glmjax.marginal.modes import Local
 from glmjax.marginal.quadrature import LADDER, is_settled, padded_rules
 from glmjax.marginal.search import ROUGH, is_doubtful, starts
 from glmjax.marginal.summit import Summit
@@ -35,7 +36,7 @@ def staged(h: Hierarchy, x: Array, points: int | None) -> Summit:
     def rule(number: Array) -> Rule | None:
         return rules and Rule(*(own[number] for own in rules))
 
-    def advance(stage: _Stage) -> tuple[_Stage, object]:
+    def advance(stage: _Stage) -> tuple[_Stage, Local]:
         best, number, coarse, earlier, _ = stage
         beginning = number < len(begin)
         climb = select(beginning, first._replace(x=begin[number]), best.afresh())
@@ -58,5 +59,5 @@ def staged(h: Hierarchy, x: Array, points: int | None) -> Summit:
     )
     found = concluded(h.replace(rule=rule(stage.coarse)), stage.best, local)[1]
     h, used = h.replace(rule=rule(stage.number - 1)), np.array(counts)
-    used = jnp.asarray(used * np.where(used == LADDER[-1], -1, 1) if points is None else used)
-    return Summit(h, found, used[stage.number - 1])
+    used[-1] *= -1 if points is None else 1  # which would have been too few
+    return Summit(h, found, jnp.asarray(used)[stage.number - 1])

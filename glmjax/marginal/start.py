@@ -50,7 +50,7 @@ def hierarchy_of(
 
     noise = start = xp.zeros(0, params.dtype)
     if effects:
-        noise, start, explained = _moments(effects, entries, *by_row, dispersion)
+        noise, start, explained = _moments(effects, entries, by_row[0], by_row[1], dispersion)
         if family.estimates_dispersion:
             left = xp.maximum(1 - explained / deviance, 0.01)
             dispersion, start = dispersion * left, start / xp.sqrt(left)

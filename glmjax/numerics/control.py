@@ -82,14 +82,14 @@ def until(
     if namespace(*jax.tree.leaves(state)) is np:
         state, rest = update(state)
         return repeat(lambda pair: not finished(pair[0]), lambda p: update(p[0]), (state, rest))
-    traced = jax.jit(update)  # once, for both the shapes and the loop
+    traced: Any = jax.jit(update)  # once, for both the shapes and the loop
     state = jax.tree.map(lambda leaf: jnp.array(leaf, jnp.result_type(leaf)), state)
     blank = jax.tree.map(jnp.zeros_like, traced.eval_shape(state)[1])
     return lax.while_loop(
-        lambda loop: loop[2] | ~finished(loop[0]),
-        lambda loop: (*traced(loop[0]), False),
-        (state, blank, True),
-    )[:2]
+        lambda loop: loop[0] | ~finished(loop[1][0]),
+        lambda loop: (False, traced(loop[1][0])),
+        (True, (state, blank)),
+    )[1]
 
 
 def add_up(f: Callable[[Array], T], count: Array, xp: Any) -> T:

@@ -464,8 +464,8 @@ class Results:
             edf = self.smooths["edf"].groupby(level="smooth", sort=False)
             spread = {name: [f"{v:.2f}" for v in edf.quantile(at)] for name, at in _SPREAD.items()}
             further = [Table("Smooth's edf", list(edf.size().index), spread)]
-        heading = [*filter(None, heading)]
-        return Summary(title_of(batch.model), heading, labels, columns, notes, further)
+        lines = [line for line in heading if line]
+        return Summary(title_of(batch.model), lines, labels, columns, notes, further)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -167,9 +167,9 @@ class Predictions(Base):
         if estimate.shared.marginal:
             first, *others = placing.place(covariance, asked, average and asked.centred)
             found = table(*first[:3])
-            for *placed, own in others:
-                own = own.repeat(len(found) // len(own))
-                found.iloc[own] = table(*placed).iloc[own].to_numpy()
+            for placed in others:
+                own = np.repeat(placed.own, len(found) // len(placed.index))
+                found.iloc[own] = table(*placed[:3]).iloc[own].to_numpy()
             return found
         if asked.new is not None:
             return table(covariance, *asked.rows(estimate))

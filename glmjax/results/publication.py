@@ -225,7 +225,8 @@ def _outline(rows: list[Label], names: _Names) -> Iterator[tuple[str, int, Label
 def _foot(fit: Any, names: _Names, digits: int | None) -> list[dict[str, str]]:
     """The lines under the coefficients, by kind. A variance component is on the link's scale."""
     spreads = random.spreads([own._estimate for own in fit._members])
-    groups, residual = {}, {}
+    groups: dict[Any, Any] = {}
+    residual: dict[Any, Any] = {}
     for (group, term), value in spreads.items():
         shown = _interval(value, np.nan, np.nan, False, digits)
         (residual if group == "Residual" else groups)[f"{names.shown(group)}: {term}"] = shown

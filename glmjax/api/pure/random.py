@@ -143,7 +143,7 @@ def _report(posed: _Posed, summit: Summit) -> Fit:
     found = Found(factor @ factor.T * dispersion, (factor @ u.reshape(len(factor), -1)).T)
     deviance = totals(h.model.at(further), rows, 0.0).deviance
     numbers = summit.params[:p], jnp.sqrt(cov.diagonal()), cov, deviance, summit.loglik, dispersion
-    *numbers, theta, found = jax.tree.map(  # type: ignore[assignment]
+    *numbers, theta, found = jax.tree.map(
         lambda own: jnp.where(status < Status.NOT_CONVERGED, own, jnp.nan), (*numbers, theta, found)
     )
     return Fit._make((*numbers, theta, summit.found.climb.steps, status, found))
