@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmjax.core.basis import Basis
-from glmjax.core.block import Block, Mark
+from glmjax.core.block import Mark
 from glmjax.core.dependence import Failed
 from glmjax.core.link import UNIT
 from glmjax.core.model import Model
@@ -16,10 +15,10 @@ from glmjax.core.rows import Problem, Rows, Whole
 from glmjax.core.solution import Failure, Solution
 from glmjax.data import Encoder
 from glmjax.data.random import RandomRows
-from glmjax.diagnosis.recession import faces_of
 from glmjax.diagnosis.task import rebase
 from glmjax.families import gaussian
 from glmjax.fitting.batch import Chunk
+from glmjax.grouped import flats
 from glmjax.grouped.integrated import Integrated
 from glmjax.grouped.pilot import pilot_of
 from glmjax.grouped.smoothed import Smoothed, smoothing_of
@@ -30,7 +29,6 @@ from glmjax.marginal.batch import Peaks
 from glmjax.marginal.search import is_doubtful, search
 from glmjax.marginal.start import hierarchy_of
 from glmjax.marginal.summit import Summit
-from glmjax.numerics.linalg import masked_inverse
 from glmjax.rows.runs import RUN, Runs, as_columns
 
 _NO_SMOOTHNESS = (
@@ -97,6 +95,29 @@ class Hierarchical:
         pilot = pilot_of(problem, start, self.penalties.plain if self.penalties else ())
         if pilot.failure:
             return pilot
+        design, held = self.design if self.terms else None, np.False_
+        summit = self._summit(problem, pilot)
+        if design and (turned := flats.turned(problem, pilot, summit)):
+            pilot, held = turned
+            summit = self._summit(problem, pilot)
+        found = pilot._replace(params=summit.params, sweeps=summit.steps)
+        if not summit.converged:
+            trouble = _trouble(problem.model) if design else _NO_SMOOTHNESS
+            return found._replace(failure=Failure.NO_MAXIMUM, shared=Failed(trouble))
+        if pilot.touches:  # which the effects have moved the rows away from
+            found = found._replace(touches=False, marks=pilot.marks.map(_off_boundary))
+        smoothing, covariance = (
+            smoothing_of(summit) if self.penalties else (None, summit.covariance)
+        )
+        shared = (
+            Integrated.of(summit, design, self.terms, smoothing) if design else Smoothed(smoothing)
+        )
+        if design and self.restricted and pilot.basis and not self.penalties:
+            shared = replace(shared, loglik=shared.loglik + _log_volume(pilot))
+        found = found._replace(covariance=covariance, shared=shared)
+        return flats.with_limits(problem, found, summit, held | summit.flat)
+
+    def _summit(self, problem: Problem, pilot: Solution) -> Summit:
         family, p = problem.model.family, len(pilot.params)
         kept = np.ones(p, bool)
         if pilot.kept is not None:
@@ -123,24 +144,8 @@ class Hierarchical:
             self.trials if design else None,
         )
         if design or is_doubtful(h):
-            summit = Summit(*search(h, x, self._points(problem.model)))
-        else:
-            summit = Summit(*working.maximum(h, x, Model(gaussian, identity)), 1)
-        found = pilot._replace(params=summit.params, sweeps=summit.steps)
-        if not summit.converged:
-            trouble = _trouble(problem.model) if design else _NO_SMOOTHNESS
-            return found._replace(failure=Failure.NO_MAXIMUM, shared=Failed(trouble))
-        if pilot.touches:  # which the effects have moved the rows away from
-            found = found._replace(touches=False, marks=pilot.marks.map(_off_boundary))
-        smoothing, covariance = (
-            smoothing_of(summit) if self.penalties else (None, summit.covariance)
-        )
-        shared = (
-            Integrated.of(summit, design, self.terms, smoothing) if design else Smoothed(smoothing)
-        )
-        if design and self.restricted and pilot.basis and not self.penalties:
-            shared = replace(shared, loglik=shared.loglik + _log_volume(pilot))
-        return _with_limits(problem, found._replace(covariance=covariance, shared=shared), summit)
+            return Summit(*search(h, x, self._points(problem.model)))
+        return Summit(*working.maximum(h, x, Model(gaussian, identity)), 1)
 
 
 def _log_volume(pilot: Solution) -> float:
@@ -164,35 +169,6 @@ def _trouble(model: Model) -> str:
 
 def _off_boundary(marks: np.ndarray) -> np.ndarray:
     return marks * (marks != Mark.ON_BOUNDARY)
-
-
-def _with_limits(problem: Problem, found: Solution, summit: Summit) -> Solution:
-    """The effects may explain all of the excess zeros or of the overdispersion. The likelihood is
-    then flat in a further predictor, whose coefficients are on their way to infinity."""
-    h, params, p = summit.h, found.params, len(found.params)
-    if not (flat := summit.flat).any():
-        return found
-    if found.basis is None:
-        none, zero = np.zeros(p, bool), np.zeros(p)
-        found = found._replace(basis=Basis.of(np.eye(p)), kept=~none, aliased=none, diverging=none)
-        found = found._replace(signs=zero, null=np.diag(zero), direction=zero)
-        bases = (own and Basis.of(np.eye(own.width)) for own in problem.rows.first.designs)
-        found = found._replace(bases=tuple(bases) * h.model.family.joint)
-    assert found.basis
-    away = found.basis.matrix * (params * flat)
-    lost = (abs(away) * h.reach[:, None] > 1e-6).any(axis=1)
-    rest = h.free & ~np.pad(flat, (0, len(h.free) - p))
-    found = found._replace(
-        covariance=found.covariance * np.outer(~flat, ~flat)
-        if h.integrates
-        else masked_inverse(summit.found.information, rest)[:p, :p],
-        kept=found.kept & ~flat,
-        diverging=found.diverging | lost,
-        signs=np.where(lost & ~found.diverging, np.sign(away.sum(axis=1)), found.signs),
-        null=np.where(flat, found.basis.matrix, found.null),
-        direction=found.direction + away.sum(axis=1),
-    )
-    return found._replace(faces=faces_of(problem.map(Block.complete), found))
 
 
 def _conditioned(rows: Rows, pilot: Solution, joint: bool) -> Rows:

@@ -116,6 +116,18 @@ def test_effects_that_explain_all_the_spread_leave_the_poisson_fit(table, family
         assert_allclose(*(f.predict_interval(new[2:], "prediction") for f in (own, poisson)), 1e-3)
 
 
+def test_one_level_keeps_its_excess_zeros_however_the_factor_is_coded(table):
+    counts = np.ceil(np.exp(np.sin(table.g) * 1.5 + 0.3 * table.x))
+    rows = table.assign(count=counts * ((table.f != "b") | (table.w > 1)))
+    mixed, apart = (
+        gj.glm("count ~ x + (1 | g)", rows, gj.families.zero_inflated(), formulas={"zero": zero})
+        for zero in ("~ f", "~ 0 + f")
+    )
+    assert np.isfinite(apart.coef[2:]).tolist() == [False, True, False]
+    assert_allclose(mixed.se[:2], apart.se[:2], 1e-4)
+    assert_allclose(mixed.predict_interval(rows[:9]), apart.predict_interval(rows[:9]), 1e-4)
+
+
 def test_a_saved_model_predicts_for_known_new_and_missing_groups(table, tmp_path):
     dated = table.assign(g=pd.Timestamp("2020") + pd.to_timedelta(table.g, "D"))
     fit = gj.glm("count ~ x + (x | a/g)", dated, "poisson")
