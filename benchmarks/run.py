@@ -28,7 +28,14 @@ from benchmarks.harness import WORKLOADS
 
 REPORTS = {
     f.__name__: f
-    for f in (startup.exploring, hard.hard_cases, hard.memory, large.levels, large.parquet)
+    for f in (
+        startup.exploring,
+        hard.hard_cases,
+        hard.memory,
+        large.levels,
+        large.parquet,
+        smooths.coverage,
+    )
 }
 # Monte Carlo error. Other workloads get 0.02, for peers' loose default tolerances.
 AGREEMENT = {"bootstrap": 0.25}

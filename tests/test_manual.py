@@ -22,6 +22,7 @@ PRINTS = {
     "clinician": "risk ratio",
     "biologist": "AUC",
     "toenails": "In the population",
+    "ozone": "s(Wind)",
     "cholesterol": "Pooled over 20 imputations",
 }
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from glmjax.api import hierarchies
 from glmjax.api.arguments import callers_names, family_options, float64_model, hold_table, read_rows
@@ -229,7 +230,9 @@ def _estimate(
 ) -> Estimate:
     check_response(model.family, rows)
     penalty, bounds, optimizer, start, fisher, cov = request
-    start = start if start is None else check_start(start, rows.encoder.terms)
+    if start is not None:
+        given, start = check_start(start, rows.encoder.shown), np.zeros(len(rows.encoder.terms))
+        start[rows.encoder.parametric] = given
     if not request.shrinks:
         if rows.encoder.formula and not model.family.parts and not model.family.joint:
             compile_ahead(model)  # its summary is likely next

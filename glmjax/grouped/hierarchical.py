@@ -115,7 +115,7 @@ class Hierarchical:
         if design and self.restricted and pilot.basis and not self.penalties:
             shared = replace(shared, loglik=shared.loglik + _log_volume(pilot))
         found = found._replace(covariance=covariance, shared=shared)
-        return flats.with_limits(problem, found, summit, held | summit.flat)
+        return flats.with_limits(problem, found, summit, held | summit.flat_in(covariance))
 
     def _summit(self, problem: Problem, pilot: Solution) -> Summit:
         family, p = problem.model.family, len(pilot.params)
@@ -124,11 +124,8 @@ class Hierarchical:
             kept[: len(pilot.kept)] = pilot.kept
         design = self.design if self.terms else None
         effects, entries = design[:2] if design else (None, ())
-        roughness, integrated, _ = self.penalties or (
-            np.zeros((0, p)),
-            np.full(p, self.restricted),
-            (),
-        )
+        none = Penalties(np.zeros((0, p)), np.full(p, self.restricted), ())
+        roughness, integrated, _ = self.penalties or none
         rows: Any = _conditioned(problem.rows, pilot, family.joint)
         whole = design or (isinstance(rows, Whole) and len(rows) <= RUN)
         rows = Whole(as_columns(rows.first)) if whole else Runs(rows)
@@ -143,7 +140,7 @@ class Hierarchical:
             integrated,
             self.trials if design else None,
         )
-        if design or is_doubtful(h):
+        if design or (whole and is_doubtful(h)):
             return Summit(*search(h, x, self._points(problem.model)))
         return Summit(*working.maximum(h, x, Model(gaussian, identity)), 1)
 

@@ -27,12 +27,7 @@ def pilot_of(problem: Problem, start: np.ndarray | None, plain: Sequence[Any]) -
     family = problem.model.family
     used = np.concatenate(family.runs(plain, [True]))
     own = used[: len(used) - family.nuisance]
-    start, few = None if start is None else start[own], problem.rows.sample(len(used))
-    found = None
-    if few and not problem.model.bounded:  # a sample that needs no diagnosis shows that none do
-        found = fit(problem._replace(rows=few.map(narrowed)), start, route=Route.QUICK)
-    if found is None or found.failure:
-        found = _ordinary(problem.map(narrowed), start)
+    found = _ordinary(problem.map(narrowed), None if start is None else start[own])
     found = found._replace(params=_among(found.params, used), covariance=np.eye(len(used)))
     if found.basis is None:
         return found

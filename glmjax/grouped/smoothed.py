@@ -11,7 +11,10 @@ from glmjax.core.rowwise import by_row, working_terms
 from glmjax.marginal.rows import columns_of, gram
 from glmjax.marginal.summit import Summit
 from glmjax.numerics.linalg import masked_inverse
+from glmjax.numerics.threads import one_blas_thread
 from glmjax.refusals import Refusal
+
+_VAGUE = 0.1  # the precision of a prior for each penalty's logarithm, as in mgcv
 
 
 class Smoothing(NamedTuple):
@@ -33,6 +36,7 @@ class Smoothing(NamedTuple):
         return np.einsum("ij,ji->i", self.shrinkage, self.shrinkage)
 
 
+@one_blas_thread
 def smoothing_of(summit: Summit) -> tuple[Smoothing, np.ndarray]:
     """With the Bayesian covariance, at unit dispersion."""
     h, x, information = summit.h, summit.x, _information(summit)
@@ -43,15 +47,18 @@ def smoothing_of(summit: Summit) -> tuple[Smoothing, np.ndarray]:
     covariance = scales[:, None] * inverse * scales
     shrinkage = np.where(h.penalised, np.eye(h.width) - covariance @ information, 0)
 
-    # How the coefficients follow each penalty's logarithm, and the information about those.
+    # The coefficients, and their errors, follow each penalty's logarithm, which is itself unsure.
     shares = h.roughness * (scales / np.where(spreads > 0, spreads, np.inf)[:, None]) ** 2
     follows = shares * summit.params @ shrinkage.T
     known = shares @ np.square(np.eye(h.width) - inverse) @ shares.T / 2
-    cost = np.trace(np.linalg.pinv(known, 1e-10) @ follows @ information @ follows.T)
+    moves = follows @ information @ follows.T / summit.dispersion
+    widens = shares @ (shrinkage * (shrinkage - shrinkage @ shrinkage).T) @ shares.T / 4
+    cost = np.vdot(np.linalg.pinv(known, 1e-10), moves)
+    cost += np.vdot(np.linalg.inv(known + _VAGUE * np.eye(len(known))), widens)
     own = slice(h.width - h.model.family.nuisance)
     found = Smoothing(information[own, own], shrinkage[own, own], spreads, 0.0)
     most = (found.lost - found.lost_in_tests).sum()
-    return found._replace(choice=float(min(cost / summit.dispersion, most))), covariance
+    return found._replace(choice=float(min(cost, most))), covariance
 
 
 def _information(summit: Summit) -> np.ndarray:

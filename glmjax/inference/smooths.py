@@ -10,6 +10,7 @@ from glmjax.estimation.estimate import Estimate
 from glmjax.inference import wald
 from glmjax.inference.covariance import Covariance
 from glmjax.inference.terms import parts_of
+from glmjax.numerics.threads import one_blas_thread
 
 _DRAWS, _NEIGHBOURS = 20_000, 3
 
@@ -33,6 +34,7 @@ def _information(estimate: Estimate) -> np.ndarray:
     return back.T @ estimate.shared.smoothing.information @ back
 
 
+@one_blas_thread
 def test(covariance: Covariance, smooth: Smooth) -> Test:
     """That the smooth is zero: Wood's test (2013a), or if all of it is penalised, his (2013b)."""
     estimate = covariance.estimate
@@ -87,8 +89,11 @@ def weighted_tail(statistic: float, weights: np.ndarray, df: float = np.inf) -> 
         return -np.log1p(-2 * np.outer(s, weights)).sum(axis=1) / 2 - beyond - np.log(s)
 
     grid = scipy.special.expit(np.linspace(-10, 15, 200)) / (2 * weights.max())
-    saddle, step = grid[log_term(grid).argmin()], 0.05
-    ray = saddle * np.exp(np.arange(-45, 60, step) + 1.2j)
+    tilt = min(
+        0.4, 2 / len(weights) ** 0.5
+    )  # from the vertical, as far as the integrand stays small
+    saddle, step = grid[log_term(grid).argmin()], tilt / 5
+    ray = saddle * np.exp(np.arange(-30, 40, step) + 1j * (np.pi / 2 - tilt))
     return float(np.clip((np.exp(log_term(saddle + ray)) @ ray).imag * step / np.pi, 0, 1))
 
 

@@ -83,7 +83,10 @@ class Summit:
     @property
     def flat(self) -> Array:
         """The parameters of several predictors that the data say nothing of."""
-        return (self.covariance.diagonal() * self.h.reach**2 > _FLAT) & self.h.model.family.joint
+        return self.flat_in(self.covariance)
+
+    def flat_in(self, covariance: Array) -> Array:
+        return (covariance.diagonal() * self.h.reach**2 > _FLAT) & self.h.model.family.joint
 
 
 def border_of(h: Hierarchy, local: Local) -> Border:

@@ -15,7 +15,7 @@ from glmjax.marginal.maximum import Climb, Maximum
 from glmjax.marginal.metric import Metric
 from glmjax.marginal.modes import Latent, Local, at_mode
 from glmjax.marginal.rows import constants
-from glmjax.marginal.search import proved
+from glmjax.marginal.search import is_doubtful, proved, search
 from glmjax.numerics.threads import one_blas_thread
 
 _ROUNDS = 10
@@ -31,9 +31,10 @@ def maximum(h: Hierarchy, x: np.ndarray, gaussian: Model) -> tuple[Hierarchy, Ma
     if not h.linear and (few := h.rows.sample(h.width)):
         rough = at_mode(h.replace(rows=few), x, none, _NEAR * len(few) / 10)
         x = np.r_[rough.x[: h.width] + rough.step.v, x[h.width :]] if rough.promise >= 0 else x
-    for _ in range(_ROUNDS):
+    for turn in range(_ROUNDS):
         local = at_mode(h, x, none, _NEAR * n)
-        if not (local.promise >= 0 and (found := _of_frozen(h, local, gaussian))):
+        afar = not turn and is_doubtful(h)
+        if not (local.promise >= 0 and (found := _of_frozen(h, local, gaussian, afar))):
             break
         climb, x = found, found.x
         assert local.curvature.border
@@ -41,17 +42,20 @@ def maximum(h: Hierarchy, x: np.ndarray, gaussian: Model) -> tuple[Hierarchy, Ma
         moved = change @ local.curvature.border.information @ change / h.dispersion(x)
         if h.linear or moved**2 < n / 1000:  # then Newton's next step promises about that ratio
             loose = h.replace(tolerance=max(h.tolerance, _TOLERANCE))
-            if (found := proved(loose, climb, exact=False)).converged:
-                return loose, found
+            if (peak := proved(loose, climb, exact=False)).converged:
+                return loose, peak
             break
     return h, proved(h, first, exact=False)
 
 
-def _of_frozen(h: Hierarchy, local: Local, gaussian: Model) -> Climb | None:
-    """At the working model's maximum, with its information."""
+def _of_frozen(h: Hierarchy, local: Local, gaussian: Model, afar: bool) -> Climb | None:
+    """At the working model's maximum, with its information. If `afar`, from several starts."""
     working, size = _frozen(h, local, gaussian), len(local.x)
     start = np.pad(local.x, (0, len(working.free) - size))
-    found = proved(working, Climb.at(working, start, local.u), exact=True)
+    if afar:
+        found = search(working, start, 1)[1]
+    else:
+        found = proved(working, Climb.at(working, start, local.u), exact=True)
     if not found.converged:
         return None
     lift = Latent(*(own[:size] for own in found.climb.metric.lift))

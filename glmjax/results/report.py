@@ -100,11 +100,11 @@ def assemble(
             columns["df"] = ["" if absent else number(next(own), 3) for absent in is_reference]
         columns["p"] = [probability(value) for value in table["p_value"]]
     rows = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
-    if is_ratio := all(own.is_ratio for own in measures_of(estimate)):
+    if is_ratio := all(own.is_ratio for own in measures_of(estimate) or [measure]):
         rows[table.index.isin(unreadable(estimate))] = np.nan
     with np.errstate(over="ignore"):
         cells = [ratios(np.exp(r)) if is_ratio else [number(v, 3) for v in r] for r in rows]
-    values, lower, upper = map(list, zip(*cells, strict=True))
+    values, lower, upper = ([row[k] for row in cells] for k in range(3))
     if is_ratio:
         columns[measure.effect.capitalize() if measure.is_ratio else "exp(Estimate)"] = values
     columns |= {f"Lower {100 * level:g}%": lower, f"Upper {100 * level:g}%": upper}

@@ -68,6 +68,7 @@ def _tensor(whole: bool) -> Callable[..., Any]:
 SMOOTHS = {"s": s, "te": _tensor(True), "ti": _tensor(False)}
 
 
+@one_blas_thread
 def _smooth(
     xs: Sequence[Any], learn: Callable[[Sample], Any], whole: bool, state: State, fitted: Fitted
 ) -> Any:
@@ -132,7 +133,6 @@ def _runs(margins: Sequence[Basis], n: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, n, size)]
 
 
-@one_blas_thread
 def _means(margins: Sequence[Basis], sample: Sample) -> np.ndarray:
     def total(rows: slice) -> np.ndarray:
         x, counts = sample.take(rows)
