@@ -141,7 +141,7 @@ def _means(margins: Sequence[Basis], sample: Sample) -> np.ndarray:
             return counts @ _product(margins, x)
         return counts @ margins[0].features(x) @ margins[0].mixing
 
-    return sum(in_parallel(total, _runs(margins, len(sample.x)))) / sample.size
+    return np.sum([*in_parallel(total, _runs(margins, len(sample.x)))], axis=0) / sample.size
 
 
 def _each(name: str, value: Any, count: int) -> Sequence[Any]:
@@ -184,9 +184,9 @@ def _basis(x: np.ndarray, kind: Any, k: Any, usual: int, knots: Sequence[Any]) -
         distinct = np.union1d(distinct, given)[:, None]
     points: Any = given if placed else distinct
     if kind == "tp":
-        return bases.thin_plate(points, k)
+        return bases.thin_plate(points, int(k))
     if kind == "ps":
-        return bases.p_spline(points[0, 0], points[-1, 0], k)
+        return bases.p_spline(points[0, 0], points[-1, 0], int(k))
     if placed and len(points) != k:
         raise Unsuited(f"has k={k} and {len(points)} knots. {_KNOTS[kind]}")
     ranks = np.linspace(0, len(points) - 1, k)
