@@ -210,3 +210,17 @@ def test_bad_input_is_explained(rows, formula, options, words):
 def test_a_path_refuses_smooths(rows):
     with pytest.raises(gj.InputError, match="no smooths"):
         gj.glm_path("y ~ w + s(x)", rows)
+
+
+def test_a_smooth_may_explain_every_excess_zero(rows):
+    table = rows.assign(count=np.random.default_rng(4).poisson(np.exp(2 * np.sin(6 * rows.x))))
+    with pytest.warns(gj.FitWarning, match="Boundary"):
+        fit = gj.glm("count ~ s(x)", table, ZEROS["family"])
+    assert fit.infinite == {"zero:Intercept": -1}
+    assert_allclose(fit.predict(), gj.glm("count ~ s(x)", table, "poisson").predict(), 1e-4)
+
+
+def test_a_model_may_be_one_smooth(rows):
+    fit = gj.glm("y ~ 0 + s(x, bs='cc')", rows)
+    assert fit.tidy().empty
+    assert "s(x)" in str(fit)
