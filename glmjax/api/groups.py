@@ -12,7 +12,7 @@ from glmjax.checks import check_response
 from glmjax.core.model import Model
 from glmjax.data import Dataset
 from glmjax.data.columns import show
-from glmjax.data.groupings import Grouping, crossed, is_nested
+from glmjax.data.groupings import Grouping, crossed, is_nested, timeline
 from glmjax.data.options import split_groups
 from glmjax.data.survey import Survey
 from glmjax.data.tables import column_names, is_table
@@ -202,11 +202,11 @@ def _correlated(kind: str, rows: Dataset) -> Correlated:
     if kind in ("ar1", "unstructured"):
         time, name = rows.keys["time"], rows.named.get("time", "time")
         if kind == "ar1":
-            rows._rows.require_finite(time := rows._rows.numbers(time, name), name)
+            time = timeline(time, name)
         waves, times = pd.factorize(time)
         repeated = pd.Index(clusters * len(times) + waves).duplicated()
         remedy = "An earlier row of its cluster has that time too. Give each row its own."
-        rows._rows.require(~repeated, time, name, remedy)
+        rows._rows.require(~repeated, rows.keys["time"], name, remedy)
         if kind == "unstructured" and len(times) > min(_MOST_TIMES, clusters.max() + 1):
             raise InputError(
                 f"`{name}` has {len(times):,} values, such as {show(times[0])}: too many for every "

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from glmjax.data.columns import Column, factorize, in_order, is_missing, show
+from glmjax.data.columns import Column, factorize, in_order, is_missing, is_numeric, narrow, show
 from glmjax.data.tables import column_names, is_table, read_table
 from glmjax.errors import FitWarning, InputError
 
@@ -65,6 +66,27 @@ class Grouping(NamedTuple):
 def crossed(name: str, columns: Sequence[str]) -> list[str]:
     """The columns of `"a:b"`, unless that is one's name."""
     return [name] if name in columns else name.split(":")
+
+
+def timeline(time: Column, name: str) -> np.ndarray:
+    """Each row's time as a number: days for dates and durations, and else periods or ranks."""
+    codes, distinct = pd.factorize(time := narrow(time))
+    times = pd.Index(distinct if is_numeric(distinct) else distinct.tolist())
+    if isinstance(time, pd.Categorical) and time.ordered and not is_numeric(times):
+        return time.codes.astype(float)
+    if times.inferred_type in ("date", "datetime", "string"):
+        with suppress(ValueError):
+            times = pd.to_datetime(times, format="ISO8601", utc=True)
+    if isinstance(times, pd.DatetimeIndex | pd.TimedeltaIndex):
+        times = (times - times.min()) / pd.Timedelta(days=1)
+    values = times.asi8 if isinstance(times, pd.PeriodIndex) else times.to_numpy()
+    odd = ~np.isfinite(values) if is_numeric(values) else np.ones(len(values), bool)
+    if odd.any():
+        raise InputError(
+            f"`{name}` holds values such as {show(times[odd.argmax()])}. Give finite numbers, an "
+            "ordered category, or dates, which as text must be like '2024-12-31'."
+        )
+    return values.astype(float)[codes]
 
 
 def is_nested(codes: np.ndarray, others: np.ndarray) -> bool:

@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from glmjax.data.columns import Column, is_numeric, narrow, show
+from glmjax.data.columns import Column, show
+from glmjax.data.groupings import timeline
 from glmjax.data.survey import Sample
 from glmjax.errors import InputError
 from glmjax.estimation.estimate import Estimate
@@ -104,7 +105,7 @@ class NeweyWest(NamedTuple):
         data = estimate.data
         if estimate.stream:
             raise InputError('Newey-West errors need all the rows at once. Give gj.glm cov="HAC".')
-        periods = data.positions - data.positions[0] if time is None else _periods(narrow(time))
+        periods = data.positions - data.positions[0] if time is None else _periods(time)
         count = count_of(periods)
         lags = min(int(4 * (count / 100) ** (2 / 9)), count - 1) if lags is None else lags
         if count < 2:
@@ -140,19 +141,10 @@ class NeweyWest(NamedTuple):
 
 def _periods(time: Column) -> np.ndarray:
     """A period is the usual gap between times, so months may differ in length."""
-    codes, distinct = pd.factorize(time, sort=True)
     if isinstance(time, pd.Categorical) and time.ordered:
         return time.codes.astype(np.intp) - time.codes.min()
-    times = pd.Index(distinct.tolist() if distinct.dtype == object else distinct)
-    if times.inferred_type == "date":
-        times = pd.DatetimeIndex(times)
-    values = times.asi8 if hasattr(times, "asi8") else times.to_numpy()
-    if not (is_numeric(values) and np.isfinite(values).all()):
-        raise InputError(
-            f"`time` holds values such as {show(times[-1])}. Give finite numbers, dates or an "
-            "ordered category."
-        )
-    if not len(gaps := np.diff(values.astype(float))):
+    codes, times = pd.factorize(timeline(time, "time"), sort=True)
+    if not len(gaps := np.diff(times)):
         return codes
     steps = np.clip(np.round(gaps / np.quantile(gaps, 0.5, method="lower")), 1, len(times))
     return np.r_[0, steps.cumsum()].astype(np.intp)[codes]

@@ -51,6 +51,28 @@ def test_a_replicate_is_the_fit_to_its_clusters(kind):
     assert_allclose(resamples.coef[0], visits(kind, drawn.reset_index()).coef, 1e-6)
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda dates: dates,
+        lambda dates: dates.dt.date,
+        lambda dates: dates.dt.tz_localize("Asia/Tokyo"),
+        lambda dates: dates.dt.to_period("D"),
+        lambda dates: dates - dates.max(),
+        lambda dates: dates.astype(str),
+        lambda dates: pd.Categorical.from_codes(dates.dt.day - 1, [*"zyxwv"], ordered=True),
+    ],
+)
+def test_times_may_be_dates_or_ordered_labels(written):
+    rows = read("respiratory").sample(frac=1, random_state=0)
+    days = rows.visit + (rows.visit == 4)
+    time = written(pd.Timestamp("2023-12-31") + pd.to_timedelta(days, "D"))
+    fit, want = visits("ar1", rows, time=time), visits("ar1", rows, time=days)
+    assert_allclose([fit.correlation, *fit.se], [want.correlation, *want.se])
+    series = (visits(None, rows, cluster=None, cov="HAC", time=own, lags=1) for own in (time, days))
+    assert_allclose(*(own.se for own in series))
+
+
 def test_the_unit_of_time_changes_only_the_correlations_power():
     rows = read("respiratory")
     fit, days = visits("ar1"), visits("ar1", time=rows.visit * 182.5 + 1e6)
@@ -88,6 +110,7 @@ def test_an_aliased_term_and_larger_clusters():
         (lambda fit: fit.bootstrap(cluster="visit"), "resampled whole"),
         (lambda fit: fit.update(cluster=None), "Give one column"),
         (lambda fit: fit.update(time=None), "needs each row's `time`"),
+        (lambda fit: fit.update(time=["01/02/2024"] * 444), "like '2024-12-31'"),
         (lambda fit: fit.update(time="age"), "has that time too"),
         (lambda fit: fit.update(time=np.arange(444), correlation="unstructured"), "too many"),
         (lambda fit: fit.update(correlation="ar2"), "ar1"),
