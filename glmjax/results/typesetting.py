@@ -19,9 +19,10 @@ _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[]*"}  # which would continue the last row's `\\`
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\`{}"}
 )
-_MARKDOWN = re.compile(r"[\\`*_\[\]|&$~^@#>]|<(?!\d)|^[-+](?!\d)|(?<=^\d)[.)](?= )")
+_MARKDOWN = re.compile(r"[\\`*_\[\]|&$~^@#>]|<(?!\d)|^[-+](?!\d)")
+_NUMBERED = re.compile(r"^\d+(?=[.)]( |$))")  # which would start a list
 _RULE = "1px solid currentColor"
 _STYLES = {
     "": "border-collapse:collapse; font-variant-numeric:tabular-nums",
@@ -155,7 +156,7 @@ def _for_latex(text: str) -> str:
 
 
 def _for_markdown(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", text)
+    return _NUMBERED.sub(r"\g<0>\\", _MARKDOWN.sub(r"\\\g<0>", text.strip()))
 
 
 def _require(module: str) -> Any:

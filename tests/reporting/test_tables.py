@@ -98,6 +98,12 @@ def test_text_stays_text(births, tmp_path):
     gj.table(fit, labels={"race": "two\nlines\0"}).save(tmp_path / "control.docx")
 
 
+@pytest.mark.parametrize("note", ["12. Adjusted", "3) Crude", "    indented", "- none", "2024."])
+def test_a_note_is_one_paragraph_of_markdown(fit, note):
+    page = MarkdownIt().render(gj.table(fit, notes=note).to_markdown())
+    assert page.endswith(f"<p>{note.strip()}</p>\n")
+
+
 def test_mistakes_are_named(fit, monkeypatch):
     for message, call in {
         "Unknown label 'Race'. Did you mean 'race'": lambda: gj.table(fit, labels={"Race": "x"}),
