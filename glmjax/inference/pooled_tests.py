@@ -3,7 +3,7 @@
 import numpy as np
 
 from glmjax.errors import InputError
-from glmjax.inference import rubin, significance, terms
+from glmjax.inference import rubin, significance, smooths, terms
 from glmjax.inference.anova import Step, steps
 from glmjax.inference.expansions import Evidence, Expansion
 from glmjax.inference.significance import Outcome, Procedure
@@ -42,7 +42,18 @@ def anova(evidence: Evidence, type: int) -> dict[str, Outcome]:
             both = np.linalg.svd(within[: len(others), len(others) :]).Vh[len(others) :] @ both
         return _test(evidence, both, np.zeros(len(both)))
 
-    return {step.term: test(step) for step in steps(estimate, type)}
+    return {step.term: test(step) for step in steps(estimate, type)} | of_smooths(evidence)
+
+
+def of_smooths(evidence: Evidence) -> dict[str, Outcome]:
+    """Each fit has its own basis and smoothness, so their tests are pooled, and no coefficients."""
+    tests: dict[str, list[tuple[float, float]]] = {}
+    for covariance in evidence.covariances:
+        for own in covariance.estimate.encoder.smooths:
+            test = smooths.test(covariance, own)
+            tests.setdefault(own.name, []).append((test.df, test.p_value))
+    both = {name: np.transpose(own) for name, own in tests.items()}
+    return {name: rubin.combine(p, df.mean()) for name, (df, p) in both.items()}
 
 
 def _expanded(evidence: Evidence, L: np.ndarray) -> list[Expansion]:

@@ -63,6 +63,20 @@ def test(values: np.ndarray, covariances: np.ndarray, complete: float, factor: f
         ratio = 1 + 2 * (1 + a) * v  # v / u, which stays finite with infinite data
         terms = ratio / (1 + a) ** 2 + (8 * ratio + 4) * v / (1 + a) + 4 * u * v
         df = 4 + 1 / (v + a**2 * (terms + (16 * ratio + 8) * v**2) / (t - 4))
+    return _judged(k, statistic, df)
+
+
+@np.errstate(divide="ignore")
+def combine(p_values: np.ndarray, k: float) -> Outcome:
+    """Li, Meng, Raghunathan and Rubin's F test, known as D2, from the imputations' own tests on
+    about `k` degrees of freedom. It needs no estimates that mean the same in each."""
+    m, chi2 = len(p_values), scipy.special.chdtri(k, np.maximum(p_values, 1e-300))
+    rise = (1 + 1 / m) * np.sqrt(chi2).var(ddof=1)
+    statistic = np.maximum(chi2.mean() / k - rise * (m + 1) / (m - 1), 0) / (1 + rise)
+    return _judged(k, statistic, k ** (-3 / m) * (m - 1) * (1 + 1 / rise) ** 2)
+
+
+def _judged(k: Any, statistic: float, df: float) -> Outcome:
     p = (
         scipy.special.fdtrc(k, df, statistic)
         if df < 1e10

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmjax as gj
+from glmjax.inference import rubin
 from tests.cases import quietly, read
 
 
@@ -129,3 +130,17 @@ def test_refusals(pooled, imputed):
         gj.pool(first)
     with pytest.raises(gj.InputError, match="no bootstrap"):
         pooled.slope("lwt", method="bootstrap")
+
+
+def test_tests_are_combined_by_d2():
+    """By hand, for chi-squares of 1, 4 and 9 on 2 df: the roots' variance is 1, so r is 4/3."""
+    found = rubin.combine(np.exp(-np.array([1, 4, 9]) / 2), 2)
+    assert_allclose([found.statistic, found.df_denominator], [0, 49 / 16])
+    found = rubin.combine(np.exp(-np.array([16, 25, 36]) / 2), 2)
+    assert_allclose(found.statistic, (77 / 6 - 8 / 3) / (7 / 3))
+
+
+def test_smooths_are_tested_too(births):
+    fit = gj.glm("low ~ smoke + s(lwt, k=5)", births, "binomial")
+    same = gj.pool([fit, fit]).anova()
+    assert_allclose(same.p_value[fit.smooths.index], fit.smooths.p_value)
