@@ -32,8 +32,8 @@ from glmjax.marginal.summit import Summit
 from glmjax.rows.runs import RUN, Runs, as_columns
 
 _NO_SMOOTHNESS = (
-    "No maximum was found. The smooths may fit every row exactly, or separate the responses, or "
-    "lead to a mean that the link cannot give. Use a smaller `k`, plain terms, or another link."
+    "No maximum was found. The smooths may fit every row exactly, separate the responses, or take "
+    "a mean or a further parameter to its limit. Use a smaller `k`, plain terms, or another link."
 )
 
 

@@ -213,7 +213,7 @@ def test_a_path_refuses_smooths(rows):
 
 
 def test_a_smooth_may_explain_every_excess_zero(rows):
-    table = rows.assign(count=np.random.default_rng(4).poisson(np.exp(2 * np.sin(6 * rows.x))))
+    table = rows.assign(count=np.random.default_rng(0).poisson(np.exp(2 * np.sin(6 * rows.x))))
     with pytest.warns(gj.FitWarning, match="Boundary"):
         fit = gj.glm("count ~ s(x)", table, ZEROS["family"])
     assert fit.infinite == {"zero:Intercept": -1}
