@@ -58,8 +58,9 @@ def _describe_smooth(estimate: Estimate, smooth: Smooth) -> str:
         return (
             f"{smooth.name}: an effect for each level, shrunk to {edf:.1f} effective coefficients."
         )
-    shape = "a surface" if len(smooth.axes) > 1 else "a straight line" if edf == 1 else "a curve"
-    shape = f"{shape} with {edf:.1f} effective degrees of freedom" if edf else "flat"
+    kind = "surface" if len(smooth.axes) > 1 else "curve"
+    shape = f"a {kind} with {edf:.1f} effective degrees of freedom" if edf else "flat"
+    shape = "a straight line" if (edf, kind) == (1, "curve") else shape
     return f"{smooth.name}: {shape}. Use `slope` or `contrast` for the effect, or `plots.smooth`."
 
 

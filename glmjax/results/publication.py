@@ -245,6 +245,8 @@ def _remarks(fit: Any) -> list[str]:
     if estimate.penalty:
         return ["The estimates are penalised or bounded, so they have no intervals."]
     notes = [estimate.shared.title and f"{title_of(estimate.model)}, {estimate.shared.title}."]
+    if smooths := [own.name for own in estimate.encoder.smooths]:
+        notes.append(f"Adjusted for {listing(smooths)}.")
     notes += [explain_parts(estimate)] if estimate.family.joint else []
     notes += describe_evidence([own._covariance for own in fit._members])
     if isinstance(fit, Pooled):

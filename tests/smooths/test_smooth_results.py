@@ -26,6 +26,7 @@ def test_tables_show_the_parametric_terms(fit):
     tables = fit.coef, fit.p_value, fit.cov, fit.conf_int(), fit.tidy(), fit.bootstrap(3).se
     assert all(list(own.index) == TERMS for own in (*tables, gj.pool([fit, fit]).tidy()))
     assert "[1]" not in f"{fit}{fit.interpret()}{gj.table({'Smooth': fit})}"
+    assert "Adjusted for s(x) and s(z)." in str(gj.table({"Smooth": fit}))
     assert "s(z): a straight line" in fit.interpret()
     tests = fit.anova()["p_value"]
     assert_allclose(tests[["w", "s(x)", "s(z)"]], [fit.p_value["w"], *fit.smooths["p_value"]])
