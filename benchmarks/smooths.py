@@ -37,7 +37,7 @@ smooth.in_r(
 )
 
 
-def coverage(seed, replicates=300, n=1000):
+def coverage(seed, replicates=200, n=1000):
     """How much of three true curves' sum, and of one curve, the 95% bands hold."""
     rng, grid = np.random.default_rng(seed), np.linspace(0.01, 0.99, 100)
     draws = {
