@@ -24,6 +24,7 @@ nav:
       - hard-data.md
       - mixed.md
       - panels.md
+      - smooths.md
       - surveys.md
       - several-predictors.md
       - shrinkage.md
