@@ -67,7 +67,7 @@ def fit_file(
     named = [name for name in numbers if name is not None]
     labelled = [name for names in groups.values() for name in names or ()]
     labelled += filter(None, map(design.get, ("strata", "cluster")))
-    if options["correlation"] == "unstructured" and columns["time"]:  # whose times are only labels
+    if columns["time"]:  # which may be dates, or only labels
         labelled.append(named.pop(named.index(columns["time"])))
     formulas = dict(map(_named_formula, further))
     words = _words(" ".join([formula, *formulas.values(), *labelled]))

@@ -11,7 +11,7 @@ from glmjax.errors import InputError
 from glmjax.inference.terms import levels_of
 from glmjax.plots import canvas
 from glmjax.results.means import Means
-from glmjax.results.measures import measures_of
+from glmjax.results.measures import main_measure
 
 _FEW_VALUES = 6
 
@@ -77,5 +77,5 @@ def means(
 
 def _comparison(means: Means, ratio: bool) -> str:
     if ratio and means._request.scale == "link":
-        return measures_of(means._estimate)[0].effect.capitalize()
+        return main_measure(means._estimate).effect.capitalize()
     return f"{means._quantity}:\n{'ratio' if ratio else 'difference'}"

@@ -42,7 +42,10 @@ def forest(
     ):
         raise InputError("Give a result of `gj.glm` that has intervals: no penalty or bounds.")
     found = [_rows_of(own, level) for own in fits.values()]
-    labels = _labels(found, terms)
+    if not (labels := _labels(found, terms)):
+        raise InputError(
+            "The fit has only smooths, and no coefficient to draw. Use `plots.smooth`."
+        )
     places = [
         (i, k) for i, label in enumerate(labels) for k, own in enumerate(found) if label in own
     ]

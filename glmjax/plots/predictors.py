@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmjax.catalogue import choose
+from glmjax.core.dependence import Need
 from glmjax.errors import InputError
 from glmjax.inference.terms import formulas_of
 from glmjax.results.random import terms_of
@@ -57,6 +58,7 @@ def typical(fit: Result, name: str) -> Any:
 
 def held(fit: Result, varied: Collection[str], at: Mapping[str, Any] | None) -> dict[str, Any]:
     """The value of each predictor that does not vary: as in `at`, or typical."""
+    fit._estimate.shared.require(Need.MEAN_ERRORS)
     variables, at = variables_of(fit), at or {}
     for name, value in at.items():
         if choose("predictor", name, variables) in varied or np.ndim(value):

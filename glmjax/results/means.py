@@ -18,7 +18,7 @@ from glmjax.inference import effects, multiplicity, prediction, wald
 from glmjax.inference.expansions import Evidence, Expansion
 from glmjax.inference.rubin import Estimates
 from glmjax.inference.words import listing
-from glmjax.results.measures import measures_of
+from glmjax.results.measures import main_measure
 from glmjax.results.report import describe_evidence
 from glmjax.results.summary import Summary, number
 
@@ -202,7 +202,7 @@ class Means:
             if min(own.values.min() for own in self._expansions) <= 0:
                 raise InputError("A ratio needs means that are positive. Leave out `ratio`.")
             return [own.through(np.log) for own in self._expansions]
-        if ratio and not measures_of(self._estimate)[0].is_ratio:
+        if ratio and not main_measure(self._estimate).is_ratio:
             raise InputError(
                 f"A difference on the {self._estimate.model.link.name} link's scale is not the "
                 'logarithm of a ratio. Use scale="response", or leave out `ratio`.'

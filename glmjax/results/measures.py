@@ -63,6 +63,13 @@ def measures_of(estimate: Estimate) -> list[Measure]:
     return [_of_part(estimate, p.name) for p in parts for _ in range(shown[p.slots].sum())]
 
 
+def main_measure(estimate: Estimate) -> Measure:
+    """Of the first predictor, which may have smooths and no coefficient to show."""
+    if not estimate.family.joint:
+        return measure_of(estimate)
+    return _of_part(estimate, estimate.encoder.parts[0].name)
+
+
 def with_measures(
     table: pd.DataFrame, estimate: Estimate, exponentiate: bool, reference: bool
 ) -> pd.DataFrame:

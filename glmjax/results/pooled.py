@@ -19,7 +19,7 @@ from glmjax.inference.expansions import Evidence
 from glmjax.inference.significance import Outcome
 from glmjax.inference.words import listing
 from glmjax.refusals import Refusal
-from glmjax.results import random, report
+from glmjax.results import random, report, smooths
 from glmjax.results.averaging import Averaging
 from glmjax.results.comparison import by_name
 from glmjax.results.labels import labels_of
@@ -71,13 +71,15 @@ def pool(fits: Iterable[Result], df: float | None = None) -> "Pooled":
 
 
 def _identity(fit: Result) -> dict[str, Any]:
-    data = fit._estimate.data
+    data, shared = fit._estimate.data, fit._estimate.shared
     return {
         "models": report.title_of(fit._estimate.model),
         "responses": data.response + f" = {data.success}" * bool(data.success),
         "classes": fit.classes,
         "terms": ", ".join(fit.terms),
         "random terms": random.spreads([fit._estimate]).index.tolist(),
+        "smooths": [own.name for own in data.encoder.smooths],
+        "treatment of groups": shared.title.split(" by ")[0] or "none",  # whatever the method
         "levels": {text: levels[:1] for text, levels in data.encoder.levels.items()},
         "kinds of standard error": fit._covariance.kind,
     }
@@ -181,7 +183,7 @@ class Pooled(Averaging):
 
     def anova(self, type: int = 2) -> pd.DataFrame:
         """Wald's F test of each term, known as D1: `df`, `statistic`, `p_value` and
-        `df_denominator`. `type` is as in `Result.anova`."""
+        `df_denominator`. `type` is as in `Result.anova`. Smooths follow, as in `smooths`."""
         rows = pooled_tests.anova(self._evidence(), type)
         table = pd.DataFrame(list(rows.values()), list(rows), list(Outcome._fields))
         return table.rename_axis(index="term", columns=_TEST)
@@ -221,16 +223,33 @@ class Pooled(Averaging):
     def summary(self, level: float = 0.95, reference: bool = False) -> Summary:
         """The table that `print` shows; with `reference`, a row for reference levels."""
         first, table = self.fits[0], self.tidy(level=level, reference=reference)
+        most = table["fmi"].max()
         notes = [
+            *self._group_notes,
             *report.describe_evidence(self._evidence().covariances),
-            f"The largest fraction of missing information is {table['fmi'].max():.2f}.",
+            f"The largest fraction of missing information is {most:.2f}." * bool(most >= 0),
             report.conventions(first, "wald", "wald"),
         ]
         summary = report.assemble(first, table, level, "t", self.df, notes, self._findings)
-        if not random.terms_of(first._estimate):
-            return summary
-        spreads = random.summarize(self._estimate, random.pooled([f._estimate for f in self.fits]))
-        return replace(summary, further=[*summary.further[:-1], spreads])
+        further = [smooths.show(self.smooths, "F")] if self._estimate.encoder.smooths else []
+        if random.terms_of(self._estimate):
+            spreads = random.pooled([fit._estimate for fit in self.fits])
+            further.append(random.summarize(self._estimate, spreads))
+        return replace(summary, further=further)
+
+    @property
+    def smooths(self) -> pd.DataFrame:
+        """For each smooth: the fits' average `edf`, and their tests pooled as an F, known as D2."""
+        tests = pooled_tests.of_smooths(self._evidence())
+        table = pd.DataFrame([*tests.values()], pd.Index(tests, name="smooth"), Outcome._fields)
+        table.insert(0, "edf", np.mean([fit.smooths["edf"] for fit in self.fits], axis=0))
+        return table
+
+    @property
+    def _group_notes(self) -> list[str]:
+        """They hold one fit's numbers, such as the bias of its absorbed effects."""
+        shared = self._estimate.shared
+        return [] if shared.marginal else [f"First imputation. {note}" for note in shared.notes()]
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -14,7 +14,7 @@ from glmjax.results.comparison import by_name
 from glmjax.results.diagnosis import findings
 from glmjax.results.labels import Label, describe
 from glmjax.results.meanings import Meaning, Role, meanings
-from glmjax.results.measures import explain_parts, measures_of
+from glmjax.results.measures import explain_parts, main_measure
 from glmjax.results.pooled import Pooled
 from glmjax.results.report import describe_evidence, title_of
 from glmjax.results.result import Result
@@ -115,7 +115,7 @@ class _Column(NamedTuple):
             for term, own in estimate.encoder.groups.items()
             for j in own
         }
-        measure = measures_of(estimate)[0]
+        measure = main_measure(estimate)
         overall = measure.name(Meaning(Role.EFFECT), bool(exponentiate))
         for term, row in tidy.to_dict("index").items():
             label, meaning = labels[term], senses.get(term)
@@ -133,6 +133,7 @@ class _Column(NamedTuple):
             own = row.get("measure", overall) if is_effect and meaning.is_readable else overall
             p = probability(row.get("p_value", np.nan))
             cells[label] = _Cell(text, p, own * (own != overall), is_effect, names)
+        cells |= _smooths(fit, labels) if estimate.encoder.smooths else {}
         interval = f" ({100 * level:g}% CI)" * ("lower" in tidy)
         return cls(overall[0].upper() + overall[1:] + interval, cells)
 
@@ -146,6 +147,15 @@ class _Column(NamedTuple):
         return (
             f"For {listing([*own])}, the {measure} is shown." for measure, own in by_measure.items()
         )
+
+
+def _smooths(fit: Any, labels: Mapping[str, Label]) -> dict[Label, _Cell]:
+    encoder, table, cells = fit._estimate.encoder, fit.smooths, {}
+    for own, edf, p in zip(encoder.smooths, table["edf"], table["p_value"], strict=True):
+        part, names = labels[encoder.terms[own.columns[0]]].part, (own.term, *own.variables)
+        label = Label(part, (own.name.removeprefix(f"{part}:"),))
+        cells[label] = _Cell(f"Smooth, {edf:.1f} edf", probability(p), terms=names)
+    return cells
 
 
 def _interval(value: float, lower: float, upper: float, is_ratio: bool, digits: int | None) -> str:
@@ -251,6 +261,7 @@ def _remarks(fit: Any) -> list[str]:
     notes += describe_evidence([own._covariance for own in fit._members])
     if isinstance(fit, Pooled):
         unusual = fit._findings
+        notes += fit._group_notes
     else:
         unusual = findings(estimate)
         notes += estimate.shared.notes()

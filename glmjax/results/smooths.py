@@ -134,7 +134,11 @@ def tabulate(covariance: Covariance) -> pd.DataFrame:
 
 
 def summarize(covariance: Covariance) -> Table:
-    table, name = tabulate(covariance), "F" if covariance.df < np.inf else "Chi-square"
+    return show(tabulate(covariance), "F" if covariance.df < np.inf else "Chi-square")
+
+
+def show(table: pd.DataFrame, name: str) -> Table:
+    """`name` is that of the statistic."""
     columns = {
         "edf": [f"{edf:.2f}" for edf in table["edf"]],
         name: [number(value) for value in table["statistic"]],

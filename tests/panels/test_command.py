@@ -53,6 +53,13 @@ def test_predictions_read_the_absorbed_columns(tmp_path):
     assert_allclose(pd.read_csv(io.StringIO(result.stdout))["prediction"], want)
 
 
+def test_times_may_be_dates(tmp_path):
+    ROWS.assign(day="2024-03-0" + ROWS.visit.astype(str)).to_csv(path := tmp_path / "days.csv")
+    options = "--family binomial --cluster patient --correlation ar1 --time"
+    days, visits = (run("fit", path, FORMULA, *options.split(), own) for own in ("day", "visit"))
+    assert (days.exit_code, days.stdout) == (0, visits.stdout)
+
+
 def test_an_unknown_part_of_a_survey(tmp_path):
     assert "weights" in fit(tmp_path, "--survey weight=age").stderr
 

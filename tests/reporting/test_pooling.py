@@ -144,3 +144,20 @@ def test_smooths_are_tested_too(births):
     fit = gj.glm("low ~ smoke + s(lwt, k=5)", births, "binomial")
     same = gj.pool([fit, fit]).anova()
     assert_allclose(same.p_value[fit.smooths.index], fit.smooths.p_value)
+
+
+def test_a_pooled_smooth_shows_every_imputation(births):
+    tables = births, births.assign(lwt=births.lwt.mask(births.index % 3 == 0, 130))
+    fits = [gj.glm("low ~ smoke + s(lwt, k=5)", own, "binomial") for own in tables]
+    with pytest.warns(gj.FitWarning, match="own knots"):
+        pooled, swapped = gj.pool(fits), gj.pool(fits[::-1])
+    assert str(pooled) == str(swapped)
+    cells = gj.table({"one": fits[0], "all": pooled}, True, terms="lwt").to_frame().iloc[0]
+    edf = [fit.smooths.edf.iloc[0] for fit in fits]
+    assert cells.tolist()[::2] == [f"Smooth, {own:.1f} edf" for own in (edf[0], np.mean(edf))]
+
+
+def test_fits_must_treat_their_groups_alike(births):
+    fits = [gj.glm("low ~ smoke", births, "binomial", **{k: "race"}) for k in ("absorb", "strata")]
+    with pytest.raises(gj.InputError, match="treatment of groups"):
+        gj.pool(fits)

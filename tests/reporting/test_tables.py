@@ -139,3 +139,12 @@ def test_means_are_drawn(fit, models):
     drawn = dict(ax.lines[0].get_xydata())
     assert (drawn.pop(25), ax.get_ylabel()) == (1, "Odds ratio against age = 25")
     assert_allclose([*drawn.values()], curve.versus(25, ratio=True)["estimate"])
+
+
+def test_a_fit_of_only_a_smooth(births):
+    fit = gj.glm("low ~ 0 + s(lwt, k=5)", births, "binomial")
+    assert gj.table(fit, True).to_frame().iloc[0, 0] == f"Smooth, {fit.edf:.1f} edf"
+    means = fit.means("lwt", at={"lwt": [100, 150]}, scale="link")
+    assert means.pairs(ratio=True).estimate.item() == pytest.approx(
+        np.exp(means.pairs().estimate.item())
+    )
