@@ -175,6 +175,7 @@ class Averaging:
             )
         values = {}
         for name in (*(v for v in names if on_grid or v in at), *dict(at), variable):
+            _refuse_absorbed(estimate, name)
             require_variable(estimate.encoder, name)
             given = at[name] if name in at else grid.levels_of(estimate, name)
             values[name] = list(dict.fromkeys(given)) if is_vector(given) else [given]
@@ -253,6 +254,7 @@ class Averaging:
         per: str | None,
     ) -> tuple[list[Effect], str | None]:
         """In each fit, and their unit. Without groups, the one row has the `label`."""
+        _refuse_absorbed(self._members[0]._estimate, variable)
         named, unit = _exposures(first := self._members[0], [variable], per, scale.outcome)
         keys = [] if by is None else several(first._estimate, by)
         found = [
@@ -320,6 +322,14 @@ def _cells(
     points = [dict(zip(varied, own, strict=True)) for own in itertools.product(*varied.values())]
     cells = [{variable: level, **point, **held} for point in points for level in levels]
     return pd.DataFrame(points), cells
+
+
+def _refuse_absorbed(estimate: Estimate, name: str) -> None:
+    if estimate.shared.effects_name and name in estimate.shared.variables:
+        raise InputError(
+            f"`{name}` is absorbed, so its own effects would not follow it to another value. "
+            f"Write it in the formula as `C({name})`, or use `by={name!r}` over the rows."
+        )
 
 
 def _exposures(

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import glmjax as gj
 from glmjax.grouped import factors
-from tests.cases import quietly
+from tests.cases import quietly, read
 
 
 def panel(seed=0, n=240):
@@ -209,3 +209,18 @@ def test_the_summary_gives_the_size_of_the_incidental_bias():
 def test_refusals(ask, message):
     with pytest.raises(gj.InputError, match=message):
         ask(gj.glm("y ~ x", panel(), "poisson", absorb="g"))
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda fit: fit.contrast("year", 1935, 1954),
+        lambda fit: fit.slope("year"),
+        lambda fit: fit.means("year"),
+        lambda fit: fit.means("value", at={"value": [500], "year": 1940}),
+    ],
+)
+def test_an_absorbed_column_cannot_be_set(ask):
+    fit = gj.glm("invest ~ value + capital:year", read("grunfeld"), absorb=["firm", "year"])
+    with pytest.raises(gj.InputError, match="`year` is absorbed"):
+        ask(fit)
