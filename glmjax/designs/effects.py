@@ -15,7 +15,7 @@ class Effects(Node):
     """Each column has an effect for each level of its grouping. A vector of effects holds those of
     one column after another, on its last axis.
 
-    The first `depth` groupings are a nest, from the finest up, and the others are crossed with it.
+    The first groupings are a nest, from the finest up, and the others are crossed with it.
     """
 
     leaves = ("columns", "groupings", "parents")

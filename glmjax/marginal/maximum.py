@@ -51,9 +51,8 @@ class Climb(NamedTuple):
     def afresh(self) -> "Climb":
         """For a likelihood that is a little different."""
         xp, real = namespace(self.x), self.x.dtype.type
-        known = self.metric.matrix.diagonal().max() * 0 + real(1e-4)
-        blank = {"value": real(-np.inf), "step": 0 * self.x, "promise": known, "length": real(1)}
-        return self._replace(**blank, far=xp.asarray(False))
+        blank = self._replace(value=real(-np.inf), step=0 * self.x, length=real(1))
+        return blank._replace(promise=real(1e-4), far=xp.asarray(False))
 
     @property
     def trial(self) -> tuple[Array, Array]:
@@ -78,34 +77,35 @@ def ascend(h: Hierarchy, climb: Climb, tether: Tether | None = None) -> tuple[Cl
     xp, last = namespace(climb.x, climb.u, h.rows.first.y), climb.steps + _STEPS
 
     def advance(old: Climb) -> tuple[Climb, Local]:
-        expected = xp.where(xp.isfinite(old.promise), old.length**2 * old.promise, 1e4)
-        local = at_mode(h, *old.trial, 1e-3 * xp.minimum(expected, 1 + len(old.u) / 10))
-        value, gradient, _ = likelihood(h, local)
-        found = lambda _: metric_at(h, local, gradient)  # noqa: E731
-        metric = when_any(old.far & xp.isfinite(value), found, old.metric)
-        if tether:
-            held, pull, stiffness = tether(local.x)
-            value, gradient = value + held, gradient + pull * h.free
-            metric = metric._replace(matrix=metric.matrix + old.far * stiffness)
-        slack = local.promise + 100 * epsilon(value) * (
-            abs(value) + abs(local.value) / h.dispersion(local.x)
-        )
-        better = (value + slack + old.slack >= old.value) & xp.isfinite(gradient).all()
-        taken = old.length * old.step
-        usable = _size(h, old.x, taken) < 10 * _FAR
-        matrix = _secant(metric.matrix, taken * usable, old.gradient - gradient)
-        x, u = moved(local.x, local.u, local.step)
-        new = Climb(x, u, value, slack, gradient, metric._replace(matrix=matrix), *old[6:])
+        new, local = _tried(h, old, tether)
+        better = (new.value + new.slack + old.slack >= old.value) & xp.isfinite(new.gradient).all()
         shorter = old._replace(length=old.length / 4, far=xp.asarray(True))
-        return when(better, lambda _: _proposed(h, new), shorter)._replace(
-            steps=old.steps + 1
-        ), local
+        chosen = when(better, lambda _: _proposed(h, new), shorter)
+        return chosen._replace(steps=old.steps + 1), local
 
     def finished(climb: Climb) -> Array:
         close = (climb.promise <= h.tolerance) & (climb.length == 1)
         return close | (climb.steps >= last) | (climb.length < 1e-6) | (climb.value == -np.inf)
 
     return until(finished, advance, climb)
+
+
+def _tried(h: Hierarchy, old: Climb, tether: Tether | None) -> tuple[Climb, Local]:
+    """At the trial point, whose mode is found no more exactly than the step was long."""
+    xp, taken = namespace(old.x, old.u, h.rows.first.y), old.length * old.step
+    expected = xp.where(xp.isfinite(old.promise), old.length**2 * old.promise, 1e4)
+    local = at_mode(h, *old.trial, 1e-3 * xp.minimum(expected, 1 + len(old.u) / 10))
+    value, gradient, _ = likelihood(h, local)
+    anew = old.far & xp.isfinite(value)
+    matrix, lift = when_any(anew, lambda _: metric_at(h, local, gradient), old.metric)
+    if tether:
+        held, pull, stiffness = tether(local.x)
+        value, gradient, matrix = value + held, gradient + pull * h.free, matrix + anew * stiffness
+    short = _size(h, old.x, taken) < 10 * _FAR
+    metric = Metric(_secant(matrix, taken * short, old.gradient - gradient), lift)
+    rounding = 100 * epsilon(value) * (abs(value) + abs(local.value) / h.dispersion(local.x))
+    x, u = moved(local.x, local.u, local.step)
+    return Climb(x, u, value, local.promise + rounding, gradient, metric, *old[6:]), local
 
 
 def maximize(h: Hierarchy, climb: Climb, exact: bool = True) -> Maximum:

@@ -465,7 +465,8 @@ class Results:
             spread = {name: [f"{v:.2f}" for v in edf.quantile(at)] for name, at in _SPREAD.items()}
             further = [Table("Smooth's edf", list(edf.size().index), spread)]
         lines = [line for line in heading if line]
-        return Summary(title_of(batch.model), lines, labels, columns, notes, further)
+        title = title_of(batch.model) + ", random effects" * bool(batch.random_terms)
+        return Summary(title, lines, labels, columns, notes, further)
 
     def __repr__(self) -> str:
         return repr(self.summary())
