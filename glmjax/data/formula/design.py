@@ -14,6 +14,9 @@ from glmjax.data.formula.penalised import codings_of
 from glmjax.data.ledger import Ledger
 from glmjax.data.memory import allocate
 from glmjax.errors import InputError
+from glmjax.numerics.threads import in_parallel
+
+_WORTH_THREADS = 2**17  # rows
 
 # The factors of a product, each with whether it takes its reduced coding.
 _Product = dict[str, bool]
@@ -99,8 +102,10 @@ def fill(blocks: Sequence[Block], values: Mapping[str, Values], rows: Ledger) ->
     widest = max(blocks, key=lambda block: block.width)
     cause = f"`{widest.term.name}` gives {widest.width:,} of the columns. {ID_REMEDY}"
     X = allocate(len(rows), sum(block.width for block in blocks), cause, len(blocks))
-    layout = ((block, names) for block in blocks for names in block.columns())
-    for target, (block, names) in zip(X.T, layout, strict=True):
+    layout = [(block, names) for block in blocks for names in block.columns()]
+
+    def write(j: int) -> None:
+        target, (block, names) = X[:, j], layout[j]
         parts: list[np.ndarray | float] = [
             column(values[factor], coding[name])
             for (factor, coding), name in zip(block.codings.items(), names, strict=True)
@@ -114,4 +119,7 @@ def fill(blocks: Sequence[Block], values: Mapping[str, Values], rows: Ledger) ->
                     target *= part
             remedy = "The product overflows: rescale its variables."
             rows.require(np.isfinite(target), target, ":".join(names), remedy)
+
+    each = in_parallel if len(X) > _WORTH_THREADS else map
+    list(each(write, range(len(layout))))
     return X
