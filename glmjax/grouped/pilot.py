@@ -32,9 +32,10 @@ def pilot_of(problem: Problem, start: np.ndarray | None, plain: Sequence[Any]) -
     if found.basis is None:
         return found
     names = "aliased", "diverging", "signs", "null", "direction"
+    by_term: Any = {name: _among(getattr(found, name), own) for name in names}
     bases = zip(found.bases, plain, strict=False)
     return found._replace(
-        **{name: _among(getattr(found, name), own) for name in names},
+        **by_term,
         kept=~_among(~found.kept, own),
         basis=_widened(found.basis, own),
         bases=tuple(basis and _widened(basis, mask) for basis, mask in bases),

@@ -47,7 +47,7 @@ class Runs:
         return len(self.rows)
 
     def sample(self, width: int) -> "Runs | None":
-        return (few := self.rows.sample(width)) and Runs(few)
+        return Runs(few) if (few := self.rows.sample(width)) else None
 
     @one_blas_thread
     def fold(self, f: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
