@@ -16,7 +16,6 @@ from glmjax.core.family import Family
 from glmjax.core.link import Link
 from glmjax.core.penalty import Penalty
 from glmjax.core.status import Status
-from glmjax.data.formula import build as _build  # noqa: F401  Most first calls need it
 from glmjax.data.survey import Survey
 from glmjax.errors import ConvergenceError, FitWarning, InputError
 from glmjax.results.bootstrap import Bootstrap

@@ -68,7 +68,7 @@ def test_users_text_stays_text_in_a_notebook():
     data = {"y": [1, 2, 3, 5], "g": ["<script>", "a&b", "<script>", "a&b"]}
     page = gj.glm("y ~ 0 + g", data)._repr_html_()
     assert "<script>" not in page
-    assert "g[a&amp;b]" in page
+    assert "g: a&amp;b" in page
 
 
 def test_a_result_is_safe_from_later_changes_and_can_be_pickled():

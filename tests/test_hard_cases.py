@@ -7,6 +7,7 @@ from scipy import optimize
 
 import glmjax as gj
 from glmjax.data import from_formula
+from glmjax.results.labels import labels_of
 from tests.cases import HERE, assert_close, family_of, fit_case, hard, quietly, read, row_options
 
 NHEFS = (
@@ -46,7 +47,7 @@ def test_labelled(case):
     assert len(fit.separated_rows) == want.get("separated_rows", 0)
     assert (fit.nobs, fit.df_resid) == (want["nobs"], want.get("df_resid", fit.df_resid))
     assert_estimates(fit, want)
-    assert all(term in str(fit) for term in fit.terms)
+    assert all(label in str(fit) for label in labels_of(fit._estimate.encoder).values())
 
 
 @pytest.mark.parametrize("case", hard())

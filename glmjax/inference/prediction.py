@@ -77,9 +77,10 @@ def outcomes(
     limits, rounding = estimate.limits, 1e-9 * estimate.reach
     outside = (eta < limits.min() - rounding) | (eta > limits.max() + rounding)
     outside |= np.isnan(values[0]) & np.isfinite(np.array(predictors)).all(axis=0)
+    near = rounding / 1000 * bool(estimate.on_boundary.size)  # as the fit's own rows may be
     for limit, end, other in zip(limits, model.family.means, limits[::-1], strict=True):
         if np.isfinite(end):
-            values[:, eta <= limit if limit < other else eta >= limit] = end
+            values[:, eta <= limit + near if limit < other else eta >= limit - near] = end
     return np.where(outside, np.nan, values), outside
 
 

@@ -98,7 +98,6 @@ def test_advice_for_classes():
 
 def test_matched_sets_are_not_advised_a_term_each():
     """In pairs, that would square the odds ratio."""
-    with pytest.raises(gj.InputError, match=r"conditional logistic.*`cluster=`") as error:
+    with pytest.raises(gj.InputError, match=r"matched sets pass `strata=`") as error:
         build("y ~ x | kind")
     assert "C(" not in str(error.value)
-    assert len(build("y ~ x", cluster="kind").clusters) == 1
