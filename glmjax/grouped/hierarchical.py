@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmjax.core.block import Mark
-from glmjax.core.dependence import Failed
+from glmjax.core.dependence import Failed, Shared
 from glmjax.core.link import UNIT
 from glmjax.core.model import Model
 from glmjax.core.rows import Problem, Rows, Whole
@@ -95,7 +95,8 @@ class Hierarchical:
         pilot = pilot_of(problem, start, self.penalties.plain if self.penalties else ())
         if pilot.failure:
             return pilot
-        design, held = self.design if self.terms else None, np.False_
+        design = self.design if self.terms else None
+        held: np.ndarray = np.array(False)
         summit = self._summit(problem, pilot)
         if design and (turned := flats.turned(problem, pilot, summit)):
             pilot, held = turned
@@ -106,14 +107,18 @@ class Hierarchical:
             return found._replace(failure=Failure.NO_MAXIMUM, shared=Failed(trouble))
         if pilot.touches:  # which the effects have moved the rows away from
             found = found._replace(touches=False, marks=pilot.marks.map(_off_boundary))
-        smoothing, covariance = (
-            smoothing_of(summit) if self.penalties else (None, summit.covariance)
-        )
-        shared = (
-            Integrated.of(summit, design, self.terms, smoothing) if design else Smoothed(smoothing)
-        )
-        if design and self.restricted and pilot.basis and not self.penalties:
-            shared = replace(shared, loglik=shared.loglik + _log_volume(pilot))
+        shared: Shared
+        if self.penalties:
+            smoothing, covariance = smoothing_of(summit)
+            shared = (
+                Integrated.of(summit, design, self.terms, smoothing)
+                if design
+                else Smoothed(smoothing)
+            )
+        else:
+            shared, covariance = Integrated.of(summit, self.design, self.terms), summit.covariance
+            if self.restricted and pilot.basis:
+                shared = replace(shared, loglik=float(summit.loglik) + _log_volume(pilot))
         found = found._replace(covariance=covariance, shared=shared)
         return flats.with_limits(problem, found, summit, held | summit.flat_in(covariance))
 

@@ -52,7 +52,7 @@ class Integrated(Shared):
         summit: Summit,
         design: Spherical,
         rows: Sequence[RandomRows],
-        smoothing: Smoothing | None,
+        smoothing: Smoothing | None = None,
     ) -> "Integrated":
         h, factor = summit.h, summit.h.factor(summit.x)
         # A smooth's penalised columns are effects too, and cost a criterion only their variance.

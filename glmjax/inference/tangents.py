@@ -30,7 +30,7 @@ def _smooth(*xs: Any, _state: Any, **_: Any) -> list[Dual]:
     x = np.array([own.value if isinstance(own, Dual) else own for own in xs], np.float64).T
     moving = [(j, own) for j, own in enumerate(xs) if isinstance(own, Dual)]
     slopes = sum(slopes_at(_state, x, j).T * own.tangent for j, own in moving)
-    return list(map(Dual, columns_at(_state, x).T, slopes))  # type: ignore[call-overload]
+    return list(map(Dual, columns_at(_state, x).T, np.asarray(slopes)))
 
 
 _ON_DUALS = dict.fromkeys(SMOOTHS, _smooth) | {

@@ -108,7 +108,8 @@ def _points(smooth: Smooth, at: Any) -> np.ndarray:
     axes = smooth.axes
     if at is None:
         count = _POINTS[min(len(axes), len(_POINTS)) - 1]
-        grid = np.meshgrid(*(np.linspace(*ends, count) for ends in axes.values()), indexing="ij")
+        lines = [np.linspace(low, high, count) for low, high in axes.values()]
+        grid = np.meshgrid(*lines, indexing="ij")
         return np.reshape(grid, (len(axes), -1)).T
     try:
         named = hasattr(at, "columns") or isinstance(at, dict)
