@@ -90,9 +90,10 @@ def _largest_tail(covariance: np.ndarray) -> _Tail:
     spreads = np.sqrt(covariance.diagonal())
     correlation = covariance / np.outer(spreads, spreads)
     distinct = ~np.triu(abs(correlation) > 1 - 1e-10, 1).any(axis=0)
-    sizes, axes = np.linalg.eigh(correlation[np.ix_(distinct, distinct)])
-    axes = (axes * np.sqrt(abs(sizes)))[:, sizes > 1e-11 * sizes[-1]]
-    if (rank := axes.shape[1]) == 1:
+    # Equal groups leave the eigenvectors to rounding, but not the pivoted Cholesky factor.
+    factor, _, rank, _ = scipy.linalg.lapack.dpstrf(correlation[np.ix_(distinct, distinct)], 1e-11)
+    axes = np.triu(factor[:rank]).T
+    if rank == 1:
         return lambda t, df: float(wald.p_value(np.array(t), df))
     edges = np.pi / 2 * np.linspace(0, 1, 1001) ** 2
     shares = np.diff(scipy.special.betainc((rank - 1) / 2, 0.5, np.sin(edges) ** 2))
@@ -113,10 +114,11 @@ def _largest_tail(covariance: np.ndarray) -> _Tail:
 def _nearest(axes: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For each band of angles, the sum over the axes of the chance that a direction at that angle
     from one is nearer to no other. It is found on fixed quasi-random bearings."""
-    bearings, ends = _bearings(axes.shape[1], 13 if len(axes) <= 50 else 11), []
+    count, rank = axes.shape
+    bearings, ends = _bearings(rank, 11 if count > 50 else 15 if rank > 8 else 13), []
     moves, cosines = axes @ bearings.T, axes @ axes.T
     for j, (own, cosine) in enumerate(zip(moves, cosines, strict=True)):
-        others = np.arange(len(axes)) != j
+        others = np.arange(count) != j
         near = cosine[others, None]
         across = moves[others] - near * own  # of the bearing's part that is normal to the axis
         steepest = np.maximum(across / (1 - near), -across / (1 + near)).max(axis=0)
